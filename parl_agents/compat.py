@@ -1,0 +1,93 @@
+"""The real PARL 2.2.1, imported in a way that works on Paddle 3.
+
+    from parl_agents.compat import parl
+
+Nothing in PARL is modified. For the length of its one import, four things around it are:
+its search for a framework is answered without a child process, the backend is named outright,
+`parl.remote` is not loaded, and `scipy.signal` is left for SciPy to load on first use.
+docs/porting.md shows what each of these prevents.
+"""
+
+import importlib
+import logging
+import multiprocessing
+import os
+import sys
+import warnings
+from collections.abc import Iterator, MutableMapping
+from contextlib import ExitStack, contextmanager
+from types import ModuleType, SimpleNamespace
+from typing import Any, NoReturn
+
+# Paddle warns at import when ccache is missing; it matters only for compiling custom operators.
+warnings.filterwarnings("ignore", message="No ccache found")
+
+import paddle  # noqa: E402
+
+__all__ = ["parl"]
+
+
+@contextmanager
+def _temporarily(mapping: MutableMapping[str, Any], key: str, value: Any) -> Iterator[None]:
+    before = mapping.get(key)
+    mapping[key] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del mapping[key]
+        else:
+            mapping[key] = before
+
+
+def _answer_framework_search(target: Any, args: tuple[dict[str, bool]]) -> SimpleNamespace:
+    """Stand in for the child process in which PARL looks for `paddle.fluid`."""
+    args[0].update(_HAS_PADDLE=True, _HAS_FLUID=False, _HAS_TORCH=False)
+    return SimpleNamespace(start=lambda: None, join=lambda: None)
+
+
+def _no_xparl(*args: Any, **kwargs: Any) -> NoReturn:
+    raise NotImplementedError(
+        "xparl is not loaded: as released, it unpickles unauthenticated network input. "
+        "Use `train.py --actors N`, which runs on Ray."
+    )
+
+
+def _import_parl() -> Any:
+    earlier = sys.modules.get("parl")
+    if issubclass(getattr(earlier, "Model", object), paddle.nn.Layer):
+        return earlier
+    # A plain `import parl` that failed, or found no Paddle, leaves wrong answers in its submodules.
+    for name in [name for name in sys.modules if name.startswith("parl.")]:
+        del sys.modules[name]
+
+    remote = ModuleType("parl.remote")
+    vars(remote).update(remote_class=_no_xparl, connect=_no_xparl)
+    with ExitStack() as stack:
+        for mapping, key, value in [
+            (vars(multiprocessing), "Manager", lambda: SimpleNamespace(dict=dict)),
+            (vars(multiprocessing), "Process", _answer_framework_search),
+            (os.environ, "PARL_BACKEND", "paddle"),
+            (sys.modules, "parl.remote", remote),
+            (sys.modules, "scipy.signal", ModuleType("scipy.signal")),
+        ]:
+            stack.enter_context(_temporarily(mapping, key, value))  # type: ignore[arg-type]
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.INFO)  # PARL logs the command line to standard output
+        if earlier is not None:
+            for name in [name for name, value in vars(earlier).items() if isinstance(value, ModuleType)]:
+                delattr(earlier, name)
+            return importlib.reload(earlier)  # in place, so the user's own reference is mended too
+        try:
+            import parl
+        except ModuleNotFoundError as error:
+            raise ImportError(
+                f"PARL did not import ({error}). It is bundled when parl-agents is installed: "
+                "in the checkout, run `pip install -r requirements.txt`."
+            ) from error
+        return parl
+
+
+parl = _import_parl()
+# Paddle's own handler answers SIGTERM with a C++ stack trace.
+paddle.disable_signal_handler()

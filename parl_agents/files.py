@@ -1,0 +1,45 @@
+"""Writing files and folders so that a crash leaves the old version or the new one, never half."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+PARTIAL = ".partial-"
+
+
+def refuse_existing(path: StrPath, overwrite: bool) -> None:
+    """Raise unless `path` is free, an empty folder, or may be replaced."""
+    path = Path(path)
+    if not overwrite and path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise FileExistsError(f"{path} already exists; choose another name, or pass --overwrite")
+
+
+@contextmanager
+def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
+    """Yield a scratch path. The file or folder made there takes the place of `path` on success."""
+    path = Path(os.path.abspath(path))
+    refuse_existing(path, overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        yield draft
+        refuse_existing(path, overwrite)
+        if draft.is_file():
+            if path.is_dir() and any(path.iterdir()):
+                raise IsADirectoryError(f"{path} is a folder that holds files; name a file instead")
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+        if path.is_dir() or (draft.is_dir() and path.exists()):
+            # A rename cannot replace a folder, so the old one steps aside first.
+            path.rename(Path(scratch, f"old-{path.name}"))
+        draft.replace(path)
+
+
+def remove_partials(folder: Path) -> None:
+    """Delete what a killed writer left in a folder that the caller has locked."""
+    for leftover in folder.glob(f"{PARTIAL}*"):
+        shutil.rmtree(leftover)
