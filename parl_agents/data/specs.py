@@ -1,0 +1,42 @@
+"""The shape and dtype of one step's value. A spec is a dict from field names to these."""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from parl_agents.errors import InputError
+
+
+@dataclass(frozen=True, init=False)
+class ArraySpec:
+    """One field of one step, with no batch or time axis: `ArraySpec((84, 84, 4), "uint8")`."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __init__(self, shape: int | Iterable[int], dtype: DTypeLike) -> None:
+        object.__setattr__(self, "shape", _checked_shape(shape))
+        object.__setattr__(self, "dtype", _checked_dtype(dtype))
+
+
+def _checked_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
+    sizes = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    if not all(isinstance(size, int | np.integer) and size is not True and size > 0 for size in sizes):
+        raise InputError(
+            f"a shape holds positive whole numbers, such as (84, 84, 4), or () for a scalar; got {shape!r}. "
+            "It describes one step, so leave out the batch axis."
+        )
+    return tuple(map(operator.index, sizes))
+
+
+def _checked_dtype(dtype: DTypeLike) -> np.dtype:
+    try:
+        # NumPy would read None as float64.
+        if dtype is not None and np.dtype(dtype).kind in "biuf":
+            return np.dtype(dtype).newbyteorder("=")
+    except (TypeError, ValueError, SyntaxError):
+        pass
+    raise InputError(f'a dtype is a boolean, integer or float type, such as "float32"; got {dtype!r}')
