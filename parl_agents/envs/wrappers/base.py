@@ -1,0 +1,51 @@
+"""What the wrappers share: their base classes, and the checks that they make when built."""
+
+from numbers import Integral, Real
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+from gymnasium.spaces import Box
+from gymnasium.utils import RecordConstructorArgs
+
+from parl_agents.errors import InputError
+
+Reset = tuple[Any, dict[str, Any]]
+Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+
+
+class Wrapper(gym.Wrapper, RecordConstructorArgs):
+    """Records its arguments, so that `gym.make(env.spec)` can build it again."""
+
+    def __init__(self, env: gym.Env, **arguments: Any) -> None:
+        if not isinstance(env, gym.Env):
+            raise InputError(
+                f"{type(self).__name__} wraps one Gymnasium environment, as gym.make returns it; "
+                f"got a {type(env).__name__}. For a vector environment, wrap each copy."
+            )
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)
+        gym.Wrapper.__init__(self, env)
+
+    def _observed_box(self) -> Box:
+        space = self.env.observation_space
+        if not isinstance(space, Box):
+            raise InputError(
+                f"{type(self).__name__} needs array (Box) observations, but this environment gives {space}. "
+                "Leave it out, or turn the observation into one array first."
+            )
+        return space
+
+
+class ObservationWrapper(Wrapper, gym.ObservationWrapper):
+    pass
+
+
+def checked_count(name: str, value: Any, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from 1 to {most}, got {value!r}")
+    return int(value)
+
+
+def checked_discount(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} must be a number from 0 to 1, got {value!r}")
+    return float(value)

@@ -1,0 +1,65 @@
+"""Wrappers that join observations over time. Both copy, since an environment may reuse one buffer."""
+
+from collections import deque
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+
+from parl_agents.envs.wrappers.atari import own_frameskip
+from parl_agents.envs.wrappers.base import Reset, Step, Wrapper, checked_count
+from parl_agents.errors import InputError
+
+MAX_FRAMES = 1024
+
+
+class MaxAndSkip(Wrapper):
+    """Repeat each action `skip` times, sum the rewards, and return the maximum of the last two frames."""
+
+    def __init__(self, env: gym.Env, skip: int = 4) -> None:
+        super().__init__(env, skip=skip)
+        self.skip = checked_count("MaxAndSkip's skip", skip, MAX_FRAMES)
+        self._observed_box()
+        if self.skip > 1 and own_frameskip(env) != 1:
+            raise InputError(
+                f"this game already skips frames (frameskip={own_frameskip(env)}), so MaxAndSkip would skip "
+                "twice. Use an id such as PongNoFrameskip-v4, or make the game with frameskip=1."
+            )
+
+    def step(self, action: Any) -> Step:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        total, previous = float(reward), obs
+        for _ in range(self.skip - 1):
+            if terminated or truncated:
+                break
+            previous = np.array(obs)
+            obs, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+        return np.asarray(np.maximum(previous, obs)), total, terminated, truncated, info
+
+
+class FrameStack(Wrapper):
+    """The last `n_frames` observations on a new leading axis, oldest first. Reset repeats the first one."""
+
+    def __init__(self, env: gym.Env, n_frames: int = 4) -> None:
+        super().__init__(env, n_frames=n_frames)
+        self.n_frames = checked_count("FrameStack's n_frames", n_frames, MAX_FRAMES)
+        self.frames: deque[Any] = deque(maxlen=self.n_frames)
+        self.observation_space = batch_space(env.observation_space, self.n_frames)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self.frames.extend([deepcopy(obs)] * self.n_frames)
+        return self._stacked(), info
+
+    def step(self, action: Any) -> Step:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self.frames.append(deepcopy(obs))
+        return self._stacked(), reward, terminated, truncated, info
+
+    def _stacked(self) -> Any:
+        space = self.env.observation_space
+        stack: Any = create_empty_array(space, self.n_frames, np.empty)
+        return concatenate(space, self.frames, stack)
