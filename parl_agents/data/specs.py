@@ -36,7 +36,7 @@ def _checked_dtype(dtype: DTypeLike) -> np.dtype:
     try:
         # NumPy would read None as float64.
         if dtype is not None and np.dtype(dtype).kind in "biuf":
-            return np.dtype(dtype).newbyteorder("=")
+            return np.dtype(np.dtype(dtype).name)  # in native byte order
     except (TypeError, ValueError, SyntaxError):
         pass
     raise InputError(f'a dtype is a boolean, integer or float type, such as "float32"; got {dtype!r}')
