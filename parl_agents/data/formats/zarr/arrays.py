@@ -1,0 +1,248 @@
+"""The arrays of a Zarr store.
+
+Version 2 chunks go straight through numcodecs. The zarr package would read a missing chunk as zeros, hand a
+cut one to Blosc unchecked and unpickle on request, and its releases 2 and 3 differ in interface.
+"""
+
+import itertools
+import json
+import math
+import os
+import struct
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_agents.data.episodes import TEXT, step_bytes
+from parl_agents.data.formats.reading import (
+    MAX_METADATA_BYTES,
+    MAX_PIECE_BYTES,
+    Damaged,
+    blame,
+    limit,
+    stored_spec,
+    text_array,
+)
+from parl_agents.errors import InputError
+from parl_agents.extras import require
+
+WINDOW_BYTES = 256 << 20
+# Codecs that only turn bytes into numbers or text. Pickle is the notable absence.
+CODECS = {
+    *("blosc", "zstd", "lz4", "zlib", "gzip", "bz2", "lzma", "shuffle", "delta", "quantize", "bitround"),
+    *("fixedscaleoffset", "astype", "packbits", "crc32", "crc32c", "adler32", "fletcher32", "vlen-utf8"),
+    *("bytes", "transpose", "sharding_indexed"),
+}
+
+
+class Store:
+    """The files of a folder or zip, by their path from the root group."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.prefix = path, ""
+        self._zip: zipfile.ZipFile | None = None
+        if path.is_dir():
+            self.keys = {
+                f"{base}/{name}".removeprefix("./")
+                for folder, _, names in os.walk(path, followlinks=True)
+                for base in [Path(folder).relative_to(path).as_posix()]
+                for name in names
+            }
+            return
+        names = self._archive().namelist()
+        # Zipping the folder itself puts its name before every entry.
+        roots = [name for name in names if name.rpartition("/")[2] in (".zgroup", "zarr.json")]
+        self.prefix = "".join(min(roots, key=lambda name: name.count("/"), default="").rpartition("/")[:2])
+        self.keys = {name.removeprefix(self.prefix) for name in names if name.startswith(self.prefix)}
+
+    def _archive(self) -> zipfile.ZipFile:
+        self._zip = self._zip or zipfile.ZipFile(self.path)
+        return self._zip
+
+    def get(self, key: str, most: int = MAX_PIECE_BYTES) -> bytes:
+        if self.path.is_dir():
+            limit((self.path / key).stat().st_size, most, "the size in bytes")
+            return (self.path / key).read_bytes()
+        entry = self._archive().getinfo(self.prefix + key)  # of repeated names, the last
+        limit(entry.file_size, most, "the size in bytes")
+        return self._archive().read(entry)
+
+    def json(self, key: str) -> Any:
+        with blame(self.path / key):
+            return json.loads(self.get(key, MAX_METADATA_BYTES))
+
+    def close(self) -> None:
+        if self._zip:
+            self._zip.close()
+        self._zip = None
+
+
+class Array:
+    """Rows of one array. The chunks last decoded are kept, since they cross episode ends."""
+
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+    dtype: np.dtype
+
+    def __init__(self, store: Store, name: str, fill_missing: bool) -> None:
+        self.store, self.name = store, name
+        self._window: tuple[int, np.ndarray] | None = None
+        self.spec = stored_spec(self.shape[1:], self.dtype)
+        self.chunk_bytes = math.prod(self.chunks) * self.dtype.itemsize
+        limit(self.chunk_bytes, MAX_PIECE_BYTES, "the size in bytes of a chunk")
+        if len(self.chunks) != len(self.shape) or min(self.chunks, default=1) < 1:
+            raise Damaged(f"chunks of {self.chunks} do not fit the shape {self.shape}")
+        self._fill_missing = fill_missing
+
+    def chunk_key(self, position: tuple[int, ...]) -> str:
+        raise NotImplementedError
+
+    def decode(self, start: int, stop: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def positions(self, start: int, stop: int) -> Iterator[tuple[int, ...]]:
+        """Where in the grid the chunks lie that hold these rows."""
+        across = [
+            math.ceil(size / chunk) for size, chunk in zip(self.shape[1:], self.chunks[1:], strict=True)
+        ]
+        limit(math.prod(across), 1 << 20, f"the number of chunks in one row of {self.name}")
+        for row in range(start // self.chunks[0], -(-stop // self.chunks[0])):
+            yield from itertools.product([row], *map(range, across))
+
+    def check_complete(self) -> None:
+        for position in () if self._fill_missing else self.positions(0, self.shape[0]):
+            if (key := self.chunk_key(position)) not in self.store.keys:
+                raise InputError(
+                    f"the chunk {self.store.path / key} is missing; copy or download it again. If the writer "
+                    "left out chunks that hold only the fill value, as zarr 3 does, pass --fill-missing-chunks"
+                )
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        size = max(1, min(self.chunks[0], WINDOW_BYTES // max(1, step_bytes(self.spec))))
+        text = self.spec.dtype == TEXT
+        values = np.empty((stop - start, *self.spec.shape), object if text else self.spec.dtype)
+        for first in range(start - start % size, stop, size):
+            if self._window is None or self._window[0] != first:
+                self._window = None  # free it before the next is decoded
+                self._window = first, self.decode(first, min(first + size, self.shape[0]))
+            low, high = max(start, first), min(stop, first + size)
+            values[low - start : high - start] = self._window[1][low - first : high - first]
+        return text_array(values) if text else values
+
+    def check_codecs(self, names: list[str]) -> None:
+        for name in names:
+            if name.removeprefix("numcodecs.") not in CODECS:
+                why = "unpickling can run code" if "pickle" in name else "it is not one of numcodecs' own"
+                raise Damaged(f"the codec {name!r} is refused, as {why}; store the array with Blosc")
+
+    def check_frame(self, codec: str, data: bytes) -> None:
+        """Compare the sizes in a compressed chunk's header with the real ones; decoders trust them."""
+        if codec == "blosc":
+            size, _, compressed = struct.unpack_from("<III", data, 4)
+            if compressed != len(data):
+                raise Damaged(f"the chunk has {len(data):,} bytes of {compressed:,}; copy it again")
+        elif codec == "lz4":
+            (size,) = struct.unpack_from("<I", data)
+        elif codec == "zstd":
+            single, width = data[4] >> 5 & 1, data[4] >> 6
+            at = 6 - single + (0, 1, 2, 4)[data[4] & 3]
+            size = int.from_bytes(data[at : at + (single, 2, 4, 8)[width]], "little")
+        else:
+            return
+        # A filter may widen the items, and text has no fixed size.
+        most = MAX_PIECE_BYTES if self.spec.dtype == TEXT else min(8 * self.chunk_bytes + 64, MAX_PIECE_BYTES)
+        limit(size, most, "the chunk's size in bytes")
+
+
+class ArrayV2(Array):
+    def __init__(self, store: Store, name: str, fill_missing: bool) -> None:
+        header = store.json(f"{name}/.zarray")
+        self.shape, self.chunks = tuple(header["shape"]), tuple(header["chunks"])
+        if not isinstance(header["dtype"], str) or np.dtype(header["dtype"]).kind not in "biufOSU":
+            raise Damaged(f"the dtype {header['dtype']} is neither numbers nor text")
+        self.dtype, self._order, self._fill = np.dtype(header["dtype"]), header["order"], header["fill_value"]
+        self._separator = "/" if header.get("dimension_separator") == "/" else "."
+        configs = [config for config in [header["compressor"], *(header["filters"] or [])[::-1]] if config]
+        self.check_codecs([config["id"] for config in configs])
+        if self.dtype.kind == "O" and [config["id"] for config in configs[-1:]] != ["vlen-utf8"]:
+            raise Damaged("an array of objects can only be read as vlen-utf8 text")
+        self._codecs = [require("numcodecs", "zarr").get_codec(config) for config in configs]
+        super().__init__(store, name, fill_missing)
+
+    def chunk_key(self, position: tuple[int, ...]) -> str:
+        return f"{self.name}/{self._separator.join(map(str, position)) or 0}"
+
+    def chunk(self, position: tuple[int, ...]) -> np.ndarray:
+        key = self.chunk_key(position)
+        with blame(self.store.path / key):
+            if self._fill_missing and key not in self.store.keys:
+                fill = "" if self.spec.dtype == TEXT else self._fill or 0
+                return np.full(self.chunks, fill, self.dtype)
+            data: Any = self.store.get(key)
+            for codec in self._codecs:
+                self.check_frame(codec.codec_id, data)
+                if codec.codec_id == "vlen-utf8" and struct.unpack_from("<I", data)[0] != math.prod(
+                    self.chunks
+                ):
+                    raise Damaged("the chunk holds the wrong number of texts")
+                data = codec.decode(data)
+            values = data if self.dtype.kind == "O" else np.frombuffer(data, self.dtype)
+            return values.reshape(self.chunks, order=self._order)
+
+    def decode(self, start: int, stop: int) -> np.ndarray:
+        if (
+            self.chunks[1:] == self.shape[1:]
+            and start % self.chunks[0] == 0
+            and stop - start == self.chunks[0]
+        ):
+            return self.chunk(next(self.positions(start, stop)))
+        values = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        for position in self.positions(start, stop):
+            corner = [place * size for place, size in zip(position, self.chunks, strict=True)]
+            chunk = self.chunk(position)[max(start - corner[0], 0) :]
+            corner[0] = max(corner[0] - start, 0)
+            target = values[tuple(slice(at, at + size) for at, size in zip(corner, chunk.shape, strict=True))]
+            target[...] = chunk[tuple(map(slice, target.shape))]
+        return values
+
+    def scalar(self) -> Any:
+        return self.chunk(())[()]
+
+
+class ArrayV3(Array):
+    def __init__(self, store: Store, name: str, fill_missing: bool) -> None:
+        zarr = require("zarr", "zarr")
+        if int(zarr.__version__.partition(".")[0]) < 3:
+            raise InputError(
+                f"{store.path} is a Zarr v3 store, which zarr {zarr.__version__} cannot read; "
+                "use Python 3.11 or later with zarr 3, or rewrite the store with zarr_format=2"
+            )
+        codecs = store.json(f"{name}/zarr.json")["codecs"]
+        self._outermost = codecs[-1]["name"].removeprefix("numcodecs.")
+        while codecs:
+            self.check_codecs([codec["name"] for codec in codecs])
+            codecs = [inner for codec in codecs for inner in codec.get("configuration", {}).get("codecs", [])]
+        source = store.path if store.path.is_dir() else zarr.storage.ZipStore(store.path, mode="r")
+        self._array = zarr.open_array(source, path=store.prefix + name, mode="r", zarr_format=3)
+        self.shape, self.dtype = self._array.shape, self._array.dtype
+        self.chunks = self._array.shards or self._array.chunks
+        if self.dtype.kind not in "biufSUT":
+            raise Damaged(f"the dtype {self.dtype} is neither numbers nor text")
+        super().__init__(store, name, fill_missing)
+
+    def chunk_key(self, position: tuple[int, ...]) -> str:
+        return f"{self.name}/{self._array.metadata.encode_chunk_key(position)}"
+
+    def decode(self, start: int, stop: int) -> np.ndarray:
+        keys = [key for key in map(self.chunk_key, self.positions(start, stop)) if key in self.store.keys]
+        for key in keys if self._outermost != "sharding_indexed" else []:
+            with blame(self.store.path / key):
+                self.check_frame(self._outermost, self.store.get(key))
+        with blame(self.store.path / (keys[0] if len(keys) == 1 else self.name)):
+            return self._array[start:stop]
+
+    def scalar(self) -> Any:
+        return self._array[()]
