@@ -1,0 +1,210 @@
+"""Short, padded runs of steps cut from episodes: what a policy that imitates is trained on."""
+
+import copy
+import operator
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from parl_agents.data.episodes import Episodes, step_bytes, within
+from parl_agents.data.images import ImageStore, image_shape, looks_like_image
+from parl_agents.data.normalizer import Normalizer
+from parl_agents.data.specs import ArraySpec
+from parl_agents.errors import InputError
+
+Columns = slice | Sequence[int]
+CHUNK_BYTES = 32 << 20
+
+
+def check_horizons(pred_horizon: int, obs_horizon: int, action_horizon: int) -> None:
+    given = {"pred_horizon": pred_horizon, "obs_horizon": obs_horizon, "action_horizon": action_horizon}
+    for name, value in given.items():
+        if not isinstance(value, int | np.integer) or value < 1:
+            raise InputError(f"{name} must be a whole number, 1 or more; got {value!r}")
+    if pred_horizon < (needed := obs_horizon - 1 + action_horizon):
+        raise InputError(
+            f"pred_horizon must be at least obs_horizon - 1 + action_horizon = {needed}, because acting "
+            f"starts at the last observed step; got {pred_horizon}"
+        )
+
+
+class WindowDataset:
+    """Every window of `pred_horizon` steps, each a dict of arrays with time first.
+
+    An episode is padded by repeating its first step `obs_horizon - 1` times and its last
+    `action_horizon - 1` times. Observations keep a window's first `obs_horizon` steps, other fields all.
+
+    `fields` chooses the fields (by default, numeric observations and actions), and `columns` some of a
+    field's last axis: `{"obs/state": [0, 1]}`. Images come channel-first in [0, 1]; `images` names them
+    where their shape does not tell. With `normalize`, the other fields come scaled to [-1, 1].
+    """
+
+    def __init__(
+        self,
+        episodes: Episodes | Iterable[Mapping[str, ArrayLike]],
+        pred_horizon: int = 16,
+        obs_horizon: int = 2,
+        action_horizon: int = 8,
+        *,
+        fields: Iterable[str] | None = None,
+        columns: Mapping[str, Columns] | None = None,
+        images: Iterable[str] | None = None,
+        normalize: bool = False,
+    ) -> None:
+        check_horizons(pred_horizon, obs_horizon, action_horizon)
+        self.pred_horizon, self.obs_horizon, self.action_horizon = pred_horizon, obs_horizon, action_horizon
+        self._normalize = normalize
+        episodes = episodes if isinstance(episodes, Episodes) else Episodes(episodes)
+        self._lengths = episodes.lengths
+        self._ends = np.cumsum(self._lengths)
+        usable = self._usable_episodes()
+
+        columns = dict(columns or {})
+        stored = select_fields(episodes, fields, columns)
+        pictures = (
+            [name for name in stored if looks_like_image(stored[name])] if images is None else [*images]
+        )
+        for name in pictures:
+            if name not in stored or len(stored[name].shape) < 2:
+                raise InputError(f"images names {name!r}, which is not a chosen field with height and width")
+
+        self.fields: dict[str, ArraySpec] = {}  # one step of each field, as it is returned
+        self._values: dict[str, np.ndarray] = {}
+        self._images: dict[str, ImageStore] = {}
+        for name, spec in stored.items():
+            chunks = partial(_read_chunks, episodes, name, columns.get(name))
+            if name in pictures:
+                self._images[name] = ImageStore(spec, chunks)
+                self.fields[name] = ArraySpec(image_shape(spec.shape), np.float32)
+            else:
+                values = self._values[name] = np.concatenate(list(chunks()))
+                self.fields[name] = ArraySpec(spec.shape, np.float32 if normalize else values.dtype)
+        # For each image field, the stored values that became 0 and 1.
+        self.image_ranges = {name: store.range for name, store in self._images.items()}
+        self._use(usable)
+
+    def __len__(self) -> int:
+        return len(self._windows)
+
+    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
+        return self.batch(operator.index(index))
+
+    def batch(self, indices: ArrayLike, fields: Iterable[str] | None = None) -> dict[str, np.ndarray]:
+        """Many windows at once, [batch, time, ...]: much faster than stacking them one by one."""
+        windows = self._windows.take(indices, axis=0)
+        start, first, last = windows[..., 0:1], windows[..., 1:2], windows[..., 2:3]
+        steps = np.minimum(np.maximum(start + np.arange(self.pred_horizon), first), last)
+        batch = {}
+        for name in self.fields if fields is None else fields:
+            rows = steps[..., : self.obs_horizon] if within(name, "obs") else steps
+            store = self._images.get(name)
+            batch[name] = store.take(rows) if store else self._values[name].take(rows, axis=0)
+        return self.normalizer.normalize(batch) if self._normalize else batch
+
+    def sample(self, batch_size: int, rng: np.random.Generator | None = None) -> dict[str, np.ndarray]:
+        """A batch of windows drawn uniformly, with replacement."""
+        return self.batch(np.random.default_rng(rng).integers(len(self), size=batch_size))
+
+    def split(self, validation: float = 0.1, seed: int = 0) -> tuple["WindowDataset", "WindowDataset"]:
+        """Training and validation windows from different episodes, both with the former's statistics."""
+        count = len(self.episode_indices)
+        if not 0 < validation < 1:
+            raise InputError(f"validation is a share of the episodes, above 0 and below 1; got {validation}")
+        if count < 2:
+            raise InputError("a split by episode needs two usable episodes, and there is one; record more")
+        held_out = min(max(round(validation * count), 1), count - 1)
+        order = np.random.default_rng(seed).permutation(self.episode_indices)
+        training, validating = copy.copy(self), copy.copy(self)
+        training._use(np.sort(order[held_out:]))
+        validating._use(np.sort(order[:held_out]))
+        validating.normalizer = training.normalizer
+        return training, validating
+
+    @property
+    def _shortest(self) -> int:
+        return max(1, self.pred_horizon - (self.obs_horizon - 1) - (self.action_horizon - 1))
+
+    def _usable_episodes(self) -> np.ndarray:
+        if not len(self._lengths):
+            raise InputError("the dataset has no episodes; record some first")
+        self.too_short: list[int] = np.flatnonzero(self._lengths < self._shortest).tolist()
+        if len(self.too_short) == len(self._lengths):
+            raise InputError(
+                f"every episode is too short: a window needs {self._shortest} steps and the longest has "
+                f"{self._lengths.max()}; lower pred_horizon"
+            )
+        if self.too_short:
+            listed = ", ".join(map(str, self.too_short[:10])) + (", ..." if len(self.too_short) > 10 else "")
+            warnings.warn(
+                f"{len(self.too_short)} of {len(self._lengths)} episodes are too short to use, "
+                f"with fewer than {self._shortest} steps: {listed}",
+                stacklevel=3,
+            )
+        return np.flatnonzero(self._lengths >= self._shortest)
+
+    def _use(self, episodes: np.ndarray) -> None:
+        """Index the windows of these episodes, and take statistics from their steps alone."""
+        self.episode_indices: list[int] = episodes.tolist()
+        lengths, ends = self._lengths[episodes], self._ends[episodes]
+        counts = lengths - self.pred_horizon + self.obs_horizon + self.action_horizon - 1
+        first, last = np.repeat(ends - lengths, counts), np.repeat(ends - 1, counts)
+        position = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        self._windows = np.stack([first + position - (self.obs_horizon - 1), first, last], axis=1)
+        used = np.repeat(np.isin(np.arange(len(self._lengths)), episodes), self._lengths)
+        self.normalizer = Normalizer.fit({name: values[used] for name, values in self._values.items()})
+
+
+def select_fields(
+    episodes: Episodes, fields: Iterable[str] | None, columns: Mapping[str, Columns]
+) -> dict[str, ArraySpec]:
+    """One step of each chosen field, cut to its chosen columns. Nothing is read."""
+    numeric = [name for name, spec in episodes.fields.items() if spec.dtype.kind in "biuf"]
+    if fields is None:
+        fields = [name for name in numeric if within(name, "obs") or within(name, "action")]
+    chosen = {}
+    for name in [fields] if isinstance(fields, str) else fields:
+        if name not in numeric:
+            raise InputError(f"the dataset has no numeric field {name!r}; choose from {', '.join(numeric)}")
+        chosen[name] = episodes.fields[name]
+    if not chosen:
+        raise InputError(f"no observation or action was found or chosen; choose from {', '.join(numeric)}")
+    for name, wanted in columns.items():
+        if name not in chosen:
+            raise InputError(f"columns names {name!r}, which is not among the fields {', '.join(chosen)}")
+        shape = chosen[name].shape
+        if not shape or not (width := _count_columns(wanted, shape[-1])):
+            raise InputError(f"{name!r} has shape {shape}, so it has no columns {wanted}; choose others")
+        chosen[name] = ArraySpec((*shape[:-1], width), chosen[name].dtype)
+    return chosen
+
+
+def _count_columns(wanted: Any, width: int) -> int:
+    """How many columns `wanted` picks: none if it reaches past the last."""
+    if isinstance(wanted, slice):
+        return 0 if (wanted.stop or 0) > width else len(range(width)[wanted])
+    index = np.asarray(wanted)
+    valid = index.ndim == 1 and index.dtype.kind in "iu" and ((-width <= index) & (index < width)).all()
+    return len(index) if valid else 0
+
+
+def _read_chunks(episodes: Episodes, name: str, columns: Columns | None) -> Iterator[np.ndarray]:
+    """A whole field, a bounded piece at a time, with floats as float32."""
+    rows = max(1, CHUNK_BYTES // step_bytes(episodes.fields[name]))
+    for episode, length in enumerate(episodes.lengths.tolist()):
+        for start in range(0, length, rows):
+            values = episodes.read(episode, [name], slice(start, start + rows))[name]
+            if columns is not None:
+                values = values[..., columns if isinstance(columns, slice) else list(columns)]
+            if values.dtype.kind == "f":
+                with np.errstate(over="ignore"):
+                    values = values.astype(np.float32, copy=False)
+                if not (finite := np.isfinite(values)).all():
+                    raise InputError(
+                        f"{name!r} holds NaN or infinity at step {start + np.argwhere(~finite)[0, 0]} of "
+                        f"episode {episode}; mend or drop that episode, or leave the field out"
+                    )
+            yield values
