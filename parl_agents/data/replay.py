@@ -36,6 +36,7 @@ class UniformReplayBuffer:
         self.max_length = _positive("max_length", max_length)
         # Time comes first, so a write is contiguous and the filled part is a prefix.
         self._storage = _allocate(self.spec, (self.max_length, self.batch_size))
+        self._row = [(name, stored.shape[1:], stored.dtype) for name, stored in self._storage.items()]
         self._rng = np.random.default_rng(seed)
         self._length = 0  # of each lane
         self._cursor = 0  # where the next step goes
@@ -50,7 +51,7 @@ class UniformReplayBuffer:
 
     def add_batch(self, steps: Mapping[str, Any]) -> None:
         """Add one step to every lane: each field is [batch_size, *shape]."""
-        self._write(self._checked(steps, (self.batch_size,), "add_batch"))
+        self._write(steps if self._is_exact(steps) else self._checked(steps, (self.batch_size,), "add_batch"))
 
     def extend(self, steps: Mapping[str, Any]) -> None:
         """Add n steps, oldest first, to a buffer with one lane: each field is [n, *shape]."""
@@ -140,7 +141,7 @@ class UniformReplayBuffer:
     def _oldest(self) -> int:
         return self._cursor if self._length == self.max_length else 0
 
-    def _write(self, checked: Batch) -> None:
+    def _write(self, checked: Mapping[str, np.ndarray]) -> None:
         for name, value in checked.items():
             self._storage[name][self._cursor] = value
         self._advance(1)
@@ -169,10 +170,19 @@ class UniformReplayBuffer:
             ]
             raise InputError(f"{method} takes exactly the fields {list(self.spec)}: {', '.join(faults)}")
 
+    def _is_exact(self, steps: Mapping[str, Any]) -> bool:
+        """A quick yes for the usual input to add_batch; anything else takes the full check."""
+        if type(steps) is not dict or len(steps) != len(self._row):
+            return False
+        for name, shape, dtype in self._row:
+            value = steps.get(name)
+            if type(value) is not np.ndarray or value.shape != shape or value.dtype is not dtype:
+                return False
+        return True
+
     def _checked(self, values: Mapping[str, Any], leading: tuple[int, ...], method: str) -> Batch:
         """Every field as an array of its spec's dtype and of shape [*leading, *shape]."""
-        if type(values) is not dict or values.keys() != self.spec.keys():
-            self._check_names(values, method)
+        self._check_names(values, method)
         checked = {}
         for name, spec in self.spec.items():
             given = values[name]

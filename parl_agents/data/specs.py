@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,7 +24,9 @@ class ArraySpec:
 
 
 def _checked_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
-    sizes = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    sizes: tuple[Any, ...] = (
+        tuple(shape) if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)
+    )
     if not all(isinstance(size, int | np.integer) and size is not True and size > 0 for size in sizes):
         raise InputError(
             f"a shape holds positive whole numbers, such as (84, 84, 4), or () for a scalar; got {shape!r}. "
