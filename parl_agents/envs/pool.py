@@ -1,0 +1,138 @@
+"""Copies of an environment stepped together. Every array has a leading lane axis, one lane per copy."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from parl_agents.envs.monitor import Monitor
+from parl_agents.envs.spaces import Fields, Spaces
+from parl_agents.errors import InputError
+
+Step = tuple[Fields, np.ndarray, np.ndarray, np.ndarray]  # obs, reward, terminated, truncated
+
+
+class EnvPool:
+    """Never resets by itself, so the observation that ends an episode is the true final one."""
+
+    def __init__(self, envs: list[gymnasium.Env], monitors: list[Monitor], spaces: Spaces) -> None:
+        self.envs, self.monitors, self.spaces, self.size = envs, monitors, spaces, len(envs)
+        self._obs = {name: np.zeros((self.size, *s.shape), s.dtype) for name, s in spaces.fields.items()}
+        self._discrete = isinstance(spaces.action, gymnasium.spaces.Discrete)
+        # How each lane's episode began and the actions since: enough to play it again on resume.
+        self._starts: list[dict[str, Any]] = [{} for _ in envs]
+        self._actions: list[list[Any]] = [[] for _ in envs]
+
+    def reset(self, seeds: Sequence[int]) -> Fields:
+        for lane, seed in enumerate(seeds):
+            self._begin(lane, {"seed": int(seed)})
+        return self._observe()
+
+    def restart(self, lanes: np.ndarray) -> Fields:
+        """Begin a new episode in these lanes, carrying on their random streams."""
+        for lane in lanes:
+            self._begin(lane, {"random_state": self.envs[lane].unwrapped.np_random.bit_generator.state})
+        return self._observe()
+
+    def step(self, actions: np.ndarray, live: np.ndarray | None = None) -> Step:
+        """Step every lane. To play whole games, pass the lanes still `live`; the others stay as they ended."""
+        reward = np.zeros(self.size)
+        terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
+        chosen = actions.tolist() if self._discrete else actions
+        for lane in range(self.size) if live is None else np.flatnonzero(live).tolist():
+            self._actions[lane].append(chosen[lane])
+            # The environment gets a copy, which it may change.
+            action = chosen[lane] if self._discrete else chosen[lane].copy()
+            obs, reward[lane], terminated[lane], truncated[lane], _ = self.envs[lane].step(action)
+            if live is not None and terminated[lane] and not self.monitors[lane].ended:
+                obs, terminated[lane] = self.envs[lane].reset()[0], False  # only a life was lost
+            self._store(lane, obs)
+        if not math.isfinite(reward.sum()):
+            raise InputError("the environment returned a NaN or infinite reward; mend its step()")
+        return self._observe(), reward, terminated, truncated
+
+    def take_returns(self) -> list[float]:
+        """The raw return of each episode that ended since the last call."""
+        returns = [value for monitor in self.monitors for value in monitor.finished_returns]
+        if returns:
+            for monitor in self.monitors:
+                monitor.finished_returns.clear()
+        return returns
+
+    def state_dict(self) -> dict[str, Any]:
+        actions = [np.array(taken, self.spaces.action.dtype) for taken in self._actions]
+        return {"starts": list(self._starts), "actions": actions, "obs": self._observe()}
+
+    def replay(self, state: dict[str, Any]) -> bool:
+        """Play the unfinished episodes again. Return whether each arrived where it was saved."""
+        for lane, (start, actions) in enumerate(zip(state["starts"], state["actions"], strict=True)):
+            if "random_state" in start:
+                self.envs[lane].reset(seed=0)  # gives it a generator to restore into
+                self.envs[lane].unwrapped.np_random.bit_generator.state = start["random_state"]
+            self._begin(lane, start)
+            for action in actions.tolist() if self._discrete else actions:
+                self._actions[lane].append(action)
+                obs, _, terminated, truncated, _ = self.envs[lane].step(action)
+                self._store(lane, obs)
+                if terminated or truncated:
+                    self.take_returns()
+                    return False
+        return all(np.array_equal(self._obs[name], saved) for name, saved in state["obs"].items())
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _begin(self, lane: int, start: dict[str, Any]) -> None:
+        self._starts[lane], self._actions[lane] = start, []
+        self._store(lane, self.envs[lane].reset(seed=start.get("seed"))[0])
+
+    def _store(self, lane: int, obs: Any) -> None:
+        # Copied at once, because some environments reuse one buffer.
+        for name, value in (("obs", obs),) if "obs" in self._obs else self.spaces.split(obs).items():
+            column = self._obs[name]
+            shape = value.shape if isinstance(value, np.ndarray) else np.shape(value)
+            if shape != column.shape[1:] and not (shape == () and column[lane].size == 1):
+                raise InputError(
+                    f"the environment returned {name} of shape {shape}, but its observation_space "
+                    f"says {column.shape[1:]}; make the two agree"
+                )
+            column[lane] = value
+
+    def _observe(self) -> Fields:
+        for name, column in self._obs.items():
+            if column.dtype.kind == "f" and not np.isfinite(column).all():
+                raise InputError(f"the environment returned NaN or infinity in {name}; mend its observations")
+        return {name: column.copy() for name, column in self._obs.items()}
+
+
+class NativePool:
+    """Gymnasium's own vector environment, for one episode per lane.
+
+    It resets a finished lane on the next step; what that lane does afterwards is ignored.
+    """
+
+    def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
+        self.env, self.size = env, env.num_envs
+        self._returns = np.zeros(self.size)
+
+    def reset(self, seeds: Sequence[int]) -> Fields:
+        self._returns = np.zeros(self.size)
+        return {"obs": self.env.reset(seed=int(seeds[0]))[0]}
+
+    def step(self, actions: np.ndarray, live: np.ndarray) -> Step:
+        obs, reward, terminated, truncated, _ = self.env.step(actions)
+        reward = reward * live
+        self._returns += reward
+        return {"obs": obs}, reward, terminated & live, truncated & live
+
+    def take_returns(self) -> list[float]:
+        return self._returns.tolist()
+
+    def close(self) -> None:
+        self.env.close()
+
+
+Pool = EnvPool | NativePool
