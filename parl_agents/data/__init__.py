@@ -1,0 +1,9 @@
+"""Replay and episode datasets. Nothing here imports Paddle."""
+
+from parl_agents.data.episodes import Episodes
+from parl_agents.data.formats import load, save
+from parl_agents.data.replay import UniformReplayBuffer
+from parl_agents.data.specs import ArraySpec
+from parl_agents.data.windows import WindowDataset
+
+__all__ = ["ArraySpec", "Episodes", "UniformReplayBuffer", "WindowDataset", "load", "save"]

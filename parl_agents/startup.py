@@ -1,0 +1,15 @@
+"""Process settings that must be made before Paddle is imported."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def choose_matrix_kernel(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
+    """On AMD processors Paddle's MKL picks a generic kernel, over three times slower than its AVX2 one."""
+    if "paddle" in sys.modules or not cpuinfo.exists():
+        return
+    with cpuinfo.open() as file:
+        words = set(file.read(8192).split())  # the first core
+    if {"AuthenticAMD", "avx2", "fma"} <= words:
+        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
