@@ -1,0 +1,1 @@
+"""Deep Q-learning with double Q targets and n-step returns."""

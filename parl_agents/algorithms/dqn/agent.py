@@ -1,0 +1,40 @@
+import numpy as np
+import paddle
+
+from parl_agents.algorithms.dqn.algorithm import DQN
+from parl_agents.runtime.actor import Batch
+from parl_agents.runtime.agent import BaseAgent, tensor
+
+
+class DQNAgent(BaseAgent):
+    """Acts on a batch of observations."""
+
+    outputs_values = True  # so an export turns the Model's output into a choice
+
+    def __init__(self, algorithm: DQN, act_dim: int, seed: int | None = None) -> None:
+        super().__init__(algorithm, seed)
+        self.act_dim = act_dim
+
+    def sample(self, obs: np.ndarray, epsilon: float = 0.05) -> np.ndarray:
+        """A random action with probability `epsilon`, or else the greedy one."""
+        explore = self.rng.random(len(obs)) < epsilon
+        if not explore.any():
+            return self.predict(obs)
+        random = self.rng.integers(self.act_dim, size=len(obs))
+        return random if explore.all() else np.where(explore, random, self.predict(obs))
+
+    def predict(self, obs: np.ndarray) -> np.ndarray:
+        with paddle.no_grad():
+            return self.alg.predict(tensor(obs)).numpy().argmax(-1)
+
+    def probabilities(self, obs: np.ndarray) -> np.ndarray:
+        """1 for the greedy action and 0 for the rest."""
+        return np.eye(self.act_dim, dtype=np.float32)[self.predict(obs)]
+
+    def learn(self, batch: Batch) -> float:
+        """One update towards reward + discount * Q(next_obs). The discount is 0 after termination."""
+        obs, next_obs = tensor(batch["obs"]), tensor(batch["next_obs"])
+        reward, discount = tensor(batch["reward"][:, None]), tensor(batch["discount"][:, None])
+        return float(
+            self.alg.learn(obs, tensor(batch["action"][:, None], "int64"), reward, next_obs, discount)
+        )

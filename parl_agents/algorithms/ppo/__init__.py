@@ -1,0 +1,1 @@
+"""Proximal policy optimisation with generalised advantage estimation, for discrete or continuous actions."""

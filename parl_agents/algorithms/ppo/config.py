@@ -1,0 +1,21 @@
+from dataclasses import dataclass
+
+from parl_agents.runtime.config import COUNT, FRACTION, NATURAL, NON_NEGATIVE, POSITIVE, OnlineConfig, setting
+
+
+@dataclass
+class Config(OnlineConfig):
+    """Defaults for any environment. presets.json has tuned settings."""
+
+    steps: int | None = 200_000
+    num_envs: int = 8
+    lr: float = 3e-4
+    rollout_steps: int = setting(256, COUNT, "steps of each environment between rounds of learning")
+    batch_size: int = setting(64, COUNT, "steps in each update")
+    epochs: int = setting(10, COUNT, "passes over each rollout")
+    gae_lambda: float = setting(0.95, FRACTION, "the advantage's trade of bias against variance")
+    clip_range: float = setting(0.2, POSITIVE, "how far the probability ratio may move from 1")
+    entropy_coef: float = setting(0.0, NON_NEGATIVE, "the weight of the entropy bonus")
+    value_coef: float = setting(0.5, NON_NEGATIVE, "the weight of the value loss")
+    max_grad_norm: float = setting(0.5, POSITIVE, "the limit on the norm of all gradients together")
+    anneal_steps: int = setting(0, NATURAL, "lower the learning rate and clip range over this many steps")

@@ -1,0 +1,71 @@
+"""The loop: collect a rollout, estimate advantages, and make several passes over it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from parl_agents.algorithms.ppo.agent import PPOAgent
+from parl_agents.algorithms.ppo.algorithm import PPO
+from parl_agents.algorithms.ppo.config import Config
+from parl_agents.algorithms.ppo.model import ActorCritic
+from parl_agents.envs.encoder import Encoder
+from parl_agents.runtime.actor import Batch
+from parl_agents.runtime.learner import Learner
+from parl_agents.runtime.run import Run
+
+ANNEAL_FLOOR = 0.05  # a run that is extended past anneal_steps still learns
+
+
+def train(config: Config, run: Run) -> None:
+    agent = run.build_agent(Encoder.for_task(run.task, images=True))
+    actor = run.build_actor()
+    while run.keep_going():
+        if config.anneal_steps:
+            agent.alg.anneal(max(1 - run.progress.steps / config.anneal_steps, ANNEAL_FLOOR))
+        steps = with_advantages(actor.collect(config.rollout_steps), agent, config)
+        learner = Learner(agent.learn, minibatches(steps, config.batch_size, agent.rng))
+        run.report(learner.run(config.epochs * math.ceil(len(steps["obs"]) / config.batch_size)))
+
+
+def with_advantages(rollout: Batch, agent: PPOAgent, config: Config) -> Batch:
+    """From a rollout of [time, lanes] to the flat steps that `agent.learn` takes."""
+    shape = rollout["reward"].shape
+    obs, action = (rollout[name].reshape(-1, *rollout[name].shape[2:]) for name in ("obs", "action"))
+    log_prob, value = agent.assess(obs, action)
+    # The next observation is the next row's, except after a time limit and at the rollout's end.
+    next_value, cut = np.roll(value.reshape(shape), -1, axis=0), rollout["truncated"].copy()
+    cut[-1] = True
+    next_value[cut] = agent.assess(rollout["next_obs"][cut], rollout["action"][cut])[1]
+    advantage = gae(rollout, value.reshape(shape), next_value, config.gamma, config.gae_lambda).ravel()
+    return {
+        "obs": obs,
+        "action": action,
+        "log_prob": log_prob,
+        "advantage": advantage,
+        "target": advantage + value,
+    }
+
+
+def gae(rollout: Batch, value: np.ndarray, next_value: np.ndarray, gamma: float, lam: float) -> np.ndarray:
+    """Generalised advantage estimates. A time limit bootstraps from the final observation; termination does not."""
+    advantage = rollout["reward"] + gamma * next_value * ~rollout["terminated"] - value
+    carry = gamma * lam * ~(rollout["terminated"] | rollout["truncated"])
+    for t in reversed(range(len(advantage) - 1)):
+        advantage[t] += carry[t] * advantage[t + 1]
+    return advantage
+
+
+def minibatches(steps: Batch, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+    """Endless passes over the steps, each in a new order."""
+    count = len(steps["obs"])
+    while True:
+        for rows in np.array_split(rng.permutation(count), math.ceil(count / size)):
+            yield {name: values[rows] for name, values in steps.items()}
+
+
+def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PPOAgent:
+    """`model`, if given, is called as model(obs_shape, act_dim, discrete) in place of ActorCritic."""
+    sizes = encoder.shape, encoder.act_dim, encoder.discrete
+    return PPOAgent(PPO(model(*sizes) if model else ActorCritic(*sizes, config.hidden), config), config.seed)
