@@ -1,0 +1,60 @@
+"""parl-agents evaluate."""
+
+import argparse
+import json
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+
+import parl_agents
+from parl_agents.data.formats import FORMATS
+from parl_agents.runtime.folder import newest_run, shipped_policy
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "path",
+        nargs="?",
+        help="a run folder or a checkpoint (default: the newest run, or the shipped policy)",
+    )
+    add("--env", help="play this environment (default: the one it was trained on)")
+    add("--episodes", type=int, metavar="N", help="how many to play (default: 100, or 1 when watched)")
+    add("--seed", type=int, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
+    add("--max-episode-steps", type=int, metavar="N", help="cut episodes here (default: as in training)")
+    add("--render", action="store_true", help="watch in a window; with no display, write a GIF")
+    add("--video", metavar="FILE", help="write a .gif or .mp4")
+    add("--record", metavar="PATH", help="save the episodes as a dataset")
+    add("--format", choices=FORMATS, help="the layout for --record")
+    add("--overwrite", action="store_true", help="replace an existing video or dataset")
+    add("--device", choices=["auto", "cpu", "gpu"], default="auto", help="where to compute (default: auto)")
+    add("--json", action="store_true", help="print the result as one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    path = args.path
+    if path is None:
+        newest = newest_run()
+        path = newest or shipped_policy()
+        print(f"Evaluating the {'newest run' if newest else 'shipped policy'}: {path}", file=sys.stderr)
+    options = {name: value for name, value in vars(args).items() if name not in ("command", "json", "path")}
+    with redirect_stdout(sys.stderr):  # whatever an environment prints is not the result
+        result = parl_agents.evaluate(path, **options)
+
+    returns = result.returns
+    if args.json:
+        summary = {"mean": result.mean, "std": result.std} if returns else {"mean": None, "std": None}
+        print(json.dumps({"path": path, **asdict(result), **summary}, default=str))
+        return 0
+    if returns:
+        print(
+            f"{result.env}: mean {result.mean:.1f}, std {result.std:.1f}, range {min(returns):.1f} to "
+            f"{max(returns):.1f}, over {len(returns)} episode{'s' * (len(returns) > 1)}"
+        )
+    else:
+        print("The window was closed before an episode ended.")
+    if result.video:
+        print(f"Video: {result.video}")
+    if args.record and returns:
+        print(f"Recorded: {args.record}")
+    return 0
