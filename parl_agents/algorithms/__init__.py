@@ -16,7 +16,7 @@ def config_class(algo: str) -> Any:
 
 
 def recipe(algo: str) -> Any:
-    """The module with the algorithm's `Encoder`, `build_agent(config, encoder, model)` and `train(config, run)`."""
+    """The module with `Encoder`, `build_agent(config, encoder, model)` and `train(config, run)`."""
     return importlib.import_module(f"{__name__}.{_folder(algo)}.train")
 
 

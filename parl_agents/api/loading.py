@@ -50,7 +50,7 @@ def load_agent(path: StrPath, *, model: Any = None, device: str | None = None) -
 def export(
     path: StrPath, format: str, output: StrPath, *, model: Any = None, overwrite: bool = False
 ) -> list[Path]:
-    """Write a policy as a "paddle" inference model, as "onnx", or as "pdparams" weights. Returns the files."""
+    """Write a policy as a "paddle" inference model, "onnx" or "pdparams" weights. Returns the files."""
     return export_agent(
         load_agent(path, model=model, device="cpu"), format, Path(output).expanduser(), overwrite
     )

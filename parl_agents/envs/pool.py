@@ -37,7 +37,7 @@ class EnvPool:
         return self._observe()
 
     def step(self, actions: np.ndarray, live: np.ndarray | None = None) -> Step:
-        """Step every lane. To play whole games, pass the lanes still `live`; the others stay as they ended."""
+        """Step every lane. To play whole games, pass the lanes still `live`; the rest stand still."""
         reward = np.zeros(self.size)
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
         chosen = actions.tolist() if self._discrete else actions

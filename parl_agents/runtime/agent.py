@@ -13,8 +13,7 @@ from parl_agents.runtime.checkpoint import State
 
 
 def tensor(values: Any, dtype: str = "float32") -> paddle.Tensor:
-    """An array on the current device. Half the cost of `paddle.to_tensor`, which counts when acting."""
-    return paddle.Tensor(np.asarray(values, dtype, order="C"))
+    return paddle.to_tensor(np.asarray(values, dtype, order="C"))
 
 
 def draw(prob: np.ndarray, rng: np.random.Generator) -> Any:

@@ -13,7 +13,7 @@ def descend(optimizer: paddle.optimizer.Optimizer, loss: paddle.Tensor, max_grad
     with paddle.no_grad():
         gradients = [grad for weight in optimizer._parameter_list if (grad := weight.grad) is not None]
         joined = paddle.concat([grad.flatten() for grad in gradients])
-        norm = float(paddle.dot(joined, joined)) ** 0.5
+        norm = paddle.matmul(joined, joined).item() ** 0.5
         if norm > max_grad_norm:
             for grad in gradients:
                 grad.scale_(max_grad_norm / norm)

@@ -1,4 +1,4 @@
-"""The weight files of stock `parl.Agent.save`. They are pickles, and `paddle.load` would run what is in them."""
+"""The weight files of stock `parl.Agent.save`. They are pickles, whose code `paddle.load` would run."""
 
 import collections
 import math

@@ -35,6 +35,6 @@ class DQNAgent(BaseAgent):
         """One update towards reward + discount * Q(next_obs). The discount is 0 after termination."""
         obs, next_obs = tensor(batch["obs"]), tensor(batch["next_obs"])
         reward, discount = tensor(batch["reward"][:, None]), tensor(batch["discount"][:, None])
-        return float(
-            self.alg.learn(obs, tensor(batch["action"][:, None], "int64"), reward, next_obs, discount)
-        )
+        return self.alg.learn(
+            obs, tensor(batch["action"][:, None], "int64"), reward, next_obs, discount
+        ).item()

@@ -5,7 +5,7 @@ from parl_agents.runtime.config import COUNT, FRACTION, NATURAL, POSITIVE, Onlin
 
 @dataclass
 class Config(OnlineConfig):
-    """Defaults for any environment. presets.json has tuned settings. Steps are those of all lanes together."""
+    """Defaults for any environment. presets.json has tuned settings. Steps count all lanes together."""
 
     steps: int | None = 100_000
     hidden: tuple[int, ...] = (128, 128)

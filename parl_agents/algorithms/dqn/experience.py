@@ -15,7 +15,7 @@ OBSERVATIONS = ("obs", "next_obs")
 
 
 class Experience:
-    """Transitions are finished before they are stored, so the buffer does not depend on the number of lanes."""
+    """Transitions are finished before they are stored, so the number of lanes may change."""
 
     def __init__(self, config: Config, obs_shape: tuple[int, ...], image_bytes_per_step: int = 0) -> None:
         self.n_step, self.gamma = config.n_step, config.gamma

@@ -34,4 +34,4 @@ class PolicyAgent(BaseAgent):
                 f"learn needs one action and one reward for each of {len(obs)} observations; "
                 f"got {len(act)} and {len(reward)}"
             )
-        return float(self.alg.learn(tensor(obs), tensor(act, "int64"), tensor(reward)))
+        return self.alg.learn(tensor(obs), tensor(act, "int64"), tensor(reward)).item()

@@ -46,7 +46,7 @@ class PPOAgent(BaseAgent):
         if len(advantage) > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         columns = (tensor(values[:, None]) for values in (batch["log_prob"], advantage, batch["target"]))
-        return float(self.alg.learn(tensor(batch["obs"]), self._actions(batch["action"]), *columns))
+        return self.alg.learn(tensor(batch["obs"]), self._actions(batch["action"]), *columns).item()
 
     def _policy(self, obs: np.ndarray) -> np.ndarray:
         with paddle.no_grad():

@@ -49,7 +49,7 @@ def with_advantages(rollout: Batch, agent: PPOAgent, config: Config) -> Batch:
 
 
 def gae(rollout: Batch, value: np.ndarray, next_value: np.ndarray, gamma: float, lam: float) -> np.ndarray:
-    """Generalised advantage estimates. A time limit bootstraps from the final observation; termination does not."""
+    """Generalised advantage estimates. A time limit bootstraps; termination does not."""
     advantage = rollout["reward"] + gamma * next_value * ~rollout["terminated"] - value
     carry = gamma * lam * ~(rollout["terminated"] | rollout["truncated"])
     for t in reversed(range(len(advantage) - 1)):
