@@ -88,16 +88,14 @@ class WindowDataset:
         self._use(usable)
 
     def __len__(self) -> int:
-        return len(self._windows)
+        return len(self._steps)
 
     def __getitem__(self, index: int) -> dict[str, np.ndarray]:
         return self.batch(operator.index(index))
 
     def batch(self, indices: ArrayLike, fields: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         """Many windows at once, [batch, time, ...]: much faster than stacking them one by one."""
-        windows = self._windows.take(indices, axis=0)
-        start, first, last = windows[..., 0:1], windows[..., 1:2], windows[..., 2:3]
-        steps = np.minimum(np.maximum(start + np.arange(self.pred_horizon), first), last)
+        steps = self._steps.take(indices, axis=0)
         batch = {}
         for name in self.fields if fields is None else fields:
             rows = steps[..., : self.obs_horizon] if within(name, "obs") else steps
@@ -153,7 +151,9 @@ class WindowDataset:
         counts = lengths - self.pred_horizon + self.obs_horizon + self.action_horizon - 1
         first, last = np.repeat(ends - lengths, counts), np.repeat(ends - 1, counts)
         position = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        self._windows = np.stack([first + position - (self.obs_horizon - 1), first, last], axis=1)
+        self._steps = (first + position - (self.obs_horizon - 1))[:, None] + np.arange(self.pred_horizon)
+        # Padding with an episode's edge is the same as clamping to it.
+        np.clip(self._steps, first[:, None], last[:, None], out=self._steps)
         used = np.repeat(np.isin(np.arange(len(self._lengths)), episodes), self._lengths)
         self.normalizer = Normalizer.fit({name: values[used] for name, values in self._values.items()})
 

@@ -1,0 +1,1 @@
+"""Behaviour cloning: supervised learning of the demonstrated action."""

@@ -1,0 +1,32 @@
+from collections.abc import Sequence
+
+import paddle
+from paddle.nn.functional import cross_entropy, mse_loss
+
+from parl_agents.compat import parl
+
+
+class BehaviourCloning(parl.Algorithm):
+    """Cross-entropy for discrete actions, [N, steps]; squared error for continuous, [N, steps, columns]."""
+
+    def __init__(self, model: parl.Model, lr: float, discrete: bool) -> None:
+        super().__init__(model)
+        self.discrete = discrete
+        self.optimizer = paddle.optimizer.Adam(
+            float(lr), parameters=model.parameters(), use_multi_tensor=True
+        )
+
+    def predict(self, obs: Sequence[paddle.Tensor]) -> paddle.Tensor:
+        """The probability of each discrete action, or the continuous action."""
+        output = self.model(obs)
+        return paddle.nn.functional.softmax(output) if self.discrete else output
+
+    def loss(self, obs: Sequence[paddle.Tensor], action: paddle.Tensor) -> paddle.Tensor:
+        return (cross_entropy if self.discrete else mse_loss)(self.model(obs), action)
+
+    def learn(self, obs: Sequence[paddle.Tensor], action: paddle.Tensor) -> paddle.Tensor:
+        loss = self.loss(obs, action)
+        loss.backward()
+        self.optimizer.step()
+        self.optimizer.clear_grad(set_to_zero=False)
+        return loss

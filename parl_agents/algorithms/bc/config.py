@@ -1,0 +1,12 @@
+from dataclasses import dataclass
+
+from parl_agents.runtime.imitation.config import ImitationConfig
+
+
+@dataclass
+class Config(ImitationConfig):
+    """Defaults for any dataset. presets.json has tuned settings. Steps are updates."""
+
+    steps: int | None = 5000
+    hidden: tuple[int, ...] = (128, 128)
+    eval_every: int = 500

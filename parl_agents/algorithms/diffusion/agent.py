@@ -1,0 +1,32 @@
+import numpy as np
+import paddle
+
+from parl_agents.algorithms.diffusion.config import Config
+from parl_agents.runtime.agent import tensor
+from parl_agents.runtime.imitation.agent import ImitationAgent, Inputs
+
+
+class DiffusionAgent(ImitationAgent):
+    """`sample` starts from unit noise, and `predict` from noise scaled by the temperature."""
+
+    config: Config
+
+    def _learn(self, obs: Inputs, action: np.ndarray) -> paddle.Tensor:
+        loss = self.alg.learn(obs, *self._with_noise(action, self.rng))
+        # A young average forgets quickly, or it would hold on to the initial weights.
+        self.alg.update_average(min(self.config.ema_decay, self.updates / (self.updates + 10)))
+        return loss
+
+    def _loss(self, obs: Inputs, action: np.ndarray, rng: np.random.Generator) -> paddle.Tensor:
+        return self.alg.loss(obs, *self._with_noise(action, rng), averaged=True)
+
+    def _plan(self, obs: Inputs, greedy: bool) -> np.ndarray:
+        count, steps = len(obs[0]), self.config.pred_horizon
+        noise = np.stack([rng.standard_normal(steps * self.act_dim) for rng in self._generators(count)])
+        scale = self.config.temperature if greedy else 1
+        return self.alg.predict(obs, tensor(scale * noise)).numpy().reshape(count, steps, -1)
+
+    def _with_noise(self, action: np.ndarray, rng: np.random.Generator) -> tuple[paddle.Tensor, ...]:
+        flat = action.reshape(len(action), -1)
+        level = rng.integers(self.config.noise_levels, size=len(flat))
+        return tensor(flat), tensor(level, "int64"), tensor(rng.standard_normal(flat.shape, np.float32))

@@ -1,0 +1,32 @@
+from dataclasses import dataclass
+
+from parl_agents.errors import InputError
+from parl_agents.runtime.config import FRACTION, Rule, setting
+from parl_agents.runtime.imitation.config import SHARE, ImitationConfig
+
+LEVELS = Rule(int, "a whole number from 1 to 10000", lambda value: 1 <= value <= 10_000)
+
+
+@dataclass
+class Config(ImitationConfig):
+    """Defaults for any dataset. presets.json has tuned settings. Steps are updates."""
+
+    steps: int | None = 20_000
+    hidden: tuple[int, ...] = (192, 192)
+    eval_every: int = 2000
+    obs_horizon: int = 2
+    pred_horizon: int = 16
+    action_horizon: int = 8
+    noise_levels: int = setting(100, LEVELS, "steps of the DDPM noise schedule")
+    sampling_steps: int = setting(10, LEVELS, "DDIM steps from noise to actions")
+    ema_decay: float = setting(0.999, SHARE, "the decay of the averaged weights, which do the acting")
+    temperature: float = setting(
+        1.0, FRACTION, "the scale of the noise that predict starts from; lower gives more typical actions"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sampling_steps > self.noise_levels:
+            raise InputError(f"--sampling-steps can be at most --noise-levels, which is {self.noise_levels}")
+        if not self.hidden:
+            raise InputError("--hidden needs the width of at least one residual block, such as 192,192")

@@ -1,0 +1,1 @@
+"""What behaviour cloning and Diffusion Policy share: everything but the network and its loss."""
