@@ -2,9 +2,9 @@
 
     from parl_agents.compat import parl
 
-Nothing in PARL is modified. For the length of its one import, four things around it are:
-its search for a framework is answered without a child process, the backend is named outright,
-`parl.remote` is not loaded, and `scipy.signal` is left for SciPy to load on first use.
+Nothing in PARL is modified. For the length of its one import, five things around it are:
+its search for a framework is answered without a child process, the backend is named outright, $DEBUG is
+hidden, `parl.remote` is not loaded, and `scipy.signal` is left for SciPy to load on first use.
 docs/porting.md shows what each of these prevents.
 """
 
@@ -29,14 +29,15 @@ __all__ = ["parl"]
 
 @contextmanager
 def _temporarily(mapping: MutableMapping[str, Any], key: str, value: Any) -> Iterator[None]:
-    before = mapping.get(key)
-    mapping[key] = value
+    """Set `key` to `value`, or hide it if `value` is None."""
+    before = mapping.pop(key, None)
+    if value is not None:
+        mapping[key] = value
     try:
         yield
     finally:
-        if before is None:
-            del mapping[key]
-        else:
+        mapping.pop(key, None)
+        if before is not None:
             mapping[key] = before
 
 
@@ -60,6 +61,7 @@ def _import_parl() -> Any:
     # A plain `import parl` that failed, or found no Paddle, leaves wrong answers in its submodules.
     for name in [name for name in sys.modules if name.startswith("parl.")]:
         del sys.modules[name]
+    logging.getLogger("PARL").handlers.clear()  # each import adds one, and every line would print twice
 
     remote = ModuleType("parl.remote")
     vars(remote).update(remote_class=_no_xparl, connect=_no_xparl)
@@ -68,6 +70,7 @@ def _import_parl() -> Any:
             (vars(multiprocessing), "Manager", lambda: SimpleNamespace(dict=dict)),
             (vars(multiprocessing), "Process", _answer_framework_search),
             (os.environ, "PARL_BACKEND", "paddle"),
+            (os.environ, "DEBUG", None),  # whatever its value, PARL would write parl_debug.log here
             (sys.modules, "parl.remote", remote),
             (sys.modules, "scipy.signal", ModuleType("scipy.signal")),
         ]:
