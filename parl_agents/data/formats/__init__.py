@@ -40,7 +40,7 @@ def load(
     `fold_last_step` takes the last step of an RLDS episode as its final observation only.
     `fill_missing_chunks` reads an absent Zarr chunk as the array's fill value.
     """
-    from parl_agents.data.formats.reading import ReadOptions, blame
+    from parl_agents.data.formats.reading import ReadOptions, blame, check_split
 
     path = Path(os.path.abspath(os.path.expanduser(path)))
     if not path.exists():
@@ -55,10 +55,10 @@ def load(
                 "file, or the folder holding episode_N.hdf5, data/, meta/ or dataset_info.json"
             )
         reader = layout.read(path, ReadOptions(split, fold_last_step, fill_missing_chunks))
-    if split is not None and split not in reader.splits:
-        raise InputError(f"{path} has no split {split!r}; its splits: {', '.join(reader.splits) or 'none'}")
-    episodes = Episodes(reader)
-    return episodes if split is None else episodes.select(reader.members(split))
+        if split is None:
+            return Episodes(reader)
+        check_split(split, reader.splits)
+        return Episodes(reader).select(reader.members(split))
 
 
 def save(

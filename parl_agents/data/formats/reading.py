@@ -19,6 +19,8 @@ from parl_agents.errors import InputError
 # The manifest is our own addition to a dataset: what its layout has no place for. See `Plan.manifest`.
 MANIFEST = "parl_agents"
 MANIFEST_VERSION = 1
+IRREGULAR = "parl_agents_v1"  # episode metadata that fits no column of the layout, as JSON
+NEXT = "\\next"  # added to a key: the same column, one row later. No field's name has a backslash.
 
 MAX_EPISODES = 10_000_000
 MAX_EPISODE_STEPS = 100_000_000
@@ -61,6 +63,11 @@ def limit(size: int, most: int, what: str) -> int:
     if not 0 <= size <= most:
         raise Damaged(f"{what} is given as {size:,}; the limit is {most:,}")
     return size
+
+
+def check_split(split: str, splits: Sequence[str]) -> None:
+    if split not in splits:
+        raise Damaged(f"there is no split {split!r}; its splits: {', '.join(splits) or 'none'}")
 
 
 def stored_spec(shape: Iterable[int], dtype: DTypeLike) -> ArraySpec:
@@ -208,10 +215,13 @@ class Reader(Source):
             values = self.fetch(index, key, start, stop)
             if values.shape != (expected := (stop - start, *self._stored[key].shape)):
                 raise Damaged(f"{key!r} of episode {index} has shape {values.shape}, not {expected}")
-            return values.reshape(len(values), *spec.shape).astype(spec.dtype, copy=False)
+            cast = values.astype(spec.dtype, copy=False)
+            if not np.can_cast(values.dtype, spec.dtype) and not np.array_equal(cast, values):
+                raise Damaged(f"{key!r} of episode {index} is {values.dtype}, and does not fit {spec.dtype}")
+            return cast.reshape(len(cast), *spec.shape)
 
     def episode_metadata(self, index: int) -> dict[str, Any]:
         with blame(self.file(index)):
             metadata = plain(self.fetch_metadata(index))
-            irregular = json.loads(metadata.pop(f"{MANIFEST}_v1", "{}"))
+            irregular = json.loads(metadata.pop(IRREGULAR, "{}"))
             return metadata | irregular

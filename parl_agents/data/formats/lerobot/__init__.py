@@ -2,8 +2,18 @@
 
 from pathlib import Path
 
+from parl_agents.data.formats.lerobot.reader import LeRobotReader
+from parl_agents.data.formats.lerobot.writer import write
+from parl_agents.data.formats.reading import Reader, ReadOptions
+
+__all__ = ["NEEDS", "matches", "read", "write"]
+
 NEEDS = {"pyarrow": "lerobot", "av": "lerobot"}
 
 
 def matches(path: Path) -> bool:
     return (path / "meta" / "info.json").exists()
+
+
+def read(path: Path, options: ReadOptions) -> Reader:
+    return LeRobotReader(path)

@@ -3,6 +3,10 @@
 from pathlib import Path
 
 from parl_agents.data.formats.reading import Reader, ReadOptions
+from parl_agents.data.formats.zarr.reader import ZarrReader
+from parl_agents.data.formats.zarr.writer import write
+
+__all__ = ["NEEDS", "matches", "read", "write"]
 
 NEEDS = {"numcodecs": "zarr"}
 
@@ -15,6 +19,4 @@ def matches(path: Path) -> bool:
 
 
 def read(path: Path, options: ReadOptions) -> Reader:
-    from parl_agents.data.formats.zarr.reader import ZarrReader
-
     return ZarrReader(path, options)

@@ -4,13 +4,15 @@ Version 2 chunks go straight through numcodecs. The zarr package would read a mi
 cut one to Blosc unchecked and unpickle on request, and its releases 2 and 3 differ in interface.
 """
 
+import importlib
 import itertools
 import json
 import math
 import os
 import struct
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,12 @@ CODECS = {
     *("blosc", "zstd", "lz4", "zlib", "gzip", "bz2", "lzma", "shuffle", "delta", "quantize", "bitround"),
     *("fixedscaleoffset", "astype", "packbits", "crc32", "crc32c", "adler32", "fletcher32", "vlen-utf8"),
     *("bytes", "transpose", "sharding_indexed"),
+}
+STREAMS: dict[str, Callable[[], Any]] = {
+    "zlib": zlib.decompressobj,
+    "gzip": lambda: zlib.decompressobj(zlib.MAX_WBITS | 16),
+    "bz2": lambda: importlib.import_module("bz2").BZ2Decompressor(),  # some Pythons are built without these
+    "lzma": lambda: importlib.import_module("lzma").LZMADecompressor(),
 }
 
 
@@ -91,8 +99,9 @@ class Array:
         self.store, self.name = store, name
         self._window: tuple[int, np.ndarray] | None = None
         self.spec = stored_spec(self.shape[1:], self.dtype)
-        self.chunk_bytes = math.prod(self.chunks) * self.dtype.itemsize
-        limit(self.chunk_bytes, MAX_PIECE_BYTES, "the size in bytes of a chunk")
+        size = limit(math.prod(self.chunks) * self.dtype.itemsize, MAX_PIECE_BYTES, "a chunk's size in bytes")
+        # A filter may widen the items, and text has no fixed size.
+        self._most_bytes = MAX_PIECE_BYTES if self.spec.dtype == TEXT else min(8 * size + 64, MAX_PIECE_BYTES)
         if len(self.chunks) != len(self.shape) or min(self.chunks, default=1) < 1:
             raise Damaged(f"chunks of {self.chunks} do not fit the shape {self.shape}")
         self._fill_missing = fill_missing
@@ -117,7 +126,7 @@ class Array:
             if (key := self.chunk_key(position)) not in self.store.keys:
                 raise InputError(
                     f"the chunk {self.store.path / key} is missing; copy or download it again. If the writer "
-                    "left out chunks that hold only the fill value, as zarr 3 does, pass --fill-missing-chunks"
+                    "left out chunks of only the fill value, as zarr 3 does, pass --fill-missing-chunks"
                 )
 
     def rows(self, start: int, stop: int) -> np.ndarray:
@@ -152,9 +161,15 @@ class Array:
             size = int.from_bytes(data[at : at + (single, 2, 4, 8)[width]], "little")
         else:
             return
-        # A filter may widen the items, and text has no fixed size.
-        most = MAX_PIECE_BYTES if self.spec.dtype == TEXT else min(8 * self.chunk_bytes + 64, MAX_PIECE_BYTES)
-        limit(size, most, "the chunk's size in bytes")
+        limit(size, self._most_bytes, "the chunk's size in bytes")
+
+    def inflate(self, codec: str, data: bytes) -> bytes:
+        """Decompress a stream that does not say its size, stopping where a chunk would end."""
+        stream = STREAMS[codec]()
+        inflated = stream.decompress(data, self._most_bytes)
+        if not stream.eof:
+            raise Damaged("the chunk is cut short, or larger than its shape allows")
+        return inflated
 
 
 class ArrayV2(Array):
@@ -188,7 +203,7 @@ class ArrayV2(Array):
                     self.chunks
                 ):
                     raise Damaged("the chunk holds the wrong number of texts")
-                data = codec.decode(data)
+                data = self.inflate(codec.codec_id, data) if codec.codec_id in STREAMS else codec.decode(data)
             values = data if self.dtype.kind == "O" else np.frombuffer(data, self.dtype)
             return values.reshape(self.chunks, order=self._order)
 
@@ -240,7 +255,8 @@ class ArrayV3(Array):
         keys = [key for key in map(self.chunk_key, self.positions(start, stop)) if key in self.store.keys]
         for key in keys if self._outermost != "sharding_indexed" else []:
             with blame(self.store.path / key):
-                self.check_frame(self._outermost, self.store.get(key))
+                check = self.inflate if self._outermost in STREAMS else self.check_frame
+                check(self._outermost, self.store.get(key))
         with blame(self.store.path / (keys[0] if len(keys) == 1 else self.name)):
             return self._array[start:stop]
 

@@ -1,0 +1,103 @@
+"""ALOHA and ACT: a folder with one file episode_N.hdf5 for each episode; cameras are raw or JPEG."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_agents.data.formats import hdf5, images
+from parl_agents.data.formats.reading import MANIFEST, Reader, ReadOptions, blame, numbered, plain, renamed
+from parl_agents.data.formats.writing import Plan, stored_key
+from parl_agents.data.specs import ArraySpec
+from parl_agents.errors import InputError
+from parl_agents.extras import require
+
+NEEDS = hdf5.NEEDS
+KEYS = {"obs": "observations", "next_obs": "next_observations"}
+FILE = r"episode_?(\d+)\.(?:hdf5|h5)"
+
+
+def matches(path: Path) -> bool:
+    if path.is_dir():
+        return bool(numbered(os.listdir(path), FILE))
+    return hdf5.is_hdf5(path) and bool({"action", "observations"} & set(hdf5.top_level(path)))
+
+
+def read(path: Path, options: ReadOptions) -> Reader:
+    return AlohaReader(path)
+
+
+class AlohaReader(hdf5.Hdf5Reader):
+    core = ("action", "observations")
+
+    def __init__(self, path: Path) -> None:
+        super().__init__("aloha", path)
+        files = [path / name for name in numbered(os.listdir(path), FILE)] if path.is_dir() else [path]
+        for other in sorted({*path.glob("*.hdf5"), *path.glob("*.h5")} - set(files)):
+            self.skip(other.name, "it is not named episode_N.hdf5")
+        with blame(files[0]):
+            attributes = self.open(files[0]).attrs
+            self._compressed, self._manifest = attributes.get("compress"), hdf5.manifest_in(attributes)
+            self.metadata = {key: plain(attributes[key]) for key in ("sim", "fps") if key in attributes}
+        # A JPEG marks its own end, so compress_len is not needed.
+        stored = self.survey([(file, "") for file in files], ignored=["compress_len"])
+        names = {key: renamed(key, {key: name for name, key in KEYS.items()}) for key in stored}
+        self.declare(stored, names, self._manifest)
+        if self._manifest and path.is_dir() and (written := self._manifest["episodes"]) > self.count:
+            absent = next(file for n in range(written) if (file := path / f"episode_{n}.hdf5") not in files)
+            raise InputError(
+                f"{absent} is missing: {written} episodes were written. Copy it again, or, to leave "
+                "episodes out, save load(path).select(indices) from the whole set"
+            )
+
+    def encoded_spec(self, key: str, shape: tuple[int, ...], dtype: np.dtype) -> ArraySpec | None:
+        rows_of_bytes = (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "OS")
+        if self._manifest or not rows_of_bytes:
+            return None
+        row = self.first_row(key)
+        declared = self._compressed and key.startswith("observations/images/")
+        return images.probe(row) if declared or row.startswith((b"\xff\xd8\xff", b"\x89PNG")) else None
+
+    def fetch(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
+        values = super().fetch(index, key, start, stop)
+        if key in self.encoded and values.shape[-1] == 3:
+            for frame in values:  # the recorder gives RGB to OpenCV, which takes it for BGR
+                frame[..., [0, 2]] = frame[..., [2, 0]]
+        return values
+
+    def fetch_metadata(self, index: int) -> Mapping[str, Any]:
+        name = {} if self._manifest else {"name": self.file(index).stem}
+        return name | self.attributes(self.group(index), ["sim", "compress"]) | self.constants(index)
+
+
+def write(plan: Plan, path: Path) -> None:
+    plan.fill_joined_action("action")
+    for name, spec in plan.fields.items():
+        group, _, member = name.partition("/")
+        if group in KEYS and images.is_camera(spec) and not member.startswith("images/"):
+            key = f"{KEYS[group]}/images/{member.replace('/', '_') or 'image'}"
+        elif group in KEYS and member in ("", "state") and f"{group}/qpos" not in plan.fields:
+            key = f"{KEYS[group]}/qpos"
+        elif group == "action" and member:
+            key = f"action_dict/{member}"
+        else:
+            key = stored_key(name, KEYS, ["compress_len"])
+        plan.keep(key, name)
+
+    path.mkdir()
+    metadata, manifest = (
+        plan.episode_columns(["sim", "compress", MANIFEST]),
+        json.dumps(plan.manifest(episodes=len(plan.lengths))),
+    )
+    for index in plan.indices():
+        with require("h5py", "hdf5").File(path / f"{index}.unfinished", "w") as file:
+            hdf5.write_episode(plan, index, file, metadata)
+            # ACT moves the actions of a real robot by one step, so other data must not claim to be that.
+            file.attrs.update(
+                {"sim": bool(plan.metadata.get("sim", True)), "compress": False, MANIFEST: manifest}
+            )
+    for index in range(len(plan.lengths)):
+        (path / f"{index}.unfinished").rename(path / f"episode_{index}.hdf5")

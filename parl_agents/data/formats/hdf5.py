@@ -1,0 +1,210 @@
+"""What the three HDF5 layouts share: a group per episode, a dataset per field."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_agents.data.episodes import TEXT, within
+from parl_agents.data.formats import images
+from parl_agents.data.formats.reading import MANIFEST, Damaged, Reader, blame, stored_spec, text_array
+from parl_agents.data.formats.writing import Plan
+from parl_agents.data.specs import ArraySpec
+from parl_agents.errors import InputError
+from parl_agents.extras import require
+
+NEEDS = {"h5py": "hdf5"}
+MAX_CONSTANT_ITEMS = 4096
+
+
+def is_hdf5(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(8) == b"\x89HDF\r\n\x1a\n" or path.suffix in (".hdf5", ".h5")
+
+
+def top_level(path: Path) -> list[str]:
+    with require("h5py", "hdf5").File(path, "r") as file:
+        return list(file)
+
+
+def manifest_in(attributes: Any) -> Any:
+    return json.loads(attributes[MANIFEST]) if MANIFEST in attributes else None
+
+
+class Hdf5Reader(Reader):
+    """Uses h5py's low-level calls where there is one for each dataset: they cost a third as much."""
+
+    #: Keys, or groups of them, that every episode must have in full. The first found sets the length.
+    core: Sequence[str]
+
+    def __init__(self, format: str, path: Path) -> None:
+        super().__init__(format, path)
+        self.h5py = require("h5py", "hdf5")
+        self.places: list[tuple[Path, str]] = []
+        self.extra_rows: dict[str, int] = {}
+        self.encoded: dict[str, ArraySpec] = {}
+        self._constants: list[str] = []
+        self._file: tuple[Path, Any] | None = None
+        self._group: tuple[int, Any] | None = None
+
+    def allowed_extra_rows(self, key: str) -> Collection[int]:
+        return (0,)
+
+    def encoded_spec(self, key: str, shape: tuple[int, ...], dtype: np.dtype) -> ArraySpec | None:
+        """The spec of a frame, if each row of `key` is a compressed image."""
+        return None
+
+    def open(self, path: Path, name: str = "") -> Any:
+        """The object at `name` in a file, reached through no link that could leave the file."""
+        if self._file is None or self._file[0] != path:
+            self.close()
+            self._file = path, self.h5py.File(path, "r")
+        node = self._file[1].id
+        for part in name.split("/") if name else []:
+            self._check_link(name, node.links.get_info(part.encode()).type)
+            node = self.h5py.h5o.open(node, part.encode())
+        if not name:
+            return self._file[1]
+        return self.h5py.Group(node) if isinstance(node, self.h5py.h5g.GroupID) else self._checked(node, name)
+
+    def group(self, index: int) -> Any:
+        if self._group is None or self._group[0] != index:
+            self._group = index, self.open(*self.places[index])
+        return self._group[1]
+
+    def file(self, index: int) -> Path:
+        return self.places[index][0]
+
+    def close(self) -> None:
+        if self._file:
+            self._file[1].close()
+        self._file = self._group = None
+
+    def survey(self, places: list[tuple[Path, str]], ignored: Collection[str] = ()) -> dict[str, ArraySpec]:
+        """Find the lengths and the fields from every episode's headers, reading no values."""
+        self.places = places
+        found: dict[str, dict[int, tuple[tuple[int, ...], np.dtype]]] = defaultdict(dict)
+        lengths, counted = [], None
+        for index in range(len(places)):
+            with blame(self.file(index)):
+                headers = self._headers(index)
+                counted = counted or next((k for top in self.core for k in headers if within(k, top)), None)
+                if counted not in headers or not headers[counted][0]:
+                    raise Damaged(f"{self._called(index)} has no steps in {counted or self.core[0]!r}")
+                lengths.append(headers[counted][0][0])
+            for key, header in headers.items():
+                found[key][index] = header
+        self.set_lengths(lengths)
+        specs = {key: self._classify(key, headers) for key, headers in found.items() if key not in ignored}
+        return {key: spec for key, spec in specs.items() if spec}
+
+    def _headers(self, index: int) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+        group, headers = self.group(index).id, {}
+        links: list[tuple[bytes, int]] = []
+        group.links.visit(lambda name, info: links.append((name, info.type)), info=True)
+        for name, kind in links:
+            self._check_link(name.decode(), kind)
+            node = self.h5py.h5o.open(group, name)
+            if isinstance(node, self.h5py.h5d.DatasetID):
+                headers[name.decode()] = node.shape or (), node.dtype
+        return headers
+
+    def _classify(
+        self, key: str, headers: Mapping[int, tuple[tuple[int, ...], np.dtype]]
+    ) -> ArraySpec | None:
+        core = any(within(key, top) for top in self.core)
+
+        def reject(index: int, reason: str) -> None:
+            if core:
+                raise InputError(
+                    f"{self.file(index)}: {key!r} cannot be read: {self._called(index)} {reason}"
+                )
+            self.skip(key, f"{self._called(index)} {reason}")
+
+        if len(headers) < self.count:
+            return reject(next(index for index in range(self.count) if index not in headers), "lacks it")
+        if all(0 in shape for shape, _ in headers.values()):
+            return self.skip(key, "it is empty")
+        shapes, dtypes = {shape for shape, _ in headers.values()}, {dtype for _, dtype in headers.values()}
+        shape, dtype = headers[0]
+        text = all(map(self.h5py.check_string_dtype, dtypes))
+        readable = text or all(other.kind in "biuf" for other in dtypes)
+        extra = shape[0] - self.lengths[0] if shape else -1
+        for index, (other, _) in headers.items():
+            if extra not in self.allowed_extra_rows(key) or other[:1] != (self.lengths[index] + extra,):
+                if not core and readable and len(shapes) == 1 and math.prod(shape) <= MAX_CONSTANT_ITEMS:
+                    return self._constants.append(key)
+                return reject(index, f"has {self.lengths[index]} steps but holds it in shape {other}")
+        self.extra_rows[key] = extra
+        with blame(self.file(0)):
+            if spec := self.encoded_spec(key, shape, dtype):
+                self.encoded[key] = spec
+                return spec
+            for index, (other, _) in headers.items():
+                if other[1:] != shape[1:]:
+                    return reject(index, f"has steps of shape {other[1:]}, not {shape[1:]}")
+            if not readable:
+                return reject(0, f"holds it as {dtype}, which is neither numbers nor text")
+            return stored_spec(shape[1:], TEXT if text else np.result_type(*dtypes))
+
+    def _called(self, index: int) -> str:
+        return self.places[index][1] or self.file(index).name
+
+    def _check_link(self, name: str, kind: int) -> None:
+        if kind != self.h5py.h5l.TYPE_HARD:
+            raise Damaged(f"{name!r} is a link, which could lead outside the file; copy its data in")
+
+    def _checked(self, node: Any, name: str) -> Any:
+        """The dataset, once its values are known to be in this file, all of them."""
+        if node.get_offset() is None:
+            layout = node.get_create_plist()
+            if layout.get_external_count() or layout.get_layout() == self.h5py.h5d.VIRTUAL:
+                raise Damaged(f"{name!r} takes its values from outside the file; copy them in")
+            if layout.get_layout() == self.h5py.h5d.CHUNKED:
+                grid = [-(-size // chunk) for size, chunk in zip(node.shape, layout.get_chunk(), strict=True)]
+                complete = node.get_num_chunks() >= math.prod(grid)
+            else:
+                complete = node.get_storage_size() > 0 or 0 in node.shape
+            if not complete:
+                raise Damaged(f"part of {name!r} was never written, and would read as zeros")
+        return self.h5py.Dataset(node, readonly=True)
+
+    def dataset(self, index: int, key: str) -> Any:
+        return self._checked(self.h5py.h5d.open(self.group(index).id, key.encode()), key)
+
+    def first_row(self, key: str) -> bytes:
+        return bytes(self.dataset(0, key)[0])
+
+    def fetch(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
+        values = self.dataset(index, key)[start:stop]
+        if key in self.encoded:
+            return images.decode_all(map(bytes, values), len(values), self.encoded[key])
+        return text_array(values) if values.dtype.kind in "OS" else values
+
+    def attributes(self, node: Any, ignored: Collection[str] = ()) -> dict[str, Any]:
+        values = {key: node.attrs[key] for key in node.attrs if key not in ignored and key != MANIFEST}
+        return {key: None if isinstance(value, self.h5py.Empty) else value for key, value in values.items()}
+
+    def constants(self, index: int) -> dict[str, Any]:
+        """Small datasets that do not go by step, such as a camera's calibration."""
+        return {key: self.dataset(index, key)[()] for key in self._constants}
+
+
+def write_episode(plan: Plan, index: int, group: Any, metadata: Mapping[str, np.ndarray]) -> None:
+    for key, column in plan.columns.items():
+        text = column.spec.dtype == TEXT
+        shape = (plan.lengths[index] + bool(column.tail), *column.spec.shape)
+        dtype = require("h5py", "hdf5").string_dtype() if text else column.spec.dtype
+        dataset, row = group.create_dataset(key, shape, dtype), 0
+        for block in plan.blocks(index, column):
+            if text and any("\0" in item for item in block.flat):
+                raise InputError(f"HDF5 cannot hold the NUL character in {key!r}; choose another format")
+            dataset[row : row + len(block)] = block.astype(object) if text else block
+            row += len(block)
+    group.attrs.update({key: values[index] for key, values in metadata.items()})

@@ -1,0 +1,128 @@
+"""Camera streams in MP4 files."""
+
+import struct
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_agents.data.formats.reading import Damaged
+from parl_agents.data.specs import ArraySpec
+from parl_agents.extras import require
+
+SEEK_FRAMES = 30  # a frame further ahead than this is reached by seeking, not by decoding up to it
+DEPTH_CODES = 4095
+ENCODER_OPTIONS = {"crf": "18", "g": "2", "bf": "0", "preset": "veryfast"}
+
+
+def check_whole(path: Path) -> None:
+    """Refuse a cut file by its box sizes. A decoder may paper over the loss."""
+    offset, end, boxes = 0, path.stat().st_size, set()
+    with path.open("rb", buffering=0) as file:
+        while offset + 8 <= end:
+            file.seek(offset)
+            size, name, long_size = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\0"))
+            offset += max(8, {0: end - offset, 1: long_size}.get(size, size))
+            boxes.add(name)
+    if offset != end or not {b"moov", b"mdat"} <= boxes:
+        raise Damaged("it is cut short or is no MP4 video; copy or download it again")
+
+
+def depth_in_metres(codes: np.ndarray, info: Mapping[str, Any]) -> np.ndarray:
+    """Undo the 12-bit quantisation that LeRobot applies to a depth video."""
+    near, far = info["video.depth_min"], info["video.depth_max"]
+    if info["video.use_log"]:
+        shift = info["video.shift"]
+        levels = np.geomspace(near + shift, far + shift, DEPTH_CODES + 1) - shift
+    else:
+        levels = np.linspace(near, far, DEPTH_CODES + 1)
+    return levels.astype(np.float32)[codes]
+
+
+class VideoReader:
+    """Frames by time. Reading on from the last frame costs no seek."""
+
+    def __init__(self, path: Path, fps: float) -> None:
+        self.path = path
+        # Naming the container keeps FFmpeg from following a playlist to other files or hosts.
+        self._container = require("av", "lerobot").open(str(path), format="mp4")
+        self._stream = self._container.streams.video[0]
+        self._stream.codec_context.options = {"err_detect": "explode"}
+        self._period = 1 / max(fps, float(self._stream.average_rate or 0))
+        self._frames: Iterator[Any] = iter(())
+        self._frame: Any = None
+
+    def read(self, times: np.ndarray, spec: ArraySpec) -> np.ndarray:
+        depth = spec.dtype != np.uint8
+        pixels = "gray12le" if depth else "gray" if spec.shape[2] == 1 else "rgb24"
+        values = np.empty((len(times), *spec.shape), np.uint16 if depth else np.uint8)
+        found = self._stream.codec_context.height, self._stream.codec_context.width
+        if found != spec.shape[:2]:
+            raise Damaged(f"its frames are {found[0]} by {found[1]}, but info.json says {spec.shape[:2]}")
+        converter = require("av.video.reformatter", "lerobot").VideoReformatter()
+        for row, time in enumerate(times.tolist()):
+            values[row] = converter.reformat(self._at(time), format=pixels).to_ndarray().reshape(spec.shape)
+        return values
+
+    def _at(self, time: float) -> Any:
+        slack, frame = self._period / 4, self._frame
+        self._frame = None
+        if frame is None or not -slack <= time - frame.time <= SEEK_FRAMES * self._period:
+            frame = self._seek(time + slack)
+            if frame is None or frame.time > time + slack:
+                frame = self._seek(0)  # keyframes are indexed by decoding order, which can mislead
+        while frame is not None and frame.time < time - slack:
+            frame = next(self._frames, None)
+        if frame is None or frame.time > time + slack or frame.is_corrupt:
+            raise Damaged(f"it has no intact frame at {time:.4f} s")
+        self._frame = frame
+        return frame
+
+    def _seek(self, time: float) -> Any:
+        self._container.seek(int(time / self._stream.time_base), stream=self._stream)
+        self._frames = self._container.decode(self._stream)
+        return next(self._frames, None)
+
+    def close(self) -> None:
+        self._container.close()
+
+
+class VideoWriter:
+    """H.264 with a keyframe every second frame, as LeRobot has it, so that any frame is quick to reach."""
+
+    def __init__(self, path: Path, spec: ArraySpec, fps: float) -> None:
+        self._av = require("av", "lerobot")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._container = self._av.open(str(path), "w", format="mp4")
+        self._rate = Fraction(fps).limit_denominator(1001)
+        self._stream = self._container.add_stream("libx264", self._rate, options=dict(ENCODER_OPTIONS))
+        self._stream.height, self._stream.width = spec.shape[:2]
+        self._stream.pix_fmt = pixel_format(spec)
+        self._frames = self.size = 0
+
+    @property
+    def time(self) -> float:
+        return float(self._frames / self._rate)
+
+    def append(self, frames: np.ndarray) -> None:
+        for pixels in frames:
+            frame = self._av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            frame.pts, frame.time_base = self._frames, 1 / self._rate
+            self._frames += 1
+            self._encode(frame)
+
+    def _encode(self, frame: Any) -> None:
+        for packet in self._stream.encode(frame):
+            self.size += packet.size
+            self._container.mux(packet)
+
+    def close(self) -> None:
+        self._encode(None)
+        self._container.close()
+
+
+def pixel_format(spec: ArraySpec) -> str:
+    """Halved colour resolution is what players expect, but it needs even sizes."""
+    return "yuv444p" if spec.shape[0] % 2 or spec.shape[1] % 2 else "yuv420p"

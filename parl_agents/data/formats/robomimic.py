@@ -1,0 +1,123 @@
+"""robomimic: one HDF5 file with a group data/demo_N for each episode, and splits under mask/."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_agents.data.formats import hdf5
+from parl_agents.data.formats.reading import (
+    MANIFEST,
+    MAX_EPISODES,
+    Damaged,
+    Reader,
+    ReadOptions,
+    limit,
+    numbered,
+    plain,
+    renamed,
+    text_array,
+)
+from parl_agents.data.formats.writing import Plan, stored_key
+from parl_agents.data.specs import ArraySpec
+from parl_agents.extras import require
+
+NEEDS = hdf5.NEEDS
+KEYS = {"action": "actions", "reward": "rewards", "done": "dones"}
+GYM_TYPE = 2  # in robomimic's EnvType
+
+
+def matches(path: Path) -> bool:
+    return hdf5.is_hdf5(path) and "data" in hdf5.top_level(path)
+
+
+def read(path: Path, options: ReadOptions) -> Reader:
+    return RobomimicReader(path)
+
+
+class RobomimicReader(hdf5.Hdf5Reader):
+    core = ("actions", "obs", "states", "next_obs", "rewards", "dones")
+
+    def __init__(self, path: Path) -> None:
+        super().__init__("robomimic", path)
+        data = self.open(path, "data")
+        self._demos = numbered(data, r"demo_(\d+)")
+        for other in sorted(set(data) - set(self._demos)):
+            self.skip(f"data/{other}", "it is not named demo_N")
+        stored = self.survey([(path, f"data/{demo}") for demo in self._demos])
+        for index, length in enumerate(self.lengths):
+            if (claimed := self.group(index).attrs.get("num_samples", length)) != length:
+                raise Damaged(f"{self._demos[index]} has {length} steps, but its num_samples is {claimed}")
+        total, steps = data.attrs.get("total", 0), sum(self.lengths)
+        if total > steps:  # deleting a demo is how gaps arise, and robomimic itself does not mind
+            self.notes.append(
+                f"The file was written with {total} steps and now has {steps}; demos were removed."
+            )
+
+        self._masks: dict[str, set[str]] = {}
+        for split in self.open(path, "mask") if "mask" in list(self.open(path)) else []:
+            mask = self.open(path, f"mask/{split}")
+            limit(mask.size, MAX_EPISODES, f"the size of mask/{split}")
+            self._masks[split] = set(text_array(mask[()]).tolist())
+        self.splits = list(self._masks)
+
+        self.metadata = plain(self.attributes(data, ["total"]) | self.attributes(self.open(path)))
+        if "env_args" in self.metadata:
+            self.metadata["env_args"] = arguments = json.loads(self.metadata["env_args"])
+            if arguments.get("type") == GYM_TYPE and arguments.get("env_name"):
+                self.metadata["env_id"] = arguments["env_name"]
+            if fps := (arguments.get("env_kwargs") or {}).get("control_freq"):
+                self.metadata["fps"] = fps
+        self._manifest = hdf5.manifest_in(data.attrs)
+        names = {key: renamed(key, {key: name for name, key in KEYS.items()}) for key in stored}
+        self.declare(stored, names, self._manifest)
+
+    def members(self, split: str) -> Sequence[int]:
+        if missing := self._masks[split] - set(self._demos):
+            raise Damaged(f"mask/{split} lists {min(missing)}, which is missing")
+        return [index for index, demo in enumerate(self._demos) if demo in self._masks[split]]
+
+    def fetch_metadata(self, index: int) -> Mapping[str, Any]:
+        metadata = {} if self._manifest else {"name": self._demos[index]}
+        if splits := [split for split, demos in self._masks.items() if self._demos[index] in demos]:
+            metadata |= {"splits": splits}  # type: ignore[dict-item]
+        return metadata | self.attributes(self.group(index), ["num_samples"]) | self.constants(index)
+
+
+def write(plan: Plan, path: Path) -> None:
+    plan.fill_joined_action("actions")
+    for name, spec in plan.fields.items():
+        group, _, member = name.partition("/")
+        if group in ("obs", "next_obs"):
+            # One level of names, and "flat" is what robomimic calls a Gym observation.
+            plan.keep(f"{group}/{member.replace('/', '_') or 'flat'}", name)
+        elif group == "action" and member:
+            plan.keep(f"action_dict/{member}", name)
+        elif name == "action" and not spec.shape:
+            plan.keep("actions", name, ArraySpec((1,), spec.dtype))
+        else:
+            plan.keep(stored_key(name, KEYS), name)
+    if "terminated" in plan.fields and "done" not in plan.fields:
+        # robomimic stops bootstrapping at a done, which is right for terminations only.
+        plan.fill_flag("dones", ["terminated"], ArraySpec((), np.int64))
+
+    metadata, masks = plan.episode_columns(["num_samples"]), defaultdict(list)
+    default = {"env_name": plan.metadata.get("env_id", ""), "type": GYM_TYPE, "env_kwargs": {}}
+    with require("h5py", "hdf5").File(path, "w") as file:
+        data = file.create_group("unfinished")
+        for index in plan.indices():
+            demo = data.create_group(f"demo_{index}")
+            hdf5.write_episode(plan, index, demo, metadata)
+            demo.attrs["num_samples"] = plan.lengths[index]
+            splits = plan.episodes.episode_metadata(index).get("splits")
+            for split in splits if isinstance(splits, list) else []:
+                masks[str(split).replace("/", "_")].append(f"demo_{index}".encode())
+        for split, demos in masks.items():
+            file[f"mask/{split}"] = np.array(demos)
+        data.attrs["total"] = sum(plan.lengths)
+        data.attrs["env_args"] = json.dumps(plan.metadata.get("env_args", default))
+        data.attrs[MANIFEST] = json.dumps(plan.manifest())
+        file.move("unfinished", "data")
