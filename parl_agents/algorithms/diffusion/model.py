@@ -6,6 +6,7 @@ from paddle.nn.functional import relu
 
 from parl_agents.compat import parl
 from parl_agents.runtime.imitation.observer import Observer
+from parl_agents.runtime.networks import RowLinear
 
 LEVEL_FEATURES = 8
 
@@ -19,8 +20,8 @@ class Denoiser(parl.Model):
     def __init__(self, observer: Observer, plan_size: int, hidden: Sequence[int] = (192, 192)) -> None:
         super().__init__()
         self.observer, width = observer, hidden[0]
-        self.stem = nn.Linear(plan_size + LEVEL_FEATURES + observer.width, width)
-        blocks = [nn.Sequential(nn.Linear(width, inner), nn.ReLU(), _quiet(inner, width)) for inner in hidden]
+        self.stem = RowLinear(plan_size + LEVEL_FEATURES + observer.width, width)
+        blocks = [nn.Sequential(RowLinear(width, inner), nn.ReLU(), _quiet(inner, width)) for inner in hidden]
         self.blocks = nn.LayerList(blocks)
         self.head = _quiet(width, plan_size)
 
@@ -34,4 +35,4 @@ class Denoiser(parl.Model):
 
 def _quiet(inputs: int, outputs: int) -> nn.Linear:
     """A layer that starts near zero, so that the network needs no normalisation layers."""
-    return nn.Linear(inputs, outputs, paddle.ParamAttr(initializer=nn.initializer.XavierUniform(gain=0.1)))
+    return RowLinear(inputs, outputs, paddle.ParamAttr(initializer=nn.initializer.XavierUniform(gain=0.1)))

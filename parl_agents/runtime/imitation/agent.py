@@ -65,13 +65,13 @@ class ImitationAgent(BaseAgent):
         self.alg.optimizer.set_lr(self.config.learning_rate(self.updates))
         loss = self._learn(*self._prepare(batch, self.rng))
         self.updates += 1
-        return float(loss)
+        return loss.item()
 
     @paddle.no_grad()
     def validate(self, batches: Iterable[Fields]) -> float:
         """The mean loss on held-out windows. Its noise is the same each time, and training's is untouched."""
         rng = np.random.default_rng(0)
-        losses = [(float(self._loss(*self._prepare(batch), rng)), len(batch["action"])) for batch in batches]
+        losses = [(self._loss(*self._prepare(batch), rng).item(), len(batch["action"])) for batch in batches]
         return sum(loss * size for loss, size in losses) / sum(size for _, size in losses)
 
     def predict(self, obs: Fields) -> np.ndarray:

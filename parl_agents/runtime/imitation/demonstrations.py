@@ -133,7 +133,7 @@ def _check_values(
         for name, source in sources.items():
             # The bounds of a Box observation are too often wrong to refuse data by.
             if isinstance(space := spaces.fields[name], Discrete | MultiDiscrete):
-                matching.check_values(source.field, source.take(raw).reshape(-1, *space.shape), space)
+                matching.check_values(source.field, source.take(raw).reshape(-1, space.start.size), space)
 
 
 def _pixel_range(space: Any, stored: Range) -> Range:

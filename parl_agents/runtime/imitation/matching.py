@@ -85,12 +85,11 @@ def match_observations(
 
 def check_values(field: str, values: np.ndarray, space: Any) -> None:
     """Refuse steps, one to a row, that the space could not have produced or does not accept."""
-    values = values.reshape(len(values), -1)
     if isinstance(space, Discrete | MultiDiscrete):
         index = values.astype(np.float64) - np.ravel(space.start)
-        wrong = (index < 0) | (index >= np.ravel(getattr(space, "nvec", None) if space.shape else space.n))
-        wrong |= index != np.rint(index)
-    elif isinstance(space, Box):
+        sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
+        wrong = (index < 0) | (index >= sizes) | (index != np.rint(index))
+    else:
         low, high = (np.ravel(bound).astype(np.float64) for bound in (space.low, space.high))
         slack = ACTION_SLACK * np.where(np.isfinite(high - low), high - low, 1)
         wrong = (values < low - slack) | (values > high + slack)
