@@ -20,6 +20,12 @@ from parl_agents.extras import require
 NEEDS = {"h5py": "hdf5"}
 MAX_CONSTANT_ITEMS = 4096
 
+Header = tuple[tuple[int, ...], np.dtype]
+
+
+class _Unfit(Exception):
+    """A dataset cannot be a field. The arguments are the episode at fault and the reason."""
+
 
 def is_hdf5(path: Path) -> bool:
     if not path.is_file():
@@ -89,7 +95,7 @@ class Hdf5Reader(Reader):
     def survey(self, places: list[tuple[Path, str]], ignored: Collection[str] = ()) -> dict[str, ArraySpec]:
         """Find the lengths and the fields from every episode's headers, reading no values."""
         self.places = places
-        found: dict[str, dict[int, tuple[tuple[int, ...], np.dtype]]] = defaultdict(dict)
+        found: dict[str, dict[int, Header]] = defaultdict(dict)
         lengths, counted = [], None
         for index in range(len(places)):
             with blame(self.file(index)):
@@ -101,10 +107,23 @@ class Hdf5Reader(Reader):
             for key, header in headers.items():
                 found[key][index] = header
         self.set_lengths(lengths)
-        specs = {key: self._classify(key, headers) for key, headers in found.items() if key not in ignored}
-        return {key: spec for key, spec in specs.items() if spec}
+        specs = {}
+        for key in [key for key in found if key not in ignored]:
+            try:
+                if spec := self._classify(key, found[key]):
+                    specs[key] = spec
+            except _Unfit as unfit:
+                index, reason = unfit.args
+                reason = f"{self._called(index)} {reason}"
+                if self._is_core(key):
+                    raise InputError(f"{self.file(index)}: {key!r} cannot be read: {reason}") from None
+                self.skip(key, reason)
+        return specs
 
-    def _headers(self, index: int) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    def _is_core(self, key: str) -> bool:
+        return any(within(key, top) for top in self.core)
+
+    def _headers(self, index: int) -> dict[str, Header]:
         group, headers = self.group(index).id, {}
         links: list[tuple[bytes, int]] = []
         group.links.visit(lambda name, info: links.append((name, info.type)), info=True)
@@ -115,43 +134,36 @@ class Hdf5Reader(Reader):
                 headers[name.decode()] = node.shape or (), node.dtype
         return headers
 
-    def _classify(
-        self, key: str, headers: Mapping[int, tuple[tuple[int, ...], np.dtype]]
-    ) -> ArraySpec | None:
-        core = any(within(key, top) for top in self.core)
-
-        def reject(index: int, reason: str) -> None:
-            if core:
-                raise InputError(
-                    f"{self.file(index)}: {key!r} cannot be read: {self._called(index)} {reason}"
-                )
-            self.skip(key, f"{self._called(index)} {reason}")
-
+    def _classify(self, key: str, headers: Mapping[int, Header]) -> ArraySpec | None:
+        """The spec of a key that goes by step; None for one that is empty or the same size in any episode."""
         if len(headers) < self.count:
-            return reject(next(index for index in range(self.count) if index not in headers), "lacks it")
-        if all(0 in shape for shape, _ in headers.values()):
-            return self.skip(key, "it is empty")
+            raise _Unfit(next(index for index in range(self.count) if index not in headers), "lacks it")
         shapes, dtypes = {shape for shape, _ in headers.values()}, {dtype for _, dtype in headers.values()}
+        if all(0 in shape for shape in shapes):
+            self.skip(key, "it is empty")
+            return None
         shape, dtype = headers[0]
         text = all(map(self.h5py.check_string_dtype, dtypes))
         readable = text or all(other.kind in "biuf" for other in dtypes)
+        constant = readable and len(shapes) == 1 and math.prod(shape) <= MAX_CONSTANT_ITEMS
         extra = shape[0] - self.lengths[0] if shape else -1
         for index, (other, _) in headers.items():
             if extra not in self.allowed_extra_rows(key) or other[:1] != (self.lengths[index] + extra,):
-                if not core and readable and len(shapes) == 1 and math.prod(shape) <= MAX_CONSTANT_ITEMS:
-                    return self._constants.append(key)
-                return reject(index, f"has {self.lengths[index]} steps but holds it in shape {other}")
+                if self._is_core(key) or not constant:
+                    raise _Unfit(index, f"has {self.lengths[index]} steps but holds it in shape {other}")
+                self._constants.append(key)
+                return None
         self.extra_rows[key] = extra
         with blame(self.file(0)):
             if spec := self.encoded_spec(key, shape, dtype):
                 self.encoded[key] = spec
                 return spec
-            for index, (other, _) in headers.items():
-                if other[1:] != shape[1:]:
-                    return reject(index, f"has steps of shape {other[1:]}, not {shape[1:]}")
-            if not readable:
-                return reject(0, f"holds it as {dtype}, which is neither numbers nor text")
-            return stored_spec(shape[1:], TEXT if text else np.result_type(*dtypes))
+        for index, (other, _) in headers.items():
+            if other[1:] != shape[1:]:
+                raise _Unfit(index, f"has steps of shape {other[1:]}, not {shape[1:]}")
+        if not readable:
+            raise _Unfit(0, f"holds it as {dtype}, which is neither numbers nor text")
+        return stored_spec(shape[1:], TEXT if text else np.result_type(*dtypes))
 
     def _called(self, index: int) -> str:
         return self.places[index][1] or self.file(index).name

@@ -181,7 +181,8 @@ class Reader(Source):
                     f"it was written by a newer parl-agents (version {manifest['version']}); upgrade"
                 )
             entries, self.metadata = manifest["fields"], dict(manifest["metadata"])
-        self._stored, self._keys, self.fields = dict(stored), {}, {}
+        self._stored, self.fields = dict(stored), {}
+        self._keys: dict[str, str] = {}
         for key, spec in stored.items():
             limit(step_bytes(spec), MAX_STEP_BYTES, f"the size in bytes of one step of {key!r}")
             entry = entries.get(key, {"name": names[key]})

@@ -47,6 +47,8 @@ class RobomimicReader(hdf5.Hdf5Reader):
         self._demos = numbered(data, r"demo_(\d+)")
         for other in sorted(set(data) - set(self._demos)):
             self.skip(f"data/{other}", "it is not named demo_N")
+        for other in sorted(set(self.open(path)) - {"data", "mask"}):
+            self.skip(other, "it is outside data/ and mask/")
         stored = self.survey([(path, f"data/{demo}") for demo in self._demos])
         for index, length in enumerate(self.lengths):
             if (claimed := self.group(index).attrs.get("num_samples", length)) != length:
@@ -81,9 +83,9 @@ class RobomimicReader(hdf5.Hdf5Reader):
         return [index for index, demo in enumerate(self._demos) if demo in self._masks[split]]
 
     def fetch_metadata(self, index: int) -> Mapping[str, Any]:
-        metadata = {} if self._manifest else {"name": self._demos[index]}
+        metadata: dict[str, Any] = {} if self._manifest else {"name": self._demos[index]}
         if splits := [split for split, demos in self._masks.items() if self._demos[index] in demos]:
-            metadata |= {"splits": splits}  # type: ignore[dict-item]
+            metadata["splits"] = splits
         return metadata | self.attributes(self.group(index), ["num_samples"]) | self.constants(index)
 
 

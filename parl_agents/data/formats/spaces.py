@@ -1,5 +1,6 @@
 """Gymnasium spaces as the plain dicts that Minari stores. Here a uniform bound is a single number."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,7 @@ def describe(space: Any) -> Space | None:
     match space:
         case spaces.Box():
             box = {"dtype": space.dtype.name, "shape": space.shape, "low": space.low, "high": space.high}
-            return compact({"type": "Box", **box})
+            return _compact({"type": "Box", **box})
         case spaces.Discrete():
             return {"type": "Discrete", "dtype": "int64", "start": int(space.start), "n": int(space.n)}
         case spaces.MultiDiscrete():
@@ -41,26 +42,26 @@ def describe(space: Any) -> Space | None:
     raise InputError(f"{space!r} is not a Gymnasium space")
 
 
-def _with_bounds(space: Space, change: Any) -> Space:
-    if space["type"] == "Dict":
-        return space | {
-            "subspaces": {key: _with_bounds(sub, change) for key, sub in space["subspaces"].items()}
-        }
-    if space["type"] == "Tuple":
-        return space | {"subspaces": [_with_bounds(sub, change) for sub in space["subspaces"]]}
-    if space["type"] == "Box":
-        return space | {
-            end: change(np.asarray(space[end]), space["shape"]).tolist() for end in ("low", "high")
-        }
-    return space
+def _compact(node: Space) -> Space:
+    if node.get("type") != "Box":
+        return node
+    bounds = {end: np.asarray(node[end]) for end in ("low", "high")}
+    return node | {end: (b.flat[0] if b.min() == b.max() else b).tolist() for end, b in bounds.items()}
 
 
-def compact(space: Space) -> Space:
-    return _with_bounds(space, lambda bound, _: bound.flat[0] if np.unique(bound).size == 1 else bound)
+def loads(text: str) -> Space:
+    """Minari lists two bounds for every pixel of a camera, so each Box shrinks as soon as it is parsed."""
+    return json.loads(text, object_hook=_compact)
 
 
-def expand(space: Space) -> Space:
-    return _with_bounds(space, np.broadcast_to)
+def dumps(space: Space) -> str:
+    def expand(node: Space) -> Space:
+        for end in ("low", "high") if node.get("type") == "Box" else ():
+            for size in reversed(node["shape"]) if np.ndim(node[end]) == 0 else ():
+                node[end] = [node[end]] * size
+        return node
+
+    return json.dumps(json.loads(json.dumps(space), object_hook=expand))
 
 
 def leaves(space: Space, name: str, key: str) -> Iterator[tuple[str, str, tuple[int, ...]]]:

@@ -67,7 +67,7 @@ class LeRobotReader(Reader):
             specs = {key: self._spec(key, feature) for key, feature in self._features.items()}
             self._specs = stored = {key: spec for key, spec in specs.items() if spec}
             with blame(self.file(0)):
-                for key in set(self._rows(0)[0].schema.names) - {*self._features, *COUNTERS}:
+                for key in sorted(set(self._rows(0)[0].schema.names) - {*self._features, *COUNTERS}):
                     self.skip(key, "info.json does not list it")
 
             names = {key: field_name(key, stored) for key in stored} | {"task_index": "task"}
@@ -96,7 +96,8 @@ class LeRobotReader(Reader):
             if "video.depth_min" in details:
                 return stored_spec((*shape[:2], 1), np.float32)
             if details.get("video.pix_fmt", "").endswith(("10le", "12le", "16le")) and (*shape, 1)[2] == 1:
-                return self.skip(key, "it is a depth video that does not say how its depths are coded")
+                self.skip(key, "it is a depth video that does not say how its depths are coded")
+                return None
             return stored_spec((*shape, 1)[:3], np.uint8)
         with blame(self.file(0)):
             table, first = self._rows(0)
@@ -108,7 +109,8 @@ class LeRobotReader(Reader):
                 )
             dtype = parquet.leaf_dtype(table.schema.field(key).type)
         if dtype is None or 0 in shape or None in shape:
-            return self.skip(key, f"{feature['dtype']} of shape {shape} has no form as an array")
+            self.skip(key, f"{feature['dtype']} of shape {shape} has no form as an array")
+            return None
         return stored_spec(() if shape == (1,) else shape, dtype)
 
     def _video_info(self, key: str) -> dict[str, Any]:
@@ -200,14 +202,22 @@ class LeRobotReader(Reader):
         return np.concatenate(parts)
 
     def fetch_metadata(self, index: int) -> Mapping[str, Any]:
-        return self._episodes[index].metadata
+        episode = self._episodes[index]
+        splits = [
+            split for split in self.splits if len(self.splits) > 1 and episode.number in self._range(split)
+        ]
+        return episode.metadata | ({"splits": splits} if splits else {})
 
     def file(self, index: int) -> Path:
         return self._episodes[index].table
 
     def members(self, split: str) -> Sequence[int]:
+        numbers = self._range(split)
+        return [index for index, episode in enumerate(self._episodes) if episode.number in numbers]
+
+    def _range(self, split: str) -> range:
         start, stop = map(int, self._info["splits"][split].split(":"))
-        return [index for index, episode in enumerate(self._episodes) if start <= episode.number < stop]
+        return range(start, stop)
 
     def close(self) -> None:
         for opened in [self._table, *self._videos.values()]:

@@ -9,7 +9,7 @@ from parl_agents.data.specs import ArraySpec
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 SAMPLE_ITEMS = 1 << 20
-MAX_COLUMNS = 4096
+MAX_COLUMNS = 1024
 
 
 class NumberStats:
@@ -20,7 +20,7 @@ class NumberStats:
         self._shape = spec.shape or (1,)
         if math.prod(spec.shape) > MAX_COLUMNS and len(spec.shape) > 1:
             self._shape = (*[1] * (len(spec.shape) - 1), spec.shape[-1] if spec.shape[-1] <= 4 else 1)
-        self._width = width = math.prod(self._shape)
+        self.width = width = math.prod(self._shape)
         self._steps = self._count = self._sampled = 0
         self._mean, self._squares = np.zeros(width), np.zeros(width)
         self._min, self._max = np.full(width, np.inf), np.full(width, -np.inf)
@@ -29,7 +29,7 @@ class NumberStats:
 
     def add(self, block: np.ndarray) -> None:
         self._steps += len(block)
-        rows, size = block.reshape(-1, self._width), max(1, SAMPLE_ITEMS // self._width)
+        rows, size = block.reshape(-1, self.width), max(1, SAMPLE_ITEMS // self.width)
         for start in range(0, len(rows), size):
             self._add(rows[start : start + size].astype(np.float64), size)
 
@@ -60,6 +60,8 @@ class NumberStats:
 
 class PixelStats:
     """For each colour channel, on a scale of 0 to 1; exact, from a histogram."""
+
+    width = 3
 
     def __init__(self, spec: ArraySpec) -> None:
         self._steps, self._counts = 0, np.zeros((3, 256), np.int64)

@@ -82,6 +82,10 @@ class LeRobotWriter:
                     self.final_frames[key] = plan.keep_final(key, name)
                     del remaining[f"next_{name}"]
             else:
+                if spec.dtype == np.uint64 and any(block.max() >= 2**63 for block in plan.scan(name)):
+                    plan.note(
+                        f"lerobot's own loader needs integers below 2**63, and {name!r} has larger ones."
+                    )
                 # Shape [1] means a scalar here, and Hugging Face arrays have five axes at most.
                 shape = () if spec.shape == (1,) else spec.shape
                 shape = (int(np.prod(shape)),) if len(shape) > 5 else shape
@@ -139,11 +143,15 @@ class LeRobotWriter:
 
     def write(self) -> None:
         metadata, rows = self.plan.episode_columns(meta.BOOKKEEPING), []
+        # Each row holds nine figures for every element of a step, and waits here until its file is full.
+        per_file = max(
+            1, min(EPISODES_PER_FILE, 100_000 // sum(stats.width for stats in self.totals.values()))
+        )
         try:
             for index in self.plan.indices():
-                number = index // EPISODES_PER_FILE
+                number = index // per_file
                 rows.append(self._write_episode(index) | _place(number, "meta/episodes/"))
-                if len(rows) == EPISODES_PER_FILE or index + 1 == len(self.plan.lengths):
+                if len(rows) == per_file or index + 1 == len(self.plan.lengths):
                     table = self.arrow.Table.from_pylist(rows)
                     for key, values in metadata.items():
                         table = table.append_column(

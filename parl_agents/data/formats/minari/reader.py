@@ -71,7 +71,7 @@ class MinariReader(hdf5.Hdf5Reader):
             self._shapes: dict[str, tuple[int, ...]] = {}
             for space, group in SPACES.items():
                 if space in described:
-                    self.metadata[space] = spaces.compact(json.loads(described[space]))
+                    self.metadata[space] = spaces.loads(described[space])
                     self._shapes |= {
                         key: shape for _, key, shape in spaces.leaves(self.metadata[space], "", group)
                     }

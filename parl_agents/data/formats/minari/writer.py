@@ -1,6 +1,5 @@
 """Writing Minari's HDF5 storage, with raw images."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +27,7 @@ def write(plan: Plan, path: Path) -> None:
     keys: dict[str, str] = {}
     for entry, group in SPACES.items():
         space = _space(plan, entry, NAMES[group])
-        described[entry] = json.dumps(spaces.expand(space))
+        described[entry] = spaces.dumps(space)
         keys |= {name: key for name, key, _ in spaces.leaves(space, NAMES[group], group)}
     _plan_columns(plan, keys)
 

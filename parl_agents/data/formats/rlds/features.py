@@ -79,10 +79,8 @@ class Feature:
         elif self.kind == INTEGERS:
             yield from pack_integers(rows)
         else:
-            encode = {"none": str.encode, "image": images.encode_png}.get(
-                self.encoding, lambda row: row.tobytes()
-            )
-            for data in map(encode, rows.flat if self.dtype == TEXT else rows):  # type: ignore[arg-type]
+            encode: Any = images.encode_png if self.encoding == "image" else lambda row: row.tobytes()
+            for data in map(str.encode, rows.flat) if self.dtype == TEXT else map(encode, rows):
                 yield header(1, len(data)) + data
 
     def describe(self) -> dict[str, Any]:

@@ -48,7 +48,9 @@ def write(plan: Plan, path: Path) -> None:
     for number in range(len(counts)):
         (path / str(number)).rename(path / f"{name}-train.tfrecord-{number:05}-of-{len(counts):05}")
     split = {"name": "train", "numBytes": str(size), "shardLengths": list(map(str, counts))}
-    info = {key: str(plan.metadata[key]) for key in ("description", "citation") if key in plan.metadata}
+    info: dict[str, str] = {
+        key: str(plan.metadata[key]) for key in ("description", "citation") if key in plan.metadata
+    }
     info |= {"name": name, "version": "1.0.0", "fileFormat": "tfrecord"}
     plan.write_manifest(path, final_step=final_step)
     write_json(path / "features.json", features.describe(described))
@@ -106,7 +108,7 @@ def _write_episode(
     scratch: Path,
 ) -> int:
     # Sizes precede contents, so the contents wait in a spool, which moves to disk when an episode is long.
-    with tempfile.SpooledTemporaryFile(2 * BLOCK_BYTES, dir=scratch) as spool:
+    with tempfile.SpooledTemporaryFile(2 * BLOCK_BYTES, dir=str(scratch)) as spool:
         entries = []
         for key, feature in described.items():
             size = sum(spool.write(piece) for block in blocks[key] for piece in feature.encode(block))

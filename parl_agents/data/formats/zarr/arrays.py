@@ -31,7 +31,7 @@ from parl_agents.data.formats.reading import (
 from parl_agents.errors import InputError
 from parl_agents.extras import require
 
-WINDOW_BYTES = 256 << 20
+WINDOW_BYTES = 128 << 20
 # Codecs that only turn bytes into numbers or text. Pickle is the notable absence.
 CODECS = {
     *("blosc", "zstd", "lz4", "zlib", "gzip", "bz2", "lzma", "shuffle", "delta", "quantize", "bitround"),
@@ -52,13 +52,9 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path, self.prefix = path, ""
         self._zip: zipfile.ZipFile | None = None
-        if path.is_dir():
-            self.keys = {
-                f"{base}/{name}".removeprefix("./")
-                for folder, _, names in os.walk(path, followlinks=True)
-                for base in [Path(folder).relative_to(path).as_posix()]
-                for name in names
-            }
+        self._is_folder = path.is_dir()
+        if self._is_folder:
+            self.keys = set(self._walk(str(path), ""))
             return
         names = self._archive().namelist()
         # Zipping the folder itself puts its name before every entry.
@@ -66,14 +62,23 @@ class Store:
         self.prefix = "".join(min(roots, key=lambda name: name.count("/"), default="").rpartition("/")[:2])
         self.keys = {name.removeprefix(self.prefix) for name in names if name.startswith(self.prefix)}
 
+    def _walk(self, folder: str, prefix: str) -> Iterator[str]:
+        for entry in list(os.scandir(folder)):
+            if not entry.is_dir():
+                yield prefix + entry.name
+            elif entry.is_symlink():
+                raise Damaged(f"{prefix}{entry.name} links to a folder outside the store; copy it in")
+            else:
+                yield from self._walk(entry.path, f"{prefix}{entry.name}/")
+
     def _archive(self) -> zipfile.ZipFile:
         self._zip = self._zip or zipfile.ZipFile(self.path)
         return self._zip
 
     def get(self, key: str, most: int = MAX_PIECE_BYTES) -> bytes:
-        if self.path.is_dir():
-            limit((self.path / key).stat().st_size, most, "the size in bytes")
-            return (self.path / key).read_bytes()
+        if self._is_folder:
+            with open(os.path.join(self.path, key), "rb") as file:
+                return file.read(limit(os.fstat(file.fileno()).st_size, most, "the size in bytes"))
         entry = self._archive().getinfo(self.prefix + key)  # of repeated names, the last
         limit(entry.file_size, most, "the size in bytes")
         return self._archive().read(entry)
@@ -110,6 +115,9 @@ class Array:
         raise NotImplementedError
 
     def decode(self, start: int, stop: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def scalar(self) -> Any:
         raise NotImplementedError
 
     def positions(self, start: int, stop: int) -> Iterator[tuple[int, ...]]:

@@ -71,22 +71,21 @@ class ZarrReader(Reader):
     def _sort(self, group: str, key: str, array: Array) -> None:
         """File an array under steps, episodes or the dataset as a whole."""
         if group not in ("data", "meta"):
-            return self.skip(array.name, "it is outside data/ and meta/")
-        if group == "data" and array.shape[:1] != (self._starts[-1],):
-            raise Damaged(f"its shape is {array.shape}, but meta/episode_ends ends at {self._starts[-1]}")
-        if not array.shape:
-            self.metadata[key] = plain(array.scalar())
-            return None
-        array.check_complete()
-        if group == "data":
+            self.skip(array.name, "it is outside data/ and meta/")
+        elif group == "data":
+            if array.shape[:1] != (self._starts[-1],):
+                raise Damaged(f"its shape is {array.shape}, but meta/episode_ends ends at {self._starts[-1]}")
+            array.check_complete()
             self._data[key] = array
-            return None
-        limit(array.shape[0] * step_bytes(array.spec), MAX_METADATA_BYTES, "the size in bytes")
-        if array.shape[0] == self.count:
-            self._per_episode[key] = array
+        elif not array.shape:
+            self.metadata[key] = plain(array.scalar())
         else:
-            self.metadata[key] = plain(array.rows(0, array.shape[0]))
-        return None
+            limit(array.shape[0] * step_bytes(array.spec), MAX_METADATA_BYTES, "the size in bytes")
+            array.check_complete()
+            if array.shape[0] == self.count:
+                self._per_episode[key] = array
+            else:
+                self.metadata[key] = plain(array.rows(0, array.shape[0]))
 
     def _name(self, key: str) -> str:
         group = key.partition("/")[0]
