@@ -120,8 +120,6 @@ def test_diffusion_keeps_both_ways_round_where_regression_walks_between_them(tmp
         parl_agents.train(algo, Fork, dataset=dataset, output=tmp_path / algo, quiet=True, **settings)
         first[algo] = parl_agents.load_agent(tmp_path / algo).predict(np.zeros((200, 2)))
         passed[algo] = parl_agents.evaluate(tmp_path / algo, Fork).mean
-        passed, np.mean(first["diffusion"] < -0.3), np.mean(first["diffusion"] > 0.3), abs(first["bc"]).max()
-    )
     assert np.mean(first["diffusion"] < -0.3) > 0.35 and np.mean(first["diffusion"] > 0.3) > 0.35
     assert abs(first["bc"]).max() < 0.2
     assert passed["diffusion"] > 0.9 and passed["bc"] < 0.2
