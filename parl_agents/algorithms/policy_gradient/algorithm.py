@@ -10,9 +10,9 @@ from parl_agents.errors import InputError
 class PolicyGradient(parl.Algorithm):
     """Takes any Model whose forward gives action probabilities."""
 
-    def __init__(self, model: parl.Model, lr: float) -> None:
+    def __init__(self, model: parl.Model, lr: float, momentum: float = 0.9) -> None:
         super().__init__(model)
-        self.optimizer = paddle.optimizer.Adam(float(lr), parameters=model.parameters())
+        self.optimizer = paddle.optimizer.Adam(float(lr), beta1=momentum, parameters=model.parameters())
 
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.model(obs)

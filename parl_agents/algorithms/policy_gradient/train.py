@@ -48,4 +48,4 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PolicyAg
     encoder.require_discrete("policy gradient")
     (obs_dim,), act_dim = encoder.shape, encoder.act_dim
     network = model(obs_dim, act_dim) if model else PolicyModel(obs_dim, act_dim, config.hidden)
-    return PolicyAgent(PolicyGradient(network, config.lr), config.seed)
+    return PolicyAgent(PolicyGradient(network, config.lr, config.momentum), config.seed)
