@@ -35,7 +35,8 @@ class ImitationConfig(RunConfig):
 
     def __post_init__(self) -> None:
         if isinstance(self.dataset, str | os.PathLike):
-            self.dataset = os.path.abspath(self.dataset)  # so that a run resumes from any folder
+            # Absolute, so that a run resumes from any folder.
+            self.dataset = os.path.abspath(os.path.expanduser(self.dataset))
         super().__post_init__()
         check_horizons(self.pred_horizon, self.obs_horizon, self.action_horizon)
         if self.episodes:

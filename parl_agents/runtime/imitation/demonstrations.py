@@ -21,6 +21,7 @@ from parl_agents.runtime.imitation.encoder import ImitationEncoder
 
 CHUNK = 4096
 VALIDATION_WINDOWS = 4096
+MAX_BATCH_BYTES = 1 << 30
 
 
 @dataclass
@@ -82,6 +83,12 @@ def load_demonstrations(
             )
         fields = {source.field: episodes.fields[source.field] for source in sources.values()}
         images = [name for name, spec in fields.items() if looks_like_image(spec)]
+        pixels = sum(math.prod(fields[name].shape) for name in images)
+        if (size := 4 * config.obs_horizon * pixels) * config.batch_size > MAX_BATCH_BYTES:
+            raise InputError(
+                f"a batch of {', '.join(images)} would pass the limit of {MAX_BATCH_BYTES >> 30} GiB; "
+                f"use --batch-size {max(MAX_BATCH_BYTES // size, 1)} or less, or fewer cameras with --observe"
+            )
         horizons = config.pred_horizon, config.obs_horizon, config.action_horizon
         windows = WindowDataset(episodes, *horizons, fields=[*fields, *actions], images=images)
 

@@ -89,6 +89,7 @@ def with_nan(episode, name):
         (Beacon, dict, {"observe": "obs/x=obs/place"}, "the environment has no 'obs/x'"),
         (Beacon, dict, {"observe": "obs/place:1-2"}, "no columns"),
         (Beacon, dict, {"observe": "obs/camera:0-1"}, "is an image"),
+        (Beacon, dict, {"batch_size": 65536, "obs_horizon": 8, "pred_horizon": 8}, "--batch-size 43690 or"),
         (Fork, dict, {"observe": ["obs", "obs"]}, "two fields for one part"),
         (Fork, dict, {"frame": "pusht"}, "needs Push-T's 5 state values"),
         (Fork, dict, {"pred_horizon": 20}, "every episode is too short"),
