@@ -90,10 +90,9 @@ class Episodes:
         source = episodes if isinstance(episodes, Source) else _Memory(episodes, episode_metadata)
         self._source = source
         self._indices: Sequence[int] = range(source.count)
-        self.fields = dict(source.fields)
         self.metadata = {**source.metadata, **(metadata or {})}
         self.format, self.path = source.format, source.path
-        self.splits, self.notes = list(source.splits), list(source.notes)
+        self.splits = list(source.splits)
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -117,6 +116,16 @@ class Episodes:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def fields(self) -> dict[str, ArraySpec]:
+        """The shape and dtype of one step of each field."""
+        return self._source.fields
+
+    @property
+    def notes(self) -> list[str]:
+        """What the source holds that is not among these episodes, in sentences."""
+        return self._source.notes
+
     @cached_property
     def lengths(self) -> np.ndarray:
         """The number of steps in each episode."""
@@ -129,11 +138,11 @@ class Episodes:
     ) -> dict[str, np.ndarray]:
         """One episode, or only some of its fields and steps. The rest is not decoded."""
         index = self._locate(index)
+        start, stop, stride = steps.indices(self._source.length(index))
         names = list(self.fields if fields is None else [fields] if isinstance(fields, str) else fields)
         for name in names:
             if name not in self.fields:
                 raise InputError(f"there is no field {name!r}; the fields are {', '.join(self.fields)}")
-        start, stop, stride = steps.indices(self._source.length(index))
         if stride != 1:
             raise InputError(f"steps must be consecutive, not {steps}; slice the result instead")
         if stop <= start:

@@ -20,7 +20,8 @@ CAPTION_HEIGHT = 14
 
 def summarize(episodes: Episodes) -> dict[str, Any]:
     """Counts, fields, returns and tasks. No frame is decoded."""
-    fields = episodes.fields
+    # In this order: the fields are final once every episode has been seen.
+    lengths, fields = episodes.lengths, episodes.fields
     wanted = [name for name in ("reward", *FLAGS) if name in fields and fields[name].dtype != TEXT]
     wanted += ["task"] if "task" in fields and fields["task"].dtype == TEXT else []
     returns, endings, tasks = [], Counter[str](), Counter[str]()
@@ -33,12 +34,12 @@ def summarize(episodes: Episodes) -> dict[str, Any]:
     return {
         "format": episodes.format,
         "episodes": len(episodes),
-        "steps": int(episodes.lengths.sum()),
+        "steps": int(lengths.sum()),
         "fields": {
             name: {"shape": list(spec.shape), "dtype": "str" if spec.dtype == TEXT else spec.dtype.name}
             for name, spec in fields.items()
         },
-        "lengths": _spread(episodes.lengths),
+        "lengths": _spread(lengths),
         "returns": _spread(np.array(returns)),
         "endings": {flag: endings[flag] for flag in FLAGS if flag in wanted},
         "tasks": dict(tasks.most_common()),

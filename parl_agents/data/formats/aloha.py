@@ -17,6 +17,7 @@ from parl_agents.extras import require
 
 NEEDS = hdf5.NEEDS
 KEYS = {"obs": "observations", "next_obs": "next_observations"}
+NAMES = {key: name for name, key in KEYS.items()}
 FILE = r"episode_?(\d+)\.(?:hdf5|h5)"
 
 
@@ -32,6 +33,7 @@ def read(path: Path, options: ReadOptions) -> Reader:
 
 class AlohaReader(hdf5.Hdf5Reader):
     core = ("action", "observations")
+    ignored = ("compress_len",)  # a JPEG marks its own end
 
     def __init__(self, path: Path) -> None:
         super().__init__("aloha", path)
@@ -42,16 +44,16 @@ class AlohaReader(hdf5.Hdf5Reader):
             attributes = self.open(files[0]).attrs
             self._compressed, self._manifest = attributes.get("compress"), hdf5.manifest_in(attributes)
             self.metadata = {key: plain(attributes[key]) for key in ("sim", "fps") if key in attributes}
-        # A JPEG marks its own end, so compress_len is not needed.
-        stored = self.survey([(file, "") for file in files], ignored=["compress_len"])
-        names = {key: renamed(key, {key: name for name, key in KEYS.items()}) for key in stored}
-        self.declare(stored, names, self._manifest)
+        self.survey([(file, "") for file in files])
         if self._manifest and path.is_dir() and (written := self._manifest["episodes"]) > self.count:
             absent = next(file for n in range(written) if (file := path / f"episode_{n}.hdf5") not in files)
             raise InputError(
                 f"{absent} is missing: {written} episodes were written. Copy it again, or, to leave "
                 "episodes out, save load(path).select(indices) from the whole set"
             )
+
+    def name_fields(self, stored: dict[str, ArraySpec]) -> None:
+        self.declare(stored, {key: renamed(key, NAMES) for key in stored}, self._manifest)
 
     def encoded_spec(self, key: str, shape: tuple[int, ...], dtype: np.dtype) -> ArraySpec | None:
         rows_of_bytes = (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "OS")

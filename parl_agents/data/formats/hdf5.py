@@ -1,8 +1,8 @@
 """What the three HDF5 layouts share: a group per episode, a dataset per field."""
 
+import copy
 import json
 import math
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,17 @@ import numpy as np
 
 from parl_agents.data.episodes import TEXT, within
 from parl_agents.data.formats import images
-from parl_agents.data.formats.reading import MANIFEST, Damaged, Reader, blame, stored_spec, text_array
+from parl_agents.data.formats.reading import (
+    MANIFEST,
+    MAX_EPISODE_STEPS,
+    MAX_EPISODES,
+    Damaged,
+    Reader,
+    blame,
+    limit,
+    stored_spec,
+    text_array,
+)
 from parl_agents.data.formats.writing import Plan
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
@@ -19,6 +29,7 @@ from parl_agents.extras import require
 
 NEEDS = {"h5py": "hdf5"}
 MAX_CONSTANT_ITEMS = 4096
+SURVEYED = 32
 
 Header = tuple[tuple[int, ...], np.dtype]
 
@@ -48,6 +59,8 @@ class Hdf5Reader(Reader):
 
     #: Keys, or groups of them, that every episode must have in full. The first found sets the length.
     core: Sequence[str]
+    ignored: Collection[str] = ()
+    length_attribute: str | None = None
 
     def __init__(self, format: str, path: Path) -> None:
         super().__init__(format, path)
@@ -56,8 +69,16 @@ class Hdf5Reader(Reader):
         self.extra_rows: dict[str, int] = {}
         self.encoded: dict[str, ArraySpec] = {}
         self._constants: list[str] = []
+        self._lengths: dict[int, int] = {}
         self._file: tuple[Path, Any] | None = None
         self._group: tuple[int, Any] | None = None
+
+    def name_fields(self, stored: dict[str, ArraySpec]) -> None:
+        """Call `declare`. This happens once more if an episode turns out to differ from those surveyed."""
+        raise NotImplementedError
+
+    def check_total(self, steps: int) -> None:
+        """Called when the last of the lengths becomes known."""
 
     def allowed_extra_rows(self, key: str) -> Collection[int]:
         return (0,)
@@ -77,7 +98,11 @@ class Hdf5Reader(Reader):
             node = self.h5py.h5o.open(node, part.encode())
         if not name:
             return self._file[1]
-        return self.h5py.Group(node) if isinstance(node, self.h5py.h5g.GroupID) else self._checked(node, name)
+        return (
+            self.h5py.Group(node)
+            if isinstance(node, self.h5py.h5g.GroupID)
+            else self._wrap(self._checked(node, name))
+        )
 
     def group(self, index: int) -> Any:
         if self._group is None or self._group[0] != index:
@@ -92,25 +117,44 @@ class Hdf5Reader(Reader):
             self._file[1].close()
         self._file = self._group = None
 
-    def survey(self, places: list[tuple[Path, str]], ignored: Collection[str] = ()) -> dict[str, ArraySpec]:
-        """Find the lengths and the fields from every episode's headers, reading no values."""
-        self.places = places
-        found: dict[str, dict[int, Header]] = defaultdict(dict)
-        lengths, counted = [], None
-        for index in range(len(places)):
-            with blame(self.file(index)):
-                headers = self._headers(index)
-                counted = counted or next((k for top in self.core for k in headers if within(k, top)), None)
-                if counted not in headers or not headers[counted][0]:
-                    raise Damaged(f"{self._called(index)} has no steps in {counted or self.core[0]!r}")
-                lengths.append(headers[counted][0][0])
-            for key, header in headers.items():
-                found[key][index] = header
-        self.set_lengths(lengths)
-        specs = {}
-        for key in [key for key in found if key not in ignored]:
+    def survey(self, places: list[tuple[Path, str]]) -> None:
+        """Find the fields from the headers of some episodes. The others are looked at when they are read."""
+        self.places, self.count = places, limit(len(places), MAX_EPISODES, "the number of episodes")
+        if not places:
+            raise Damaged("it holds no episodes")
+        self._other_notes = list(self.notes)
+        sample = np.linspace(0, self.count - 1, min(self.count, SURVEYED)).round().astype(int).tolist()
+        self._settle({index: self._look_at(index) for index in sample})
+
+    def length(self, index: int) -> int:
+        if index not in self._lengths:
+            length, headers = self._look_at(index)
+            if self._form(length, headers) not in self._forms:
+                seen = {other: self._look_at(other) for other in range(self.count)}
+                self.close()
+                revised = copy.copy(self)  # so that a refusal leaves the sound episodes readable
+                revised._settle(seen)
+                vars(self).update(vars(revised))
+            else:
+                self._accept({index: length})
+        return self._lengths[index]
+
+    def _form(self, length: int, headers: Mapping[str, Header]) -> frozenset[tuple[Any, ...]]:
+        """What two episodes have in common if they give the same fields."""
+        form = set()
+        for key, (shape, dtype) in headers.items():
+            if key in self.extra_rows and shape:
+                shape = (shape[0] - length, *(() if key in self.encoded else shape[1:]))
+            form.add((key, shape if key in self.extra_rows or key in self._constants else (), dtype))
+        return frozenset(form)
+
+    def _settle(self, seen: Mapping[int, tuple[int, dict[str, Header]]]) -> None:
+        self.notes, self.extra_rows, self.encoded, self._constants = list(self._other_notes), {}, {}, []
+        lengths, specs = {index: length for index, (length, _) in seen.items()}, {}
+        for key in dict.fromkeys(key for _, headers in seen.values() for key in headers):
             try:
-                if spec := self._classify(key, found[key]):
+                headers = {index: headers[key] for index, (_, headers) in seen.items() if key in headers}
+                if spec := self._classify(key, headers, lengths):
                     specs[key] = spec
             except _Unfit as unfit:
                 index, reason = unfit.args
@@ -118,7 +162,31 @@ class Hdf5Reader(Reader):
                 if self._is_core(key):
                     raise InputError(f"{self.file(index)}: {key!r} cannot be read: {reason}") from None
                 self.skip(key, reason)
-        return specs
+        with blame(self.file(0)):
+            self.name_fields(specs)
+        self._forms = {self._form(*episode) for episode in seen.values()}
+        self._accept(lengths)
+
+    def _accept(self, lengths: dict[int, int]) -> None:
+        if len(self._lengths) + sum(index not in self._lengths for index in lengths) == self.count:
+            with blame(self.file(0)):
+                self.check_total(sum((self._lengths | lengths).values()))
+        self._lengths |= lengths
+
+    def _look_at(self, index: int) -> tuple[int, dict[str, Header]]:
+        with blame(self.file(index)):
+            headers = self._headers(index)
+            counted = next((key for top in self.core for key in headers if within(key, top)), None)
+            length = (*headers[counted][0], 0)[0] if counted else 0
+            if not limit(length, MAX_EPISODE_STEPS, "the length of an episode"):
+                raise Damaged(f"{self._called(index)} has no steps in {counted or self.core[0]!r}")
+            if self.length_attribute:
+                claimed = self.group(index).attrs.get(self.length_attribute, length)
+                if claimed != length:
+                    raise Damaged(
+                        f"{self._called(index)} has {length} steps, but {self.length_attribute} is {claimed}"
+                    )
+        return length, headers
 
     def _is_core(self, key: str) -> bool:
         return any(within(key, top) for top in self.core)
@@ -130,14 +198,16 @@ class Hdf5Reader(Reader):
         for name, kind in links:
             self._check_link(name.decode(), kind)
             node = self.h5py.h5o.open(group, name)
-            if isinstance(node, self.h5py.h5d.DatasetID):
+            if isinstance(node, self.h5py.h5d.DatasetID) and name.decode() not in self.ignored:
                 headers[name.decode()] = node.shape or (), node.dtype
         return headers
 
-    def _classify(self, key: str, headers: Mapping[int, Header]) -> ArraySpec | None:
+    def _classify(
+        self, key: str, headers: Mapping[int, Header], lengths: Mapping[int, int]
+    ) -> ArraySpec | None:
         """The spec of a key that goes by step; None for one that is empty or the same size in any episode."""
-        if len(headers) < self.count:
-            raise _Unfit(next(index for index in range(self.count) if index not in headers), "lacks it")
+        if len(headers) < len(lengths):
+            raise _Unfit(next(index for index in lengths if index not in headers), "lacks it")
         shapes, dtypes = {shape for shape, _ in headers.values()}, {dtype for _, dtype in headers.values()}
         if all(0 in shape for shape in shapes):
             self.skip(key, "it is empty")
@@ -146,11 +216,11 @@ class Hdf5Reader(Reader):
         text = all(map(self.h5py.check_string_dtype, dtypes))
         readable = text or all(other.kind in "biuf" for other in dtypes)
         constant = readable and len(shapes) == 1 and math.prod(shape) <= MAX_CONSTANT_ITEMS
-        extra = shape[0] - self.lengths[0] if shape else -1
+        extra = shape[0] - lengths[0] if shape else -1
         for index, (other, _) in headers.items():
-            if extra not in self.allowed_extra_rows(key) or other[:1] != (self.lengths[index] + extra,):
+            if extra not in self.allowed_extra_rows(key) or other[:1] != (lengths[index] + extra,):
                 if self._is_core(key) or not constant:
-                    raise _Unfit(index, f"has {self.lengths[index]} steps but holds it in shape {other}")
+                    raise _Unfit(index, f"has {lengths[index]} steps but holds it in shape {other}")
                 self._constants.append(key)
                 return None
         self.extra_rows[key] = extra
@@ -185,16 +255,28 @@ class Hdf5Reader(Reader):
                 complete = node.get_storage_size() > 0 or 0 in node.shape
             if not complete:
                 raise Damaged(f"part of {name!r} was never written, and would read as zeros")
+        return node
+
+    def _wrap(self, node: Any) -> Any:
         return self.h5py.Dataset(node, readonly=True)
 
-    def dataset(self, index: int, key: str) -> Any:
+    def _node(self, index: int, key: str) -> Any:
         return self._checked(self.h5py.h5d.open(self.group(index).id, key.encode()), key)
+
+    def dataset(self, index: int, key: str) -> Any:
+        return self._wrap(self._node(index, key))
 
     def first_row(self, key: str) -> bytes:
         return bytes(self.dataset(0, key)[0])
 
     def fetch(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
-        values = self.dataset(index, key)[start:stop]
+        node, spec = self._node(index, key), self.stored[key]
+        whole = stop - start == self._lengths[index]
+        if whole and key not in self.encoded and spec.dtype != TEXT and node.dtype == spec.dtype:
+            values = np.empty(node.shape, spec.dtype)
+            node.read(self.h5py.h5s.ALL, self.h5py.h5s.ALL, values)
+            return values[start:stop]
+        values = self._wrap(node)[start:stop]
         if key in self.encoded:
             return images.decode_all(map(bytes, values), len(values), self.encoded[key])
         return text_array(values) if values.dtype.kind in "OS" else values
@@ -205,6 +287,7 @@ class Hdf5Reader(Reader):
 
     def constants(self, index: int) -> dict[str, Any]:
         """Small datasets that do not go by step, such as a camera's calibration."""
+        self.length(index)
         return {key: self.dataset(index, key)[()] for key in self._constants}
 
 

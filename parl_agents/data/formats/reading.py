@@ -162,6 +162,7 @@ class Reader(Source):
         return range(self.count)
 
     def set_lengths(self, lengths: Sequence[int]) -> None:
+        """For a layout that lists them. The others override `length`."""
         self.lengths, self.count = lengths, limit(len(lengths), MAX_EPISODES, "the number of episodes")
         if not lengths:
             raise Damaged("it holds no episodes")
@@ -181,7 +182,7 @@ class Reader(Source):
                     f"it was written by a newer parl-agents (version {manifest['version']}); upgrade"
                 )
             entries, self.metadata = manifest["fields"], dict(manifest["metadata"])
-        self._stored, self.fields = dict(stored), {}
+        self.stored, self.fields = dict(stored), {}
         self._keys: dict[str, str] = {}
         for key, spec in stored.items():
             limit(step_bytes(spec), MAX_STEP_BYTES, f"the size in bytes of one step of {key!r}")
@@ -214,7 +215,7 @@ class Reader(Source):
         key, spec = self._keys[name], self.fields[name]
         with blame(self.file(index)):
             values = self.fetch(index, key, start, stop)
-            if values.shape != (expected := (stop - start, *self._stored[key].shape)):
+            if values.shape != (expected := (stop - start, *self.stored[key].shape)):
                 raise Damaged(f"{key!r} of episode {index} has shape {values.shape}, not {expected}")
             cast = values.astype(spec.dtype, copy=False)
             if not np.can_cast(values.dtype, spec.dtype) and not np.array_equal(cast, values):

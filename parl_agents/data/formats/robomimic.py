@@ -27,6 +27,7 @@ from parl_agents.extras import require
 
 NEEDS = hdf5.NEEDS
 KEYS = {"action": "actions", "reward": "rewards", "done": "dones"}
+NAMES = {key: name for name, key in KEYS.items()}
 GYM_TYPE = 2  # in robomimic's EnvType
 
 
@@ -40,6 +41,7 @@ def read(path: Path, options: ReadOptions) -> Reader:
 
 class RobomimicReader(hdf5.Hdf5Reader):
     core = ("actions", "obs", "states", "next_obs", "rewards", "dones")
+    length_attribute = "num_samples"
 
     def __init__(self, path: Path) -> None:
         super().__init__("robomimic", path)
@@ -49,15 +51,6 @@ class RobomimicReader(hdf5.Hdf5Reader):
             self.skip(f"data/{other}", "it is not named demo_N")
         for other in sorted(set(self.open(path)) - {"data", "mask"}):
             self.skip(other, "it is outside data/ and mask/")
-        stored = self.survey([(path, f"data/{demo}") for demo in self._demos])
-        for index, length in enumerate(self.lengths):
-            if (claimed := self.group(index).attrs.get("num_samples", length)) != length:
-                raise Damaged(f"{self._demos[index]} has {length} steps, but its num_samples is {claimed}")
-        total, steps = data.attrs.get("total", 0), sum(self.lengths)
-        if total > steps:  # deleting a demo is how gaps arise, and robomimic itself does not mind
-            self.notes.append(
-                f"The file was written with {total} steps and now has {steps}; demos were removed."
-            )
 
         self._masks: dict[str, set[str]] = {}
         for split in self.open(path, "mask") if "mask" in list(self.open(path)) else []:
@@ -74,8 +67,15 @@ class RobomimicReader(hdf5.Hdf5Reader):
             if fps := (arguments.get("env_kwargs") or {}).get("control_freq"):
                 self.metadata["fps"] = fps
         self._manifest = hdf5.manifest_in(data.attrs)
-        names = {key: renamed(key, {key: name for name, key in KEYS.items()}) for key in stored}
-        self.declare(stored, names, self._manifest)
+        self._total = data.attrs.get("total", 0)
+        self.survey([(path, f"data/{demo}") for demo in self._demos])
+
+    def name_fields(self, stored: dict[str, ArraySpec]) -> None:
+        self.declare(stored, {key: renamed(key, NAMES) for key in stored}, self._manifest)
+
+    def check_total(self, steps: int) -> None:
+        if self._total > steps:  # deleting a demo is how gaps arise, and robomimic itself does not mind
+            self.notes.append(f"The file was written with {self._total} steps and now has {steps}.")
 
     def members(self, split: str) -> Sequence[int]:
         if missing := self._masks[split] - set(self._demos):

@@ -57,7 +57,10 @@ class Plan:
     ) -> None:
         if not len(episodes):
             raise InputError("there are no episodes to save")
-        self.episodes, self.fields, self.lengths = episodes, episodes.fields, episodes.lengths.tolist()
+        self.lengths = (
+            episodes.lengths.tolist()
+        )  # first: the fields are final once every episode has been seen
+        self.episodes, self.fields = episodes, episodes.fields
         self.video, self._progress = video, progress
         self.notes = list(episodes.notes)
         self.metadata = self._plain(metadata, "metadata")

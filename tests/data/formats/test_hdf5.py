@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from parl_agents.data.formats import load, save
+from parl_agents.data.formats import hdf5, load, save
 from parl_agents.errors import InputError
 from tests.data.formats.samples import (
     assert_frames_close,
@@ -75,6 +75,38 @@ def test_robomimic_is_done_at_terminations_only(tmp_path):
         assert [file[f"data/demo_{n}/dones"][()].tolist() for n in (0, 1)] == [[0, 1], [0, 0]]
         assert (file["data/demo_0/actions"].shape, file["data/demo_0/obs/flat"].shape) == ((2, 1), (2, 4))
         assert json.loads(file["data"].attrs["env_args"])["env_name"] == "CartPole-v1"
+
+
+@pytest.fixture
+def sampled(tmp_path, monkeypatch):
+    """A set of which `load` looks at the first and the last episode only."""
+    monkeypatch.setattr(hdf5, "SURVEYED", 2)
+    with h5py.File(tmp_path / "many.hdf5", "w") as file:
+        for number in range(4):
+            for key in ("actions", "rewards", "weights"):
+                file[f"data/demo_{number}/{key}"] = np.arange(number + 1)
+    return tmp_path / "many.hdf5"
+
+
+def test_an_episode_outside_the_sample_is_checked_when_read(sampled):
+    with h5py.File(sampled, "r+") as file:
+        del file["data/demo_2/rewards"]
+        file["data/demo_2/rewards"] = np.arange(4)
+    episodes = load(sampled)
+    assert episodes[1]["reward"].tolist() == [0, 1]
+    for _ in range(2):
+        with pytest.raises(InputError, match="demo_2 has 3 steps"):
+            episodes[2]
+    assert episodes[3]["reward"].tolist() == [0, 1, 2, 3]
+
+
+def test_an_episode_outside_the_sample_still_shapes_a_conversion(sampled, tmp_path):
+    with h5py.File(sampled, "r+") as file:
+        del file["data/demo_2/rewards"], file["data/demo_1/weights"]
+        file["data/demo_2/rewards"] = [0, 0.5, 1]
+    (note,) = save(load(sampled), tmp_path / "copy", "aloha", warn=False)
+    assert "'weights'" in note
+    assert load(tmp_path / "copy")[2]["reward"].tolist() == [0, 0.5, 1]
 
 
 def replace_depth(demo, **dataset):

@@ -42,22 +42,31 @@ EPISODE_DERIVED = ("id", "total_steps", *(f"rewards_{summary}" for summary in RE
 
 class MinariReader(hdf5.Hdf5Reader):
     core = ("actions", "observations", "rewards", "terminations", "truncations")
+    length_attribute = "total_steps"
 
     def __init__(self, path: Path, folder: Path) -> None:
         super().__init__("minari", path)
-        described = self._read_metadata(folder)
+        self._described, self._manifest = self._read_metadata(folder), read_manifest(folder)
         with blame(file := inside(folder, MAIN_FILE)):
-            stored = self.survey([(file, name) for name in numbered(self.open(file), r"episode_(\d+)")])
-            for key, found in {"total_episodes": self.count, "total_steps": sum(self.lengths)}.items():
-                if described.get(key, found) != found:
-                    raise Damaged(f"{key} is {described[key]} in metadata.json, but {found} here")
-            for key, shape in self._shapes.items():
-                if key not in stored and 0 not in shape:
-                    raise Damaged(f"{key!r} is in the spaces of metadata.json, but not in the episodes")
-            names = {key: re.sub(r"/_index_(\d+)(?=/|$)", r"/\1", renamed(key, NAMES)) for key in stored}
-            for key in [key for key in stored if self.extra_rows[key]]:
-                stored[key + NEXT], names[key + NEXT] = stored[key], f"next_{names[key]}"
-            self.declare(stored, names, read_manifest(folder))
+            groups = numbered(self.open(file), r"episode_(\d+)")
+            self._compare("total_episodes", len(groups))
+            self.survey([(file, name) for name in groups])
+
+    def _compare(self, key: str, found: int) -> None:
+        if self._described.get(key, found) != found:
+            raise Damaged(f"{key} is {self._described[key]} in metadata.json, but {found} here")
+
+    def check_total(self, steps: int) -> None:
+        self._compare("total_steps", steps)
+
+    def name_fields(self, stored: dict[str, ArraySpec]) -> None:
+        for key, shape in self._shapes.items():
+            if key not in stored and 0 not in shape:
+                raise Damaged(f"{key!r} is in the spaces of metadata.json, but not in the episodes")
+        names = {key: re.sub(r"/_index_(\d+)(?=/|$)", r"/\1", renamed(key, NAMES)) for key in stored}
+        for key in [key for key in stored if self.extra_rows[key]]:
+            stored[key + NEXT], names[key + NEXT] = stored[key], f"next_{names[key]}"
+        self.declare(stored, names, self._manifest)
 
     def _read_metadata(self, folder: Path) -> dict[str, Any]:
         path = folder / "metadata.json"
