@@ -1,6 +1,7 @@
 """parl-agents export."""
 
 import argparse
+import os
 
 import parl_agents
 
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    os.environ.setdefault("GLOG_minloglevel", "2")
     for file in parl_agents.export(args.path, args.format, args.output, overwrite=args.overwrite):
         print(file)
     return 0

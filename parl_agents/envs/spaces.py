@@ -93,7 +93,7 @@ def _to_json(space: Any) -> dict[str, Any]:
     if isinstance(space, MultiDiscrete):
         return {"type": "MultiDiscrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
     if isinstance(space, MultiBinary):
-        return {"type": "MultiBinary", "shape": list(space.shape)}
+        return {"type": "MultiBinary", "n": space.n}
     bounds = {"low": _bound(space.low), "high": _bound(space.high)}
     return {"type": "Box", "shape": list(space.shape), "dtype": space.dtype.name, **bounds}
 
@@ -109,6 +109,6 @@ def _from_json(stored: Mapping[str, Any]) -> Space:
         case "MultiDiscrete":
             return MultiDiscrete(stored["n"], start=stored["start"])
         case "MultiBinary":
-            return MultiBinary(stored["shape"])
+            return MultiBinary(stored["n"])
     low, high = (np.full(stored["shape"], stored[key], stored["dtype"]) for key in ("low", "high"))
     return Box(low, high, dtype=stored["dtype"])

@@ -1,7 +1,8 @@
 """Policies in forms that run without this package."""
 
-import contextlib
-import io
+import importlib.util
+import subprocess
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -17,7 +18,13 @@ from parl_agents.extras import require
 from parl_agents.files import atomic, refuse_existing
 from parl_agents.runtime.trained import TrainedAgent
 
-SUFFIXES = {"paddle": [".json", ".pdiparams", ".pdiparams.info"], "onnx": [""], "pdparams": [""]}
+SUFFIXES = {"paddle": [".json", ".pdiparams"], "onnx": [""], "pdparams": [""]}
+# The default optimize_tool pip-installs packages at run time.
+TO_ONNX = """
+import sys, paddle2onnx
+prefix = sys.argv[1]
+paddle2onnx.export(prefix + ".json", prefix + ".pdiparams", prefix, opset_version=13, optimize_tool="None")
+"""
 
 
 class Deployed(paddle.nn.Layer):
@@ -75,14 +82,9 @@ def export_agent(agent: TrainedAgent, format: str, output: Path, overwrite: bool
         if format == "pdparams":
             _save_weights(agent, prefix)
         else:
-            converter = require("paddle2onnx", "onnx") if format == "onnx" else None
             _save_graph(agent, prefix)
-            if converter:
-                with contextlib.redirect_stdout(io.StringIO()):
-                    # Its default optimiser pip-installs packages at run time.
-                    converter.export(
-                        f"{prefix}.json", f"{prefix}.pdiparams", prefix, 13, optimize_tool="None"
-                    )
+            if format == "onnx":
+                _convert_to_onnx(prefix)
         for suffix, file in files.items():
             with atomic(file, overwrite) as draft:
                 draft.write_bytes(Path(prefix + suffix).read_bytes())
@@ -103,3 +105,15 @@ def _save_graph(agent: TrainedAgent, prefix: str) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about Paddle's own internals
         paddle.jit.save(Deployed(agent), prefix, [spec])
+
+
+def _convert_to_onnx(prefix: str) -> None:
+    """In a process of its own, because paddle2onnx exits when it meets an operator that it does not know."""
+    if sys.version_info >= (3, 13) and not importlib.util.find_spec("paddle2onnx"):
+        raise InputError("paddle2onnx has no build for this Python; export to ONNX from Python 3.10 to 3.12")
+    require("paddle2onnx", "onnx")
+    done = subprocess.run([sys.executable, "-c", TO_ONNX, prefix], capture_output=True, text=True)
+    if done.returncode:
+        raise InputError(
+            f"paddle2onnx could not convert this model; try --format paddle\n{done.stdout}{done.stderr}"
+        )

@@ -18,6 +18,8 @@ class RowLinear(nn.Linear):
     """A linear layer for [N, inputs] only. As one fused call it costs half as much on small batches."""
 
     def forward(self, rows: paddle.Tensor) -> paddle.Tensor:
+        if not paddle.in_dynamic_mode():  # being exported, and paddle2onnx has no addmm
+            return super().forward(rows)
         return paddle.addmm(self.bias, rows, self.weight)
 
 

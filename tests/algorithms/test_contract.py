@@ -1,0 +1,93 @@
+"""What holds for every algorithm that learns by playing."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from parl_agents import evaluate, load_agent, train
+from parl_agents.algorithms import FOLDERS, config_class, presets
+from parl_agents.compat import parl
+from parl_agents.runtime import checkpoint
+from tests import toys
+from tests.support import ROOT, TINY, assert_same_arrays, log_rows, tiny_run
+
+pytestmark = pytest.mark.usefixtures("no_curve")
+each_algorithm = pytest.mark.parametrize("algo", TINY)
+LEARNER = {
+    "pg": {"steps": 2000, "num_envs": 16, "lr": 0.05},
+    "ppo": {"steps": 1600, "num_envs": 4, "rollout_steps": 40, "epochs": 4, "lr": 0.003},
+    "dqn": {"steps": 600, "learning_starts": 100, "exploration_steps": 400, "lr": 0.003, "batch_size": 32},
+}
+
+
+@pytest.mark.parametrize("algo", FOLDERS)
+def test_every_preset_is_a_valid_config(algo):
+    tuned, needed = presets(algo), {} if algo in TINY else {"dataset": "demos"}
+    for settings in [tuned["images"], *tuned["envs"].values(), *tuned["named"].values()]:
+        config = config_class(algo)(**settings, **needed)
+        assert config.steps or config.episodes
+
+
+@pytest.mark.parametrize(
+    ("algo", "env", "wrap"),
+    [(algo, "CartPole-v1", wrap) for algo in TINY for wrap in ([], ["ObsNorm", "FrameStack:2", "RewardNorm"])]
+    + [("ppo", "Pendulum-v1", []), ("dqn", "Acrobot-v1", []), ("dqn", toys.PixelMatch, [])],
+)
+def test_a_stop_and_a_resume_equal_a_straight_run(workdir, algo, env, wrap):
+    settings = {"wrap": wrap, "max_episode_steps": 45}
+    tiny_run(algo, "straight", env, steps=480, **settings)
+    tiny_run(algo, "stopped", env, steps=150, **settings)
+    train(env=env, resume="stopped", steps=480, quiet=True, device="cpu")
+
+    assert_same_arrays("straight/last.safetensors", "stopped/last.safetensors")
+    assert log_rows("straight") == log_rows("stopped")
+    ours, theirs = (checkpoint.read(f"{run}/last.safetensors")["agent"] for run in ("straight", "stopped"))
+    assert ours["random"] == theirs["random"]
+    assert any(moment.any() for name, moment in ours["optimizer"].items() if "moment" in name)
+
+
+@each_algorithm
+def test_weights_depend_on_the_seed_and_not_on_evaluation(workdir, algo):
+    tiny_run(algo, "often", wrap=["ObsNorm"], eval_every=1, eval_episodes=3)
+    tiny_run(algo, "seldom", wrap=["ObsNorm"], eval_every=10**6)
+    tiny_run(algo, "other", wrap=["ObsNorm"], seed=1)
+    assert_same_arrays("often/last.safetensors", "seldom/last.safetensors")
+    with pytest.raises(AssertionError, match="not equal"):
+        assert_same_arrays("often/last.safetensors", "other/last.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("algo", "env"),
+    [(algo, toys.NestedMatch) for algo in TINY]
+    + [("ppo", toys.PixelMatch), ("dqn", toys.PixelMatch), ("ppo", toys.ContinuousMatch)],
+)
+def test_it_learns_a_task_where_chance_scores_half(workdir, algo, env):
+    longer = {"steps": 4800} if env is toys.ContinuousMatch else {}  # it must hit a value, not pick a side
+    result = train(algo, env, hidden=32, gamma=0.5, quiet=True, **LEARNER[algo] | longer)
+    assert evaluate(result.output, env, episodes=40).mean > 4.4
+
+    agent, game = load_agent(result.output), env()
+    assert isinstance(agent, parl.Agent)
+    obs, _ = game.reset(seed=0)
+    assert game.action_space.contains(agent.sample(obs))
+    assert game.step(agent.predict(obs))[1] > 0.75
+
+
+@pytest.mark.parametrize("algo", TINY)
+def test_atari_trains_and_is_scored_in_raw_points(workdir, algo):
+    pytest.importorskip("ale_py")
+    settings = {"num_envs": 1, "eval_episodes": 1, "wrap": ["atari"], "max_episode_steps": 700, "steps": 60}
+    settings |= {"batch_size": 4} if algo == "dqn" else {}
+    result = tiny_run(algo, "run", "PongNoFrameskip-v4", **settings)
+    assert -21 <= result.score < 0
+    assert load_agent("run").predict(np.zeros((4, 84, 84), "float32")) in range(6)
+
+
+@pytest.mark.parametrize("algo", TINY)
+def test_a_run_stored_in_format_1_still_loads_and_resumes(workdir, algo):
+    shutil.copytree(ROOT / "tests" / "stored" / "format-1" / algo, "run")
+    before = log_rows("run")
+    assert len(evaluate("run", episodes=2).returns) == 2
+    assert train(resume="run", steps=500, quiet=True).steps >= 500
+    assert log_rows("run")[: len(before) - 1] == before[:-1]

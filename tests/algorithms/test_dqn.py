@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from parl_agents.algorithms.dqn.agent import DQNAgent
+from parl_agents.algorithms.dqn.algorithm import DQN
+from parl_agents.algorithms.dqn.config import Config
+from parl_agents.algorithms.dqn.experience import Experience
+from parl_agents.algorithms.dqn.model import QNetwork
+from parl_agents.algorithms.dqn.train import epsilon
+from parl_agents.envs.task import Task
+from parl_agents.runtime import Actor
+from tests.toys import Counter, PixelMatch
+
+
+def stand_still(obs):
+    return np.zeros(len(obs))
+
+
+def set_values(model, values):
+    model.set_weights({"layers.0.weight": np.zeros((1, 2), "float32"), "layers.0.bias": np.float32(values)})
+
+
+@pytest.mark.parametrize(("time_limit", "target"), [(True, 10.9), (False, 1)])
+def test_the_double_q_target_and_huber_loss(time_limit, target):
+    algorithm = DQN(QNetwork((1,), 2, []), lr=0.1)
+    set_values(algorithm.model, [0.5, 2])  # it prefers action 1, which the target network values at 10
+    set_values(algorithm.target_model, [50, 10])
+    experience = Experience(Config(n_step=1), (1,))
+    experience.add(Actor(Counter(1, time_limit), stand_still).collect(1))
+
+    error = target - 0.5
+    loss = DQNAgent(algorithm, 2).learn(next(experience.batches(4)))
+    assert loss == pytest.approx(error - 0.5 if error > 1 else error**2 / 2)
+    assert algorithm.target_model.get_weights()["layers.0.bias"].tolist() == [50, 10]
+    algorithm.sync_target()
+    np.testing.assert_array_equal(
+        *(m.layers[0].bias.numpy() for m in (algorithm.model, algorithm.target_model))
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_n_step_transitions_match_a_plain_loop_however_the_steps_arrive(seed):
+    rng, n, time, lanes = np.random.default_rng(seed), seed % 4 + 1, 30, 2
+    flags = rng.random((2, time, lanes)) < 0.15
+    obs = rng.random((time + 1, lanes, 1), np.float32)
+    steps = {"obs": obs[:-1], "next_obs": obs[1:].copy(), "terminated": flags[0], "truncated": flags[1]}
+    steps |= {"action": rng.integers(2, size=(time, lanes)), "reward": rng.random((time, lanes), np.float32)}
+    steps["next_obs"][flags.any(0)] += 5
+    experience = Experience(Config(n_step=n, gamma=0.9), (1,))
+    for rows in np.split(np.arange(time), np.sort(rng.choice(np.arange(1, time), 12, replace=False))):
+        experience.add({name: values[rows] for name, values in steps.items()})
+
+    expected = []
+    for t in range(time - n + 1):
+        for lane in range(lanes):
+            end = next(k for k in range(t, t + n) if flags[:, k, lane].any() or k == t + n - 1)
+            reward = sum(0.9 ** (k - t) * steps["reward"][k, lane] for k in range(t, end + 1))
+            discount = 0 if flags[0, end, lane] else 0.9 ** (end - t + 1)
+            expected.append([obs[t, lane, 0], reward, steps["next_obs"][end, lane, 0], discount])
+    held = experience.buffer.gather_all()
+    actual = np.column_stack([held[name].ravel() for name in ("obs", "reward", "next_obs", "discount")])
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
+def test_returns_do_not_join_a_replaced_environment_to_its_successor():
+    experience = Experience(Config(n_step=3, gamma=1.0), (1,))
+    for _ in range(2):
+        experience.add(Actor(Counter(None), stand_still).collect(3))
+    held = experience.buffer.gather_all()
+    assert held["reward"][0].tolist() == [3, 2, 1, 3]
+    assert held["next_obs"].ravel().tolist() == [3, 3, 3, 3]
+
+
+def test_images_come_back_exactly_after_the_ring_has_wrapped():
+    actor = Actor(Task(PixelMatch, ["FrameStack:2"]), stand_still, num_envs=2, seed=0)
+    config = Config(buffer_size=16, n_step=3)
+    compact, plain = Experience(config, actor.encoder.shape), Experience(config, (6 * 12 * 12,))
+    for _ in range(40):
+        steps = actor.collect(2)
+        compact.add(steps)
+        plain.add(steps | {name: steps[name].reshape(2, 2, -1) for name in ("obs", "next_obs")})
+        if len(plain):
+            ours, theirs = next(compact.batches(64)), next(plain.batches(64))
+            for name in theirs:
+                np.testing.assert_array_equal(ours[name].reshape(theirs[name].shape), theirs[name])
+
+
+def test_a_buffer_of_images_beyond_memory_is_refused():
+    with pytest.raises(ValueError, match=r"70,560\.0 GB.*--buffer-size"):
+        Experience(Config(buffer_size=10**10), (4, 84, 84), 84 * 84)
+
+
+def test_epsilon_falls_linearly_after_the_random_start():
+    config = Config(learning_starts=10, exploration_steps=100, final_epsilon=0.2)
+    assert [epsilon(steps, config) for steps in (9, 50, 100, 999)] == pytest.approx([1, 0.6, 0.2, 0.2])

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from parl_agents.data import UniformReplayBuffer
+from parl_agents.envs.task import Task
+from parl_agents.runtime import Actor, Learner
+from tests.toys import Counter, PixelMatch
+
+
+def left(obs):
+    return np.zeros(len(obs), np.int64)
+
+
+@pytest.mark.parametrize("lanes", [1, 3])
+def test_the_actor_feeds_a_buffer_of_its_own_spec(lanes):
+    actor = Actor(PixelMatch, left, num_envs=lanes)
+    buffer = UniformReplayBuffer(actor.spec, batch_size=lanes)
+    actor.observers.append(buffer.add_batch)
+    actor.run(steps=7)
+    assert buffer.gather_all()["obs"].shape == (lanes, 7, 3, 12, 12)
+
+
+def test_no_transition_crosses_a_reset_and_runs_carry_on():
+    seen = []
+    actor = Actor(Counter(3), left, observers=[seen.append])
+    actor.run(steps=2)
+    actor.run(episodes=2)
+    pairs = [(step["obs"].item(), step["next_obs"].item(), step["terminated"].item()) for step in seen]
+    assert pairs == [(0, 1, False), (1, 2, False), (2, 3, True)] * 2
+    assert actor.take_progress() == (6, [3, 3])
+
+
+@pytest.mark.parametrize("lanes", [3, 16], ids=["separate", "native"])
+def test_whole_episodes_hold_only_real_steps(lanes):
+    actor = Actor("CartPole-v1", left, num_envs=lanes, seed=0)
+    episodes = actor.play_episodes()
+    lengths = episodes["live"].sum(0)
+    np.testing.assert_array_equal(episodes["reward"], episodes["live"])
+    assert (episodes["live"] == (np.arange(lengths.max())[:, None] < lengths)).all()
+    for lane, length in enumerate(lengths):  # pushed left throughout, the cart only gains speed
+        assert (np.diff(episodes["obs"][:length, lane, 1]) < 0).all()
+    assert actor.take_progress() == (lengths.sum(), lengths.tolist())
+
+
+def test_rewards_are_scaled_for_learning_and_raw_in_the_log():
+    actor = Actor(Task(Counter(2), ["RewardNorm:0.5"]), left, num_envs=40)
+    # The discounted returns are 1 and 1.5, whose standard deviation is 0.25.
+    assert actor.collect(2)["reward"][1] == pytest.approx(4, rel=1e-3)
+    assert actor.take_progress()[1] == [2] * 40
+
+
+def test_an_environment_that_does_not_repeat_itself_starts_anew():
+    actor = Actor(Counter(9), left)
+    actor.collect(4)
+    state = actor.state_dict()
+    state["playing"]["pool"]["obs"]["obs"] += 1
+    with pytest.warns(UserWarning, match="new ones begin"):
+        actor.load_state_dict(state)
+    assert actor.collect(1)["obs"].item() == 0
+
+
+def test_a_policy_must_answer_for_each_lane():
+    with pytest.raises(ValueError, match="one for each lane"):
+        Actor(Counter, lambda obs: 0, num_envs=2).run(steps=1)
+
+
+def test_the_learner_counts_updates_and_fires_triggers():
+    fired = []
+    learner = Learner(float, range(7), [(3, lambda: fired.append(learner.updates))])
+    assert (learner.run(4), learner.run(3), learner.updates, fired) == (1.5, 5, 7, [3, 6])
+    with pytest.raises(ValueError, match="ran out"):
+        learner.run()

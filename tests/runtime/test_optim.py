@@ -1,0 +1,23 @@
+import numpy as np
+import paddle
+import pytest
+
+from parl_agents.runtime.agent import tensor
+from parl_agents.runtime.networks import RowLinear
+from parl_agents.runtime.optim import descend
+
+
+@pytest.mark.parametrize("limit", [0.1, 1000.0])
+def test_descend_on_row_linear_equals_paddles_own_layer_and_clipping(limit):
+    ours, theirs = RowLinear(3, 2), paddle.nn.Linear(3, 2)
+    theirs.set_state_dict(ours.state_dict())
+    plain = paddle.optimizer.SGD(0.1, ours.parameters())
+    clipping = paddle.optimizer.SGD(0.1, theirs.parameters(), grad_clip=paddle.nn.ClipGradByGlobalNorm(limit))
+    for rows in (1, 2, 5):
+        inputs = tensor(np.random.default_rng(rows).normal(size=(rows, 3)))
+        descend(plain, (ours(inputs) - 1).square().sum(), limit)
+        clipping.clear_grad()
+        (theirs(inputs) - 1).square().sum().backward()
+        clipping.step()
+    for mine, reference in zip(ours.parameters(), theirs.parameters(), strict=True):
+        np.testing.assert_allclose(mine.numpy(), reference.numpy(), atol=1e-5)

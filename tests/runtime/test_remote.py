@@ -1,0 +1,173 @@
+"""On a real Ray, which looks up outside hosts: run these in a network namespace, as .ci/run does."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from parl_agents import evaluate, train
+from parl_agents.runtime import checkpoint
+from parl_agents.runtime.remote import join_lanes
+from tests.support import ROOT, log_rows, start, wait_until
+
+SLOW_RUN = ["--env", "my_toys:SlowMatch", "--num-envs", 4, "--wrap", "ObsNorm", "--eval-episodes", 1]
+
+
+@pytest.fixture
+def pids(workdir, monkeypatch):
+    """The user's module lies in the current folder. Returns the ids of the processes that stepped it."""
+    pytest.importorskip("ray")
+    shutil.copy(ROOT / "tests" / "toys.py", "my_toys.py")
+    Path("pids").mkdir()
+    monkeypatch.setenv("TOY_PIDS", str(workdir / "pids"))
+    return lambda: {int(path.name) for path in Path("pids").iterdir()}
+
+
+def rows():
+    return len(log_rows("run")) if Path("run/metrics.csv").exists() else 0
+
+
+def wait_for_rows(count, process):
+    goal = rows() + count
+    wait_until(lambda: rows() >= goal, process)
+
+
+def assert_all_end(processes):
+    _, alive = psutil.wait_procs(processes, timeout=30)
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_short_batches_are_padded_with_steps_that_are_not_live():
+    short, long = ({"obs": np.ones((time, 1, 2)), "live": np.ones((time, 1), bool)} for time in (1, 2))
+    assert join_lanes([short, long])["live"].tolist() == [[True, True], [False, True]]
+
+
+def test_an_unreachable_address_is_named_and_leaves_no_folder(command):
+    pytest.importorskip("ray")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        result = command("train", "--ray-address", f"127.0.0.1:{unused.getsockname()[1]}")
+    assert (result.status, "cannot join a Ray cluster at 127.0.0.1" in result.err, os.listdir()) == (
+        2,
+        True,
+        [],
+    )
+
+
+def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_nothing_running(pids):
+    process = start("train.py", *SLOW_RUN, "--actors", 2, "--output", "run", start_new_session=True)
+    try:
+        wait_for_rows(2, process)
+        workers = pids() - {process.pid}
+        assert len(workers) == 2
+        os.kill(min(workers), signal.SIGKILL)
+        wait_until(lambda: len(pids() - {process.pid}) == 3, process)
+        wait_for_rows(2, process)
+        family = psutil.Process(process.pid).children(recursive=True)
+        listening = [
+            c.laddr.ip for p in family if p.is_running() for c in p.net_connections() if c.status == "LISTEN"
+        ]
+        assert listening
+        assert set(listening) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    finally:
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        _, err = process.communicate()
+    assert process.returncode == 130, err
+    assert_all_end(family)
+
+    state = checkpoint.read("run/last.safetensors")
+    assert all(int(row["steps"]) == 5 * int(row["episodes"]) for row in log_rows("run"))
+    assert state["encoder"]["statistics"]["obs"]["count"] == state["progress"]["steps"]
+
+
+@pytest.mark.slow
+def test_after_the_learner_is_killed_it_resumes_with_other_actors(pids):
+    settings = ["--algo", "dqn", "--learning-starts", 32, "--log-every", 16, "--eval-every", 64]
+    process = start("train.py", *SLOW_RUN, *settings, "--actors", 2, "--output", "run")
+    wait_for_rows(20, process)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    process.communicate()
+    assert_all_end(family)
+
+    saved = checkpoint.read("run/last.safetensors")["progress"]["steps"]
+    assert saved > 0
+    for actors, total in [(3, saved + 320), (None, saved + 640)]:
+        assert (
+            train(resume="run", env="my_toys:SlowMatch", actors=actors, steps=total, quiet=True).steps
+            == total
+        )
+    assert [int(row["steps"]) for row in log_rows("run")] == list(range(16, saved + 641, 16))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["pg", "ppo"])
+def test_remote_actors_solve_cartpole(workdir, algo):
+    pytest.importorskip("ray")
+    result = train(algo, actors=2, quiet=True)
+    assert result.solved
+    assert evaluate(result.output).mean >= 475
+
+
+@pytest.mark.slow
+def test_a_run_outlives_one_of_two_nodes(pids, monkeypatch, tmp_path_factory):
+    if sys.platform != "linux" or os.geteuid() or [name for _, name in socket.if_nameindex()] != ["lo"]:
+        pytest.skip("needs root, in a network namespace of its own: unshare -n")
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    ray = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--num-cpus=2"]
+    ray += ["--object-store-memory=200000000"]
+    quiet = {
+        "stdout": subprocess.DEVNULL,
+        "stderr": subprocess.DEVNULL,
+        "cwd": tmp_path_factory.mktemp("node"),
+    }
+    started = [subprocess.Popen(["unshare", "-n", "sleep", "600"])]
+    inside = ["nsenter", "-n", "-t", str(started[0].pid)]
+
+    def ip(words, where=()):
+        subprocess.run([*where, "ip", *words.split()], check=True)
+
+    def namespace(pid):
+        return os.readlink(f"/proc/{pid}/ns/net")
+
+    def nodes():
+        return sum(
+            child.name() == "raylet" for node in started for child in psutil.Process(node.pid).children()
+        )
+
+    try:
+        wait_until(lambda: namespace(started[0].pid) != namespace("self"), started[0])
+        ip(f"link add near type veth peer name far netns {started[0].pid}")
+        for link, host, where in [("near", 1, ()), ("far", 2, inside)]:
+            for words in (f"addr add 10.77.0.{host}/24 dev {link}", f"link set {link} up", "link set lo up"):
+                ip(words, where)
+        head = ["--head", "--node-ip-address=10.77.0.1", "--port=6379", "--include-dashboard=false"]
+        started.append(subprocess.Popen([*ray, *head], **quiet))
+        wait_until(lambda: nodes() == 1, started[-1])
+        far = ["--address=10.77.0.1:6379", "--node-ip-address=10.77.0.2"]
+        started.append(subprocess.Popen([*inside, *ray, *far], **quiet))
+        wait_until(lambda: nodes() == 2, started[-1])
+
+        run = start(
+            "train.py", *SLOW_RUN, "--actors", 4, "--ray-address", "10.77.0.1:6379", "--output", "run"
+        )
+        started.append(run)
+        wait_for_rows(3, run)
+        assert {namespace(pid) for pid in pids()} == {namespace("self"), namespace(started[0].pid)}
+        ip("link set far down", inside)  # the node falls silent, as when its cable is pulled
+        wait_for_rows(5, run)
+        run.terminate()
+        assert "died and is being replaced" in run.communicate()[1]
+        assert all(int(row["steps"]) == 5 * int(row["episodes"]) for row in log_rows("run"))
+    finally:
+        roots = [psutil.Process(process.pid) for process in started if process.poll() is None]
+        for process in [member for root in roots for member in [root, *root.children(recursive=True)]]:
+            process.kill()
