@@ -103,7 +103,7 @@ def _info(episodes: Episodes, args: argparse.Namespace) -> tuple[dict[str, Any],
     text = [f"{label:<13}{value}" for label, value in lines.items() if value]
     width = max(map(len, ["field", *summary["fields"]])) + 2
     text += ["", f"{'field':<{width}}{'dtype':<9}shape of a step"]
-    for name, field in summary["fields"].items():
+    for name, field in sorted(summary["fields"].items()):
         text.append(f"{name:<{width}}{field['dtype']:<9}{tuple(field['shape'])}")
     if tasks := list(summary["tasks"].items()):
         text += ["", "episodes  task", *(f"{count:>8,}  {task!r}" for task, count in tasks[:TASKS_SHOWN])]

@@ -1,6 +1,7 @@
 """Single frames as PNG or JPEG bytes."""
 
 import io
+import zlib
 from typing import Any
 
 import numpy as np
@@ -55,5 +56,6 @@ def encode_png(frame: np.ndarray) -> bytes:
     from PIL import Image
 
     buffer = io.BytesIO()
-    Image.fromarray(frame[..., 0] if frame.shape[2] == 1 else frame).save(buffer, "PNG", compress_level=1)
+    image = Image.fromarray(frame[..., 0] if frame.shape[2] == 1 else frame)
+    image.save(buffer, "PNG", compress_level=1, compress_type=zlib.Z_RLE)  # quick, and good on filtered rows
     return buffer.getvalue()

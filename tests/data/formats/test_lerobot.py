@@ -227,7 +227,7 @@ def test_depth_codes_span_the_range():
     np.testing.assert_allclose(video.depth_in_metres(np.array([0, 1365, 4095]), info), [1, 3, 15], 1e-6)
 
 
-@pytest.mark.parametrize("size", [(32, 48), (31, 47)])
+@pytest.mark.parametrize("size", [(32, 48), (31, 147), (32, 148)])
 def test_video_is_written_on_request_and_reported(size, tmp_path, monkeypatch):
     for name, value in {"VIDEO_MB": 0, "DATA_MB": 0, "CHUNK_FILES": 2, "EPISODES_PER_FILE": 2}.items():
         monkeypatch.setattr(writer, name, value if size == (32, 48) else getattr(writer, name))

@@ -60,6 +60,7 @@ STEPS = {
     ),
     "observation/natural_language_instruction": (tensor("string"), strings("推".encode(), b"")),
     "observation/label": ({"classLabel": {"numClasses": "9"}}, field(3, b"\x08\x07\x08\x08")),
+    "observation/pair": ({"sequence": {"feature": tensor("int8"), "length": "2"}}, integers(1, 2, 3, 4)),
     "observation/blob": (tensor("string"), strings(b"\xff", b"\xfe")),
     "observation/points": (tensor("float32", -1, 3), b""),
     "is_last": (tensor("bool"), integers(0, 1)),
@@ -69,6 +70,7 @@ STEPS = {
 
 def payload(**changes):
     features = {f"steps/{key}": content for key, (_, content) in STEPS.items()}
+    features["steps/observation/pair/ragged_flat_values"] = features.pop("steps/observation/pair")
     features |= {"episode_metadata/goal": integers(4, 5, 6)} | {
         f"steps/{key}": value for key, value in changes.items()
     }
@@ -119,6 +121,7 @@ def test_reads_every_kind_of_feature(shard, in_memory, monkeypatch):
         "action/grip": [0.5, 2],
         "obs/exact": [0.1, 0.1],
         "obs/label": [7, 8],
+        "obs/pair": [[1, 2], [3, 4]],
         "task": ["推", ""],
         "terminated": [False, False],
         "truncated": [False, True],
@@ -170,6 +173,12 @@ def test_a_missing_short_or_oversized_shard_is_refused(shard):
     assert_refused(shard.parent, shard.name, "limit")
     shard.unlink()
     assert_refused(shard.parent, shard.name, "missing")
+
+
+def test_a_huge_shape_is_refused(shard):
+    described = shard.parent / "features.json"
+    described.write_text(described.read_text().replace('["2"]', '["100000", "100000"]'))
+    assert_refused(shard.parent, "features.json", "limit")
 
 
 @pytest.mark.parametrize("change", [{"name": "../toy"}, {"name": "/toy"}])

@@ -14,7 +14,7 @@ from parl_agents.extras import require
 
 SEEK_FRAMES = 30  # a frame further ahead than this is reached by seeking, not by decoding up to it
 DEPTH_CODES = 4095
-ENCODER_OPTIONS = {"crf": "18", "g": "2", "bf": "0", "preset": "veryfast"}
+SMALL_SIDE = 128  # frames up to this size lose visibly at the usual settings, and cost little at better ones
 
 
 def check_whole(path: Path) -> None:
@@ -97,7 +97,9 @@ class VideoWriter:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._container = self._av.open(str(path), "w", format="mp4")
         self._rate = Fraction(fps).limit_denominator(1001)
-        self._stream = self._container.add_stream("libx264", self._rate, options=dict(ENCODER_OPTIONS))
+        quality = "10" if max(spec.shape) <= SMALL_SIDE else "18"
+        options = {"crf": quality, "g": "2", "bf": "0", "preset": "veryfast"}
+        self._stream = self._container.add_stream("libx264", self._rate, options=options)
         self._stream.height, self._stream.width = spec.shape[:2]
         self._stream.pix_fmt = pixel_format(spec)
         self._frames = self.size = 0
@@ -125,4 +127,5 @@ class VideoWriter:
 
 def pixel_format(spec: ArraySpec) -> str:
     """Halved colour resolution is what players expect, but it needs even sizes."""
-    return "yuv444p" if spec.shape[0] % 2 or spec.shape[1] % 2 else "yuv420p"
+    odd = spec.shape[0] % 2 or spec.shape[1] % 2
+    return "yuv444p" if odd or max(spec.shape) <= SMALL_SIDE else "yuv420p"

@@ -1,5 +1,6 @@
 """Reading RLDS. Episodes come in file order, shard by shard."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT, step_bytes, within
+from parl_agents.data.episodes import TEXT, within
 from parl_agents.data.formats import images
 from parl_agents.data.formats.reading import (
     MAX_EPISODE_STEPS,
     MAX_EPISODES,
-    MAX_METADATA_BYTES,
+    MAX_STEP_BYTES,
     NEXT,
     Damaged,
     Reader,
@@ -103,16 +104,16 @@ class RldsReader(Reader):
         self._constants: dict[str, Feature] = {}
         for path, feature in features.parse(described):
             per_step = path.startswith("steps/")
+            if feature:
+                size = abs(math.prod(feature.shape)) * feature.dtype.itemsize
+                limit(size, MAX_STEP_BYTES, f"the size in bytes of one value of {path!r}")
             if feature is None:
                 self.skip(path, "its kind of feature has no form as an array")
             elif 0 in feature.shape:
                 self.skip(path, "it is empty")
             elif per_step and (feature.encoding == "image" or -1 not in feature.shape):
                 self._steps[path.removeprefix("steps/")] = feature
-            elif not per_step and feature.encoding == "none" and feature.shape.count(-1) <= 1:
-                self._constants[path.removeprefix("episode_metadata/")] = feature
-            elif not per_step and feature.encoding != "image" and -1 not in feature.shape:
-                limit(step_bytes(feature.spec), MAX_METADATA_BYTES, f"the size in bytes of {path!r}")
+            elif not per_step and _fits_metadata(feature):
                 self._constants[path.removeprefix("episode_metadata/")] = feature
             else:
                 self.skip(path, "its shape varies" if -1 in feature.shape else "it is a picture, not a step")
@@ -208,6 +209,12 @@ class RldsReader(Reader):
 
     def close(self) -> None:
         self._current = None
+
+
+def _fits_metadata(feature: Feature) -> bool:
+    """One unknown size follows from the length of a plain list."""
+    unknown = feature.shape.count(-1)
+    return unknown <= 1 if feature.encoding == "none" else feature.encoding != "image" and not unknown
 
 
 def _constant(example: Example, feature: Feature) -> Any:
