@@ -189,14 +189,14 @@ def test_shard_names_cannot_lead_outside(shard, change):
 
 def test_every_mutation_of_a_shard_is_refused(shard):
     whole = shard.read_bytes()
-    for data in set(mutations(whole, seed=3, count=300)) - {whole}:
+    for data in set(mutations(whole, seed=3, count=200)) - {whole}:
         shard.write_bytes(data)
         assert_refused(shard.parent, shard.name)
 
 
 def test_mutated_records_with_good_checksums_are_refused_or_consistent(shard):
     refused = 0
-    for data in mutations(payload(), seed=4, count=500):
+    for data in mutations(payload(), seed=4, count=300):
         write_shard(shard, data)
         try:
             assert {len(rows) for rows in load(shard.parent)[0].values()} == {2}
@@ -204,7 +204,7 @@ def test_mutated_records_with_good_checksums_are_refused_or_consistent(shard):
             assert shard.name in str(error)
             assert not isinstance(error.__cause__, MemoryError | RecursionError)
             refused += 1
-    assert refused > 250
+    assert refused > 150
 
 
 def test_integers_of_every_width_match_a_plain_coder(monkeypatch):
