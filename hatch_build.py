@@ -38,6 +38,8 @@ class BundleParl(BuildHookInterface):
         included[str(scratch / "parl")] = f"{FOLDER}/parl"
         included[str(scratch / f"parl-{VERSION}.dist-info" / "LICENSE")] = f"{FOLDER}/LICENSE"
         included[str(scratch / "bundled.pth")] = f"{FOLDER}.pth"
+        if version != "editable":  # a checkout has the shipped policy under models/
+            included["models/cartpole.safetensors"] = "parl_agents/cartpole.safetensors"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.scratch.cleanup()

@@ -1,12 +1,18 @@
-"""What the benchmarks share: a separate environment for each peer, and a results table."""
+"""What the benchmarks share: a separate environment for each peer, timing a process, and a results table."""
 
+import json
+import os
 import subprocess
 import sys
+import tempfile
+import time
 import venv
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
-PEERS = Path(__file__).parent / ".peers"
+ROOT = Path(__file__).resolve().parents[1]
+PEERS = ROOT / "benchmarks" / ".peers"
 
 
 def peer_python(name: str, requirements: Sequence[str]) -> str:
@@ -28,3 +34,23 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     """Print Markdown, ready for docs/benchmarks.md."""
     for row in [header, ["---"] * len(header), *rows]:
         print("| " + " | ".join(map(str, row)) + " |")
+
+
+class Measured(NamedTuple):
+    seconds: float
+    megabytes: float
+    printed: Any
+
+
+def measure(*command: object) -> Measured:
+    """Run a whole process in an empty folder: its wall time, peak memory, and the JSON it printed."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as errors:
+        began = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.PIPE, stderr=errors)
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        if status:
+            errors.seek(0)
+            raise RuntimeError(f"{command} failed:\n{errors.read()}")
+    return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, json.loads(output or "null"))

@@ -1,4 +1,4 @@
-"""One gradient step."""
+"""Gradient steps at a low cost per call."""
 
 import paddle
 
@@ -18,3 +18,14 @@ def descend(optimizer: paddle.optimizer.Optimizer, loss: paddle.Tensor, max_grad
             for grad in gradients:
                 grad.scale_(max_grad_norm / norm)
     optimizer.step()
+
+
+def zero_faded_moments(optimizer: paddle.optimizer.Optimizer) -> None:
+    """Call every 200 updates or so, with Adam and ReLU.
+
+    A dead unit's moments decay into subnormal numbers and stay there, and a CPU is very slow on those.
+    """
+    with paddle.no_grad():
+        for kind in ("moment1", "moment2"):
+            for moment in optimizer._accumulators[kind].values():
+                moment.multiply_((moment.abs() > 1e-25).astype(moment.dtype))

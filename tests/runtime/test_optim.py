@@ -4,7 +4,7 @@ import pytest
 
 from parl_agents.runtime.agent import tensor
 from parl_agents.runtime.networks import RowLinear
-from parl_agents.runtime.optim import descend
+from parl_agents.runtime.optim import descend, zero_faded_moments
 
 
 @pytest.mark.parametrize("limit", [0.1, 1000.0])
@@ -21,3 +21,11 @@ def test_descend_on_row_linear_equals_paddles_own_layer_and_clipping(limit):
         clipping.step()
     for mine, reference in zip(ours.parameters(), theirs.parameters(), strict=True):
         np.testing.assert_allclose(mine.numpy(), reference.numpy(), atol=1e-5)
+
+
+def test_only_faded_moments_are_zeroed():
+    layer = RowLinear(2, 1)
+    adam = paddle.optimizer.Adam(parameters=layer.parameters())
+    descend(adam, layer(tensor([[1e-30, 1.0]])).sum(), 10.0)
+    zero_faded_moments(adam)
+    assert adam._accumulators["moment1"][layer.weight.name].numpy().ravel().tolist() == [0, pytest.approx(0.1)]

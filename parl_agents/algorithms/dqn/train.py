@@ -10,6 +10,7 @@ from parl_agents.algorithms.dqn.experience import Experience
 from parl_agents.algorithms.dqn.model import QNetwork
 from parl_agents.envs.encoder import Encoder
 from parl_agents.runtime.learner import Learner
+from parl_agents.runtime.optim import zero_faded_moments
 from parl_agents.runtime.run import Run
 
 
@@ -18,7 +19,8 @@ def train(config: Config, run: Run) -> None:
     agent = run.build_agent(encoder)
     experience = run.keep("experience", Experience(config, encoder.shape, _new_bytes_per_step(run, encoder)))
     actor = run.build_actor()
-    learner = run.keep("learner", Learner(agent.learn, experience.batches(config.batch_size)))
+    tidy = (200, lambda: zero_faded_moments(agent.alg.optimizer))
+    learner = run.keep("learner", Learner(agent.learn, experience.batches(config.batch_size), [tidy]))
 
     # Many lanes overshoot train_every, so keep the ratio of updates to steps.
     steps_per_lane = math.ceil(config.train_every / actor.num_envs)

@@ -1,0 +1,32 @@
+"""The scores in docs/algorithms.md: seeds 0 to 2 of each tuned setting, each over 100 fresh episodes.
+
+python benchmarks/scores.py [ALGO:ENV ...]
+"""
+
+import sys
+import tempfile
+from statistics import median
+
+from common import print_table
+
+from parl_agents import evaluate, train
+from parl_agents.algorithms import presets
+
+
+def main(cases: list[str]) -> None:
+    rows = []
+    for case in cases or [f"{algo}:{env}" for algo in ("ppo", "dqn") for env in presets(algo)["envs"]]:
+        algo, env = case.split(":")
+        scores, steps = [], []
+        for seed in range(3):
+            with tempfile.TemporaryDirectory() as folder:
+                steps.append(train(algo, env, seed=seed, output=folder, quiet=True).steps)
+                scores.append(evaluate(folder).mean)
+            print(case, seed, scores[-1], steps[-1], file=sys.stderr)
+        each = ", ".join(f"{score:.1f}" for score in scores)
+        rows.append([algo, env, f"{median(scores):.1f}", each, ", ".join(f"{count:,}" for count in steps)])
+    print_table(["Algorithm", "Environment", "Median", "Seeds 0, 1, 2", "Steps trained"], rows)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,53 @@
+"""Steps per second of PPO and DQN, learning included, beside Stable-Baselines3 with the same settings."""
+
+import json
+import sys
+from statistics import median
+
+from common import ROOT, measure, print_table, sb3_python
+
+ROUNDS = 3
+PPO = {"lr": 3e-4, "gamma": 0.99, "hidden": [64, 64], "num_envs": 8, "steps": 10_240}
+PPO_ROLLOUT = {"rollout_steps": 256, "batch_size": 64, "epochs": 10}
+DQN = {"lr": 1e-3, "gamma": 0.99, "num_envs": 1, "buffer_size": 100_000, "learning_starts": 1000, "n_step": 1}
+DQN |= {"batch_size": 64, "sync_every": 256, "exploration_steps": 2000, "final_epsilon": 0.04}
+CASES = {
+    "PPO, CartPole, Zoo's sizes": (
+        "ppo",
+        "CartPole-v1",
+        PPO | {"rollout_steps": 32, "batch_size": 256, "epochs": 20},
+    ),
+    "PPO, Pendulum, default sizes": ("ppo", "Pendulum-v1", PPO | PPO_ROLLOUT),
+    "DQN, CartPole, Zoo's sizes": (
+        "dqn",
+        "CartPole-v1",
+        DQN | {"hidden": [256, 256], "train_every": 256, "gradient_steps": 128, "steps": 5120},
+    ),
+    "DQN, CartPole, 64x64, an update every 4 steps": (
+        "dqn",
+        "CartPole-v1",
+        DQN | {"hidden": [64, 64], "train_every": 4, "gradient_steps": 1, "steps": 8000},
+    ),
+}
+OURS = """
+import json, sys, parl_agents
+algo, env, settings = json.loads(sys.argv[1])
+plain = {"wrap": [], "early_stop": False, "eval_every": 10**9, "eval_episodes": 1}
+result = parl_agents.train(algo, env, **plain, **settings)
+print(json.dumps({"steps": result.steps, "seconds": result.seconds}))
+"""
+
+
+def main() -> None:
+    sides, rows = [[sys.executable, "-c", OURS], [sb3_python(), ROOT / "benchmarks/sb3_peer.py", "run"]], []
+    for name, case in CASES.items():
+        rounds = [[measure(*side, json.dumps(case)).printed for side in sides] for _ in range(ROUNDS)]
+        ours, theirs = (
+            median(run["steps"] / run["seconds"] for run in runs) for runs in zip(*rounds, strict=True)
+        )
+        rows.append([name, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}"])
+    print_table(["Steps per second", "Ours", "SB3", "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    main()

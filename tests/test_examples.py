@@ -1,0 +1,25 @@
+import runpy
+import shutil
+import sys
+
+from tests.support import ROOT
+
+EXAMPLES = ROOT / "examples"
+
+
+def test_custom_model(workdir, no_curve, capsys):
+    runpy.run_path(EXAMPLES / "custom_model.py")
+    assert float(capsys.readouterr().out.split("Mean return")[1]) > 400
+
+
+def test_actor_learner(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["actor_learner.py", "1"])
+    parts = runpy.run_path(EXAMPLES / "actor_learner.py")
+    assert (parts["learner"].updates, len(parts["buffer"])) == (400, 1000)
+
+
+def test_corridor(command, no_curve):
+    shutil.copy(EXAMPLES / "corridor.py", ".")
+    assert command("train", "--env", "corridor:Corridor-v0", "--json").json["solved"]
+    watched = command("evaluate", "--env", "corridor:Corridor-v0", "--video", "walk.gif", "--json").json
+    assert watched["lengths"] == [4]
