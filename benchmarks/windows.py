@@ -1,12 +1,13 @@
 """Batches of low-dimensional windows: WindowDataset.batch against Paddle's DataLoader.
 
-The episodes are random numbers in the shape of Push-T. Every method ends with Paddle tensors.
+The episodes are random numbers in the shape of Push-T. The DataLoader gives tensors, and `batch` arrays.
 """
 
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from common import print_table
@@ -17,17 +18,16 @@ from parl_agents.data.windows import WindowDataset
 REPEATS = 5
 
 
-def whole_batches(windows: WindowDataset, batch_size: int) -> Iterator[dict[str, paddle.Tensor]]:
+def whole_batches(windows: WindowDataset, batch_size: int, tensors: bool) -> Iterator[dict[str, Any]]:
     order = np.random.default_rng(0).permutation(len(windows))
     for start in range(0, len(order), batch_size):
         batch = windows.batch(order[start : start + batch_size])
-        # Each batch is a fresh array, so the tensors may share its memory.
-        yield {name: paddle.from_dlpack(values) for name, values in batch.items()}
+        yield {name: paddle.Tensor(values) for name, values in batch.items()} if tensors else batch
 
 
-def windows_per_second(epoch: Callable[[], Iterable[dict[str, paddle.Tensor]]]) -> float:
+def windows_per_second(epoch: Callable[[], Iterable[dict[str, Any]]]) -> float:
     start = time.perf_counter()
-    return sum(len(batch["action"]) for batch in epoch()) / (time.perf_counter() - start)
+    return sum(batch["action"].shape[0] for batch in epoch()) / (time.perf_counter() - start)
 
 
 def main() -> None:
@@ -39,8 +39,10 @@ def main() -> None:
         loader = partial(paddle.io.DataLoader, windows, batch_size=batch_size, shuffle=True)
         methods = {
             "DataLoader": loader,
-            "DataLoader, 2 workers": partial(loader, num_workers=2),
-            "`WindowDataset.batch`": partial(whole_batches, windows, batch_size),
+            # A Paddle 3.3 worker can hang while it moves a batch to shared memory.
+            "DataLoader, 2 workers": partial(loader, num_workers=2, use_shared_memory=False),
+            "`WindowDataset.batch`": partial(whole_batches, windows, batch_size, False),
+            "`WindowDataset.batch`, then tensors": partial(whole_batches, windows, batch_size, True),
         }
         # Interleaved, so that a change in the machine's load falls on every method alike.
         rounds = [[windows_per_second(epoch) for epoch in methods.values()] for _ in range(REPEATS)]

@@ -171,7 +171,7 @@ def test_paddles_loader_gives_the_same_batches(workers):
 
     frames = np.random.default_rng(0).integers(256, size=(20, 8, 8, 3), dtype=np.uint8)
     windows = WindowDataset(filming(frames) * 2)
-    batches = list(paddle.io.DataLoader(windows, batch_size=8, num_workers=workers))
+    batches = list(paddle.io.DataLoader(windows, batch_size=8, num_workers=workers, use_shared_memory=False))
     for name, expected in windows.batch(np.arange(len(windows))).items():
         np.testing.assert_array_equal(np.concatenate([batch[name].numpy() for batch in batches]), expected)
 
