@@ -1,5 +1,7 @@
 """Process settings that must be made before Paddle is imported."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -13,3 +15,12 @@ def choose_matrix_kernel(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
         words = set(file.read(8192).split())  # the first core
     if {"AuthenticAMD", "avx2", "fma"} <= words:
         os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
+
+
+def collect_garbage_rarely() -> None:
+    """Importing Paddle makes a few hundred thousand objects, and none is garbage.
+
+    Scanning them again and again, and once more at exit, costs a sixth of a CartPole run.
+    """
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

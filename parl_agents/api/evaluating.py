@@ -13,12 +13,11 @@ from parl_agents.envs.spaces import Fields
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
-from parl_agents.runtime.config import COUNT, SEED, checked
+from parl_agents.runtime.config import COUNT, LANES, SEED, checked
 from parl_agents.runtime.evaluation import Evaluation, play
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.runtime.viewers import Video, Window, WindowClosed, has_display
 
-LANES = 50
 MAX_EPISODES = 1_000_000
 
 
@@ -28,6 +27,7 @@ def evaluate(
     *,
     episodes: int | None = None,
     seed: int = 0,
+    num_envs: int = 50,
     max_episode_steps: int | None = None,
     model: Any = None,
     render: bool = False,
@@ -46,7 +46,7 @@ def evaluate(
     episodes = checked("episodes", (1 if watched else 100) if episodes is None else episodes, COUNT)
     if episodes > MAX_EPISODES:
         raise InputError(f"--episodes must be at most {MAX_EPISODES:,}")
-    seed = checked("seed", seed, SEED)
+    seed, num_envs = checked("seed", seed, SEED), checked("num_envs", num_envs, LANES)
     if (record is None) != (format is None):
         raise InputError("--record PATH and --format F go together")
     if record is not None and format is not None:
@@ -55,7 +55,9 @@ def evaluate(
     task = _task_for(agent, env, max_episode_steps)
 
     result, played = Evaluation(task.name), list[Fields]()
-    with closing(task.pool(1 if watched else min(episodes, LANES), training=False, render=watched)) as pool:
+    with closing(
+        task.pool(1 if watched else min(episodes, num_envs), training=False, render=watched)
+    ) as pool:
         fps = pool.envs[0].metadata.get("render_fps") or 30
         windowed = render and has_display()
         if render and not windowed and video is None:
@@ -71,7 +73,10 @@ def evaluate(
         result.video = None if video is None else Path(video)
 
     if played and record is not None and format is not None:
-        spaces = {"observation_space": task.spaces.observation, "action_space": task.spaces.action}
+        spaces: dict[str, Any] = {
+            "observation_space": task.spaces.observation,
+            "action_space": task.spaces.action,
+        }
         env_id = task.name if ":" not in task.name else None
         for note in save(played, record, format, overwrite, env_id=env_id, fps=fps, warn=False, **spaces):
             print(f"Note: {note}", file=sys.stderr)

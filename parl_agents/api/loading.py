@@ -1,5 +1,6 @@
 """From a checkpoint to an agent."""
 
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,9 @@ def _describe_bare_weights(file: Path, state: State, model: Any) -> State:
                 "(fc1, fc2, ... with tanh between). In Python, pass its class as model=, or use agent.restore"
             )
         matrices = [weights[f"{layer}.weight"] for layer in layers]
+        if "model" not in state:
+            message = f"{file} does not record its activations; it is read as tanh layers and a softmax"
+            warnings.warn(message, stacklevel=3)
     spaces = Spaces(Box(-np.inf, np.inf, matrices[0].shape[:1]), Discrete(matrices[-1].shape[1]))
     return {
         "algo": "pg",

@@ -17,11 +17,7 @@ def new_settings(
     algo: str, env: EnvSource | None, preset: str | None, given: dict[str, Any]
 ) -> tuple[Any, Task | None]:
     tuned, kind, given = presets(algo), config_class(algo), _known(algo, env, given)
-    if preset is not None and preset not in tuned["named"]:
-        raise InputError(
-            f"{algo} has no preset {preset!r}; its presets: {', '.join(tuned['named']) or 'none'}"
-        )
-    base = tuned["named"][preset] if preset else tuned["envs"].get(given.get("env", kind.env), {})
+    base = tuned["envs"].get(given.get("env", kind.env), {}) if preset is None else _preset(algo, preset)
     config = kind(**base | given)
     task = make_task(config, env or config.env)
     if task and not base and any(map(is_image, task.spaces.fields.values())):
@@ -33,8 +29,9 @@ def resumed_settings(
     algo: str, stored: Any, env: EnvSource | None, preset: str | None, given: dict[str, Any]
 ) -> tuple[Any, Task | None]:
     given = _known(algo, env, given)
-    if preset is not None:
-        raise InputError("a resumed run keeps its own settings; leave out --preset")
+    if preset is not None:  # the first command may be repeated, with --resume added
+        fixed = [name for name, about in stored.settings().items() if not about["resumable"]]
+        given = {name: value for name, value in _preset(algo, preset).items() if name in fixed} | given
     config = replace(stored, **given)
     before, after = asdict(stored), asdict(config)
     for name, about in config.settings().items():
@@ -50,6 +47,13 @@ def resumed_settings(
 
 def make_task(config: Any, source: EnvSource | None) -> Task | None:
     return Task(source, config.wrap, config.max_episode_steps) if source else None
+
+
+def _preset(algo: str, name: str) -> dict[str, Any]:
+    named = presets(algo)["named"]
+    if name not in named:
+        raise InputError(f"{algo} has no preset {name!r}; its presets: {', '.join(named) or 'none'}")
+    return named[name]
 
 
 def _known(algo: str, env: EnvSource | None, given: dict[str, Any]) -> dict[str, Any]:

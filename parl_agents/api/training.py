@@ -66,6 +66,8 @@ def train(
                 stored = config_class(algo)(**saved["config"])
                 check_model(saved["model"], model)
             config, task = resumed_settings(algo, stored, env, preset, settings)
+            if config.target != stored.target:
+                saved["progress"]["solved"] = False
 
         if launch.actors and not isinstance(config, OnlineConfig):
             raise InputError(f"{algo} learns from a dataset and has no actors; leave out --actors")

@@ -3,9 +3,12 @@
 import argparse
 import importlib
 import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from parl_agents.errors import InputError
+from parl_agents.startup import collect_garbage_rarely
 
 COMMANDS = {
     "train": "train a policy, or resume a run",
@@ -17,6 +20,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_garbage_rarely()
     words = [_hyphenated(word) for word in (sys.argv[1:] if argv is None else argv)]
     parser = argparse.ArgumentParser(
         prog="parl-agents", description="Reinforcement learning on Paddle and PARL."
@@ -29,12 +33,18 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.add_arguments(subparser)
     args = parser.parse_args(words)
     try:
-        return command.run(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_note
+            return command.run(args)
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _show_note(message: Warning | str, *origin: Any, **more: Any) -> None:
+    print(f"note: {message}", file=sys.stderr)
 
 
 def _hyphenated(word: str) -> str:

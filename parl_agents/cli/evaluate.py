@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--env", help="play this environment (default: the one it was trained on)")
     add("--episodes", type=int, metavar="N", help="how many to play (default: 100, or 1 when watched)")
     add("--seed", type=int, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
+    add("--num-envs", type=int, default=50, metavar="N", help="episodes played at once (default: 50)")
     add("--max-episode-steps", type=int, metavar="N", help="cut episodes here (default: as in training)")
     add("--render", action="store_true", help="watch in a window; with no display, write a GIF")
     add("--video", metavar="FILE", help="write a .gif or .mp4")

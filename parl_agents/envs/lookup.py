@@ -118,21 +118,20 @@ def _from_registration(spec: Any, render: bool) -> gymnasium.Env:
         bare = dataclasses.replace(
             spec, max_episode_steps=None, order_enforce=False, disable_env_checker=True
         )
-        draws = render and "rgb_array" in _render_modes(creator)
-        return _call(
-            lambda: gymnasium.make(bare, **({"render_mode": "rgb_array"} if draws else {})), {}, False
-        )
+        mode: dict[str, Any] = {"render_mode": "rgb_array"} if render and _can_draw(creator) else {}
+        return _call(lambda: gymnasium.make(bare, **mode), {}, render=False)
     env = _call(creator, getattr(spec, "kwargs", None) or getattr(spec, "_kwargs", {}), render)
     return env if is_modern(env) else LegacyEnv(env)
 
 
-def _render_modes(creator: Any) -> list[str]:
+def _can_draw(creator: Any) -> bool:
     metadata = getattr(creator, "metadata", None)
-    return metadata.get("render_modes", []) if isinstance(metadata, dict) else ["rgb_array"]
+    listed = not isinstance(metadata, dict) or "rgb_array" in metadata.get("render_modes", [])
+    return listed and accepts(creator, "render_mode")
 
 
 def _call(creator: Callable[..., Any], kwargs: dict[str, Any], render: bool) -> Any:
-    if render and accepts(creator, "render_mode") and "rgb_array" in _render_modes(creator):
+    if render and _can_draw(creator):
         kwargs = {**kwargs, "render_mode": "rgb_array"}
     try:
         return creator(**kwargs)

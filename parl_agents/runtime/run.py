@@ -22,6 +22,7 @@ from parl_agents.runtime.checkpoint import State
 from parl_agents.runtime.judge import Judge
 from parl_agents.runtime.metrics import MetricsLog, Row
 from parl_agents.runtime.plots import draw_curve
+from parl_agents.runtime.progress import Progress
 from parl_agents.runtime.result import Interrupted, TrainResult, command_line
 from parl_agents.runtime.signals import StopRequest
 from parl_agents.runtime.trained import TrainedAgent
@@ -42,22 +43,6 @@ class Launch:
     actors: int = 0
     ray_address: str | None = None
     quiet: bool = False
-
-
-@dataclass
-class Progress:
-    reports: int = 0
-    episodes: int = 0
-    steps: int = 0
-    seconds: float = 0.0
-    solved: bool = False
-    rows: int = 0
-    row_due: bool = False
-    # Since the last row of the log:
-    return_sum: float = 0.0
-    returns: int = 0
-    loss_sum: float = 0.0
-    losses: int = 0
 
 
 class Run(ExitStack):
@@ -150,14 +135,7 @@ class Run(ExitStack):
             raise self._diverged(f"the loss became {loss}")
         steps, returns = self.parts["actor"].take_progress() if "actor" in self.parts else (steps, [])
         progress, config, before = self.progress, self.config, getattr(self.progress, self.config.unit)
-        progress.reports += 1
-        progress.steps += steps
-        progress.episodes += len(returns)
-        progress.returns += len(returns)
-        progress.return_sum += sum(returns)
-        if loss is not None:
-            progress.losses += 1
-            progress.loss_sum += loss
+        progress.add(steps, returns, loss)
         self._bar.update(min(len(returns) if config.episodes else steps, self._bar.total - self._bar.n))
 
         position = getattr(progress, config.unit)
@@ -252,15 +230,9 @@ class Run(ExitStack):
         assert self._log
         progress = self.progress
         progress.seconds = time.monotonic() - self._began
-        row: Row = {"episodes": progress.episodes, "steps": progress.steps}
-        if progress.returns:
-            row["train_return"] = progress.return_sum / progress.returns
-        if progress.losses:
-            row["loss"] = progress.loss_sum / progress.losses
-        row |= scores
+        row = progress.take_row() | scores
         self._log.append({**row, "seconds": round(progress.seconds, 3)})
-        progress.rows, progress.row_due = self._log.rows, False
-        progress.return_sum, progress.returns, progress.loss_sum, progress.losses = 0.0, 0, 0.0, 0
+        progress.rows = self._log.rows
         if scores or self.config.verbose:
             shown = {name: value for name, value in row.items() if value or name != "episodes"}
             self._say("  ".join(f"{k} {v:,}" if type(v) is int else f"{k} {v:.4g}" for k, v in shown.items()))

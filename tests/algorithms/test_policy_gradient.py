@@ -88,7 +88,8 @@ def test_the_tutorial_preset_is_the_classic_recipe(workdir, no_curve, monkeypatc
     monkeypatch.setattr(
         PolicyAgent, "learn", lambda self, *batch: updates.append(batch) or learn(self, *batch)
     )
-    result = train(preset="tutorial", episodes=20, quiet=True)
+    result = train(preset="tutorial", episodes=15, quiet=True)
+    train(preset="tutorial", episodes=20, resume=result.output, quiet=True)
     agent = load_agent(result.output)
 
     assert result.env == "CartPole-v0"

@@ -14,6 +14,7 @@ from parl_agents.compat import parl
 from parl_agents.runtime import checkpoint
 from tests.support import ROOT, SHIPPED
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not record its activations")
 OBS = np.random.default_rng(0).normal(size=(6, 4)).astype("float32")
 
 
@@ -80,7 +81,7 @@ def test_stock_weights_load_with_sizes_from_the_file(workdir, protocol):
     agent = new_agent((7, 3))
     paddle.save(agent.alg.model.state_dict(), "model.ckpt", protocol=protocol)
     np.testing.assert_array_equal(load_agent("model.ckpt").probabilities(OBS), agent.probabilities(OBS))
-    with pytest.raises(ValueError, match="add --env"):
+    with pytest.raises(ValueError, match="add --env"), pytest.warns(UserWarning, match="read as tanh"):
         evaluate("model.ckpt")
 
 

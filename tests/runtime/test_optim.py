@@ -28,4 +28,7 @@ def test_only_faded_moments_are_zeroed():
     adam = paddle.optimizer.Adam(parameters=layer.parameters())
     descend(adam, layer(tensor([[1e-30, 1.0]])).sum(), 10.0)
     zero_faded_moments(adam)
-    assert adam._accumulators["moment1"][layer.weight.name].numpy().ravel().tolist() == [0, pytest.approx(0.1)]
+    assert adam._accumulators["moment1"][layer.weight.name].numpy().ravel().tolist() == [
+        0,
+        pytest.approx(0.1),
+    ]

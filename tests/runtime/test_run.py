@@ -124,7 +124,9 @@ def test_only_a_reached_target_stops_a_run_early(workdir):
     solved = tiny_run("pg", "solved", toys.Counter, target=3)
     assert (solved.solved, solved.episodes) == (True, 12)
     assert train(resume="solved", env=toys.Counter, quiet=True).episodes == 12
-    assert train(resume="solved", env=toys.Counter, early_stop=False, quiet=True).steps >= 200
+    assert train(resume="solved", env=toys.Counter, target=4, quiet=True).steps >= 200
+    assert tiny_run("pg", "extended", toys.Counter, target=3).solved
+    assert train(resume="extended", env=toys.Counter, early_stop=False, quiet=True).steps >= 200
 
 
 def test_a_custom_model_with_dropout_resumes_exactly_and_must_be_named_again(workdir):
