@@ -14,6 +14,7 @@ from parl_agents.runtime.checkpoint import State
 from parl_agents.runtime.imitation.config import ImitationConfig
 from parl_agents.runtime.imitation.encoder import ImitationEncoder
 from parl_agents.runtime.imitation.frames import FRAMES
+from parl_agents.runtime.optim import zero_faded_moments
 
 Inputs = list[paddle.Tensor]
 ACTING_STREAM = 3  # keeps the noise apart from what an environment draws with the same seed
@@ -65,6 +66,8 @@ class ImitationAgent(BaseAgent):
         self.alg.optimizer.set_lr(self.config.learning_rate(self.updates))
         loss = self._learn(*self._prepare(batch, self.rng))
         self.updates += 1
+        if self.updates % 200 == 0:
+            zero_faded_moments(self.alg.optimizer)
         return loss.item()
 
     @paddle.no_grad()
