@@ -12,12 +12,12 @@ def snippets(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
 def test_the_snippets_of_a_page_run_in_order(page, workdir, no_curve):
     namespace = {"__name__": "snippets"}
     try:
         for number, code in enumerate(snippets(page), 1):
-            exec(compile(code, f"{page.name}, snippet {number}", "exec"), namespace)
+            exec(compile(code, f"{page.name} snippet {number}", "exec"), namespace)
     except MissingExtra as error:
         pytest.skip(str(error))
 
