@@ -54,7 +54,7 @@ def evaluate(
     agent = policy if isinstance(policy, TrainedAgent) else load_agent(policy, model=model, device=device)
     task = _task_for(agent, env, max_episode_steps)
 
-    result, played = Evaluation(task.name), list[Fields]()
+    result, played = Evaluation(task.name, scored_by=agent.header["config"]["score"]), list[Fields]()
     with closing(
         task.pool(1 if watched else min(episodes, num_envs), training=False, render=watched)
     ) as pool:

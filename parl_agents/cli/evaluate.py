@@ -5,6 +5,7 @@ import json
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from statistics import fmean
 
 import parl_agents
 from parl_agents.data.formats import FORMATS
@@ -52,6 +53,8 @@ def run(args: argparse.Namespace) -> int:
             f"{result.env}: mean {result.mean:.1f}, std {result.std:.1f}, range {min(returns):.1f} to "
             f"{max(returns):.1f}, over {len(returns)} episode{'s' * (len(returns) > 1)}"
         )
+        if result.scored_by == "max_reward":
+            print(f"Score, the mean of each episode's best reward: {fmean(result.scores):.3f}")
     else:
         print("The window was closed before an episode ended.")
     if result.video:

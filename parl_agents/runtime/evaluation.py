@@ -18,10 +18,15 @@ class Evaluation:
     lengths: list[int] = field(default_factory=list)
     max_rewards: list[float] = field(default_factory=list)
     video: Path | None = None
+    scored_by: str = "return"  # or "max_reward", as for Push-T
 
     @property
     def mean(self) -> float:
         return float(np.mean(self.returns))
+
+    @property
+    def scores(self) -> list[float]:
+        return self.returns if self.scored_by == "return" else self.max_rewards
 
     @property
     def std(self) -> float:

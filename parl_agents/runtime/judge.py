@@ -33,8 +33,8 @@ class Judge:
 
     def __call__(self, agent: Any, position: int) -> Verdict:
         rng = np.random.default_rng([self.config.seed, 2, position])
-        result = Evaluation(self.task.name)
-        scores = result.returns if self.config.score == "return" else result.max_rewards
+        result = Evaluation(self.task.name, scored_by=self.config.score)
+        scores = result.scores
         self.pool = self.pool or self.task.episode_pool(min(self.config.eval_episodes, 100), training=False)
         play(agent, self.pool, draw_seeds(rng, self.config.eval_episodes).tolist(), result)
 

@@ -115,35 +115,40 @@ class RemoteActors:
         self._cleanup.close()
 
     def _gather(self, method: str, arguments: dict[str, Any]) -> Batch:
-        ray, statistics = self.ray, self.encoder.state_dict()["statistics"]
+        statistics = self.encoder.state_dict()["statistics"]
         shared = {"weights": dict(self.agent.alg.get_weights()), "statistics": statistics}
-        calls = [
-            (shared, seed, method, arguments) for seed in self.rng.integers(2**63, size=len(self.workers))
-        ]
-        pending = [worker.call.remote(*call) for worker, call in zip(self.workers, calls, strict=True)]
-        batches = []
-        for index, call in enumerate(calls):
-            for deaths in range(1, MAX_DEATHS + 1):
-                try:
-                    batch, (steps, returns), moments = ray.get(pending[index])
-                    break
-                except ray.exceptions.RayTaskError as error:
-                    if isinstance(error.cause, InputError):
-                        raise error.cause from None
-                    raise EnvCrash("a remote actor raised the exception above") from error
-                except ray.exceptions.RayError as error:
-                    if deaths == MAX_DEATHS:
-                        raise EnvCrash(f"a remote actor died {deaths} times in a row") from error
-                    warnings.warn(f"remote actor {index} died and is being replaced", stacklevel=1)
-                    ray.kill(self.workers[index])
-                    self.workers[index] = self._remote.remote(*self._recipe, self._lanes[index])
-                    pending[index] = self.workers[index].call.remote(*call)
-            batches.append(batch)
+        seeds = self.rng.integers(2**63, size=len(self.workers))
+        results = self._call_all([(shared, seed, method, arguments) for seed in seeds])
+        for _, (steps, returns), moments in results:
             self._steps += steps
             self._returns += returns
             for name, fresh in moments.items():
                 self.encoder.statistics[name].merge(fresh.mean, fresh.var, fresh.count)
-        return join_lanes(batches)
+        return join_lanes([batch for batch, _, _ in results])
+
+    def _call_all(self, calls: list[tuple[Any, ...]]) -> list[Any]:
+        """Each worker's answer to its call, in the workers' order, replacing those that die."""
+        results: list[Any] = [None] * len(calls)
+        ray, deaths = self.ray, [0] * len(calls)
+        pending = {self.workers[index].call.remote(*call): index for index, call in enumerate(calls)}
+        while pending:
+            (ready,), _ = ray.wait(list(pending))
+            index = pending.pop(ready)
+            try:
+                results[index] = ray.get(ready)
+            except ray.exceptions.RayTaskError as error:
+                if isinstance(error.cause, InputError):
+                    raise error.cause from None
+                raise EnvCrash("a remote actor raised the exception above") from error
+            except ray.exceptions.RayError as error:
+                deaths[index] += 1
+                if deaths[index] == MAX_DEATHS:
+                    raise EnvCrash(f"a remote actor died {MAX_DEATHS} times in one round") from error
+                warnings.warn(f"remote actor {index} died and is being replaced", stacklevel=1)
+                ray.kill(self.workers[index])
+                self.workers[index] = self._remote.remote(*self._recipe, self._lanes[index])
+                pending[self.workers[index].call.remote(*calls[index])] = index
+        return results
 
 
 def join_lanes(batches: list[Batch]) -> Batch:
@@ -175,6 +180,8 @@ def _connect(actors: int, address: str | None, cleanup: ExitStack) -> Any:
         # Ray's switch for listening on the loopback interface alone; despite its name, it works on Linux.
         cleanup.enter_context(patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
         cleanup.enter_context(patch.object(constants, "ENABLE_RAY_CLUSTER", False))
+        # By default workers yield to every other process, though the learner is waiting for them.
+        cleanup.enter_context(patch.dict(os.environ, RAY_worker_niceness="0"))
         options |= {"num_cpus": actors, "include_dashboard": False, "object_store_memory": OBJECT_STORE_BYTES}
         options["runtime_env"] = {"env_vars": {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}}
     cleanup.callback(ray.shutdown)

@@ -261,7 +261,7 @@ class Run(ExitStack):
     def _diverged(self, what: str) -> InputError:
         return InputError(
             f"{what} after {self.progress.steps:,} steps. The last good checkpoint stays in {self.folder}. "
-            "Try a smaller --lr, or scale the input with --wrap ObsNorm --wrap RewardNorm"
+            "Try a smaller --lr, or bring the observations and rewards nearer to unit scale"
         )
 
     def _draw(self) -> None:

@@ -93,6 +93,11 @@ def test_a_recording_holds_the_episodes_played(command, no_curve):
     assert first["terminated"].tolist() == [False] * 4 + [True]
 
 
+def test_a_run_scored_by_its_best_reward_reports_that_too(command, no_curve):
+    assert tiny_run("pg", "run", score="max_reward").score == 1
+    assert "best reward: 1.000" in command("evaluate", "run", "--episodes", 2).out
+
+
 def test_an_environment_that_cannot_render_says_so(command, no_curve):
     tiny_run("pg", "run", toys.Match)
     assert "cannot render" in command("evaluate", "run", "--env", "tests.toys:Match", "--render").err

@@ -36,11 +36,11 @@ def rows():
 
 def wait_for_rows(count, process):
     goal = rows() + count
-    wait_until(lambda: rows() >= goal, process)
+    wait_until(lambda: rows() >= goal, process, seconds=300)  # Ray takes a minute to give up on a node
 
 
-def assert_all_end(processes):
-    _, alive = psutil.wait_procs(processes, timeout=30)
+def assert_all_end(processes, seconds):
+    _, alive = psutil.wait_procs(processes, timeout=seconds)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
 
 
@@ -80,7 +80,7 @@ def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_nothing_running(pids):
         os.killpg(process.pid, signal.SIGINT)  # as a terminal does
         _, err = process.communicate()
     assert process.returncode == 130, err
-    assert_all_end(family)
+    assert_all_end(family, seconds=10)
 
     state = checkpoint.read("run/last.safetensors")
     assert all(int(row["steps"]) == 5 * int(row["episodes"]) for row in log_rows("run"))
@@ -95,7 +95,6 @@ def test_after_the_learner_is_killed_it_resumes_with_other_actors(pids):
     family = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.communicate()
-    assert_all_end(family)
 
     saved = checkpoint.read("run/last.safetensors")["progress"]["steps"]
     assert saved > 0
@@ -105,6 +104,7 @@ def test_after_the_learner_is_killed_it_resumes_with_other_actors(pids):
             == total
         )
     assert [int(row["steps"]) for row in log_rows("run")] == list(range(16, saved + 641, 16))
+    assert_all_end(family, seconds=120)  # two of Ray's helpers try to reach the dead cluster for a minute
 
 
 @pytest.mark.slow
@@ -121,6 +121,7 @@ def test_a_run_outlives_one_of_two_nodes(pids, monkeypatch, tmp_path_factory):
     if sys.platform != "linux" or os.geteuid() or [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.skip("needs root, in a network namespace of its own: unshare -n")
     monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    monkeypatch.setenv("RAY_worker_niceness", "0")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     ray = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--num-cpus=2"]
     ray += ["--object-store-memory=200000000"]
