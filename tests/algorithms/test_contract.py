@@ -91,3 +91,9 @@ def test_a_run_stored_in_format_1_still_loads_and_resumes(workdir, algo):
     assert len(evaluate("run", episodes=2).returns) == 2
     assert train(resume="run", steps=500, quiet=True).steps >= 500
     assert log_rows("run")[: len(before) - 1] == before[:-1]
+
+
+@pytest.mark.parametrize("algo", ["bc", "diffusion"])
+def test_an_imitation_policy_stored_in_format_1_still_plays(algo):
+    path = ROOT / "tests" / "stored" / "format-1" / f"{algo}.safetensors"
+    assert evaluate(path, episodes=1, max_episode_steps=20).lengths == [20]

@@ -1,8 +1,8 @@
 from dataclasses import dataclass
 
 from parl_agents.errors import InputError
-from parl_agents.runtime.config import FRACTION, Rule, setting
-from parl_agents.runtime.imitation.config import SHARE, ImitationConfig
+from parl_agents.runtime.config import BELOW_ONE, FRACTION, Rule, setting
+from parl_agents.runtime.imitation.config import ImitationConfig
 
 LEVELS = Rule(int, "a whole number from 1 to 10000", lambda value: 1 <= value <= 10_000)
 
@@ -19,7 +19,7 @@ class Config(ImitationConfig):
     action_horizon: int = 8
     noise_levels: int = setting(100, LEVELS, "steps of the DDPM noise schedule")
     sampling_steps: int = setting(10, LEVELS, "DDIM steps from noise to actions")
-    ema_decay: float = setting(0.999, SHARE, "the decay of the averaged weights, which do the acting")
+    ema_decay: float = setting(0.999, BELOW_ONE, "the decay of the averaged weights, which do the acting")
     temperature: float = setting(
         1.0, FRACTION, "the scale of the noise that predict starts from; lower gives more typical actions"
     )

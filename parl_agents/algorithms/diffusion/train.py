@@ -8,18 +8,14 @@ from parl_agents.algorithms.diffusion.config import Config
 from parl_agents.algorithms.diffusion.model import Denoiser
 from parl_agents.errors import InputError
 from parl_agents.runtime.imitation.agent import input_shapes
-from parl_agents.runtime.imitation.demonstrations import load_demonstrations
 from parl_agents.runtime.imitation.encoder import ImitationEncoder as Encoder
 from parl_agents.runtime.imitation.observer import Observer
+from parl_agents.runtime.imitation.setup import set_up
 from parl_agents.runtime.run import Run
 
 
 def train(config: Config, run: Run) -> None:
-    training, validation = load_demonstrations(config, run.task if run.has_task else None)
-    agent = run.build_agent(training.encoder)
-    agent.fit(training.without_images())
-    if validation:
-        run.validate = lambda: agent.validate(validation.spread(config.batch_size))
+    agent, training = set_up(config, run)
     while run.keep_going():
         run.report(agent.learn(training.sample(config.batch_size, agent.rng)), steps=1)
 

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from parl_agents.runtime.config import DECAY, SWITCH, OnlineConfig, setting
+from parl_agents.runtime.config import BELOW_ONE, SWITCH, OnlineConfig, setting
 
 
 @dataclass
@@ -16,5 +16,5 @@ class Config(OnlineConfig):
     lr: float = 0.01
     eval_every: int = 320
     eval_episodes: int = 20
-    momentum: float = setting(0.9, DECAY, "Adam's beta1; with large batches, 0 reacts sooner")
+    momentum: float = setting(0.9, BELOW_ONE, "Adam's beta1; with large batches, 0 reacts sooner")
     baseline: bool = setting(True, SWITCH, "subtract the mean return at each time step, and rescale")

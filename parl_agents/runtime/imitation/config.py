@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from parl_agents.data.windows import check_horizons
 from parl_agents.errors import InputError
-from parl_agents.runtime.config import COUNT, TEXT, Rule, RunConfig, one_of, setting
+from parl_agents.runtime.config import BELOW_ONE, COUNT, TEXT, Rule, RunConfig, one_of, setting
 from parl_agents.runtime.imitation.frames import FRAMES
 
-SHARE = Rule(float, "at least 0 and below 1", lambda value: 0 <= value < 1)
 HORIZON = Rule(int, "a whole number from 1 to 1024", lambda value: 1 <= value <= 1024)
 BATCH = Rule(int, "a whole number from 1 to 65536", lambda value: 1 <= value <= 65536)
 WARMUP_STEPS = 100
@@ -22,7 +21,7 @@ class ImitationConfig(RunConfig):
     observe: tuple[str, ...] = setting(
         (), TEXT, "a dataset field that the policy sees, as [ENV_FIELD=]FIELD[:FIRST-LAST]; repeat for more"
     )
-    validation: float = setting(0.1, SHARE, "the share of the episodes held out for the validation loss")
+    validation: float = setting(0.1, BELOW_ONE, "the share of the episodes held out for the validation loss")
     obs_horizon: int = setting(1, HORIZON, "observations that the policy sees")
     pred_horizon: int = setting(1, HORIZON, "actions that it predicts")
     action_horizon: int = setting(1, HORIZON, "actions that it takes before it predicts again")
