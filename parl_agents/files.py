@@ -33,10 +33,14 @@ def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
                 raise IsADirectoryError(f"{path} is a folder that holds files; name a file instead")
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-        if path.is_dir() or (draft.is_dir() and path.exists()):
-            # A rename cannot replace a folder, so the old one steps aside first.
-            path.rename(Path(scratch, f"old-{path.name}"))
-        draft.replace(path)
+        old = Path(scratch, f"old-{path.name}")
+        try:
+            if path.is_dir() or (draft.is_dir() and path.exists()):
+                path.rename(old)  # a rename cannot replace a folder, so the old one steps aside first
+            draft.replace(path)
+        finally:
+            if old.exists() and not path.exists():
+                old.rename(path)
 
 
 def remove_partials(folder: Path) -> None:

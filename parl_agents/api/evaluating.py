@@ -79,7 +79,7 @@ def evaluate(
         }
         env_id = task.name if ":" not in task.name else None
         for note in save(played, record, format, overwrite, env_id=env_id, fps=fps, warn=False, **spaces):
-            print(f"Note: {note}", file=sys.stderr)
+            print(f"note: {note}", file=sys.stderr)
     return result
 
 

@@ -76,7 +76,9 @@ class RunConfig:
     target: float | None = setting(
         None, NUMBER, "the score that counts as solved (default: the reward threshold)", resumable=True
     )
-    score: str = setting("return", one_of("return", "max_reward"), "what an evaluation episode scores")
+    score: str = setting(
+        "return", one_of("return", "max_reward"), "what an episode scores: return or max_reward"
+    )
     lr: float = setting(1e-3, POSITIVE, "the learning rate")
     hidden: tuple[int, ...] = setting((64, 64), WIDTH, "the widths of the hidden layers, such as 64,64")
     eval_every: int = setting(

@@ -62,7 +62,9 @@ class _Array:
         return native.reshape(self.shape, order="F" if self.fortran else "C")
 
 
-class _ArrayUnpickler(pickle.Unpickler):
+class _ArrayUnpickler(pickle._Unpickler):
+    """On the Python unpickler, as the C one allocates a memo as large as the file claims."""
+
     def find_class(self, module: str, name: str) -> Any:
         match module.replace("numpy._core", "numpy.core"), name:
             case ("numpy.core.multiarray", "_reconstruct") | ("numpy", "ndarray"):
