@@ -1,9 +1,9 @@
 """Frames per second of `--wrap atari` beside Stable-Baselines3's Atari preprocessing, on random actions.
 
-Each side runs in its own environment, in turn, and is timed in CPU time.
+Each side runs in its own environment, in turn, and is timed in CPU time. A shared host's speed swings
+by more than the two sides differ, so the fastest of many short stretches counts.
 """
 
-import statistics
 import subprocess
 import sys
 import time
@@ -13,7 +13,7 @@ import numpy as np
 from common import print_table, sb3_python
 
 GAMES = ["PongNoFrameskip-v4", "BreakoutNoFrameskip-v4"]
-ROUNDS, STEPS, SKIP = 5, 1200, 4
+ROUNDS, STRETCHES, STEPS, SKIP = 5, 6, 200, 4
 
 Stepper = Callable[[int], object]
 
@@ -65,7 +65,7 @@ def main() -> None:
             runs[side].append(list(map(float, subprocess.check_output([python, __file__, side]).split())))
     rows = []
     for index, game in enumerate(GAMES):
-        rates = [statistics.median(run[index] for run in runs[side]) for side in pythons]
+        rates = [max(run[index] for run in runs[side]) for side in pythons]
         rows.append([game, *(f"{rate:,.0f}" for rate in rates), f"{rates[0] / rates[1]:.2f}"])
     print_table(["Frames per second", "parl-agents", "SB3", "Emulator alone", "Ours / SB3"], rows)
 
@@ -78,4 +78,4 @@ if __name__ == "__main__":
 
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         build = {"ours": ours, "sb3": sb3, "emulator": emulator}[sys.argv[1]]
-        print(*(frames_per_second(build(game)) for game in GAMES))
+        print(*(max(frames_per_second(step) for _ in range(STRETCHES)) for step in map(build, GAMES)))

@@ -12,7 +12,7 @@ from common import ROOT, measure, print_table
 
 from parl_agents.runtime.metrics import read_metrics
 
-EPISODES = 25_600
+EPISODES = 61_440
 
 
 def long_cartpole() -> None:

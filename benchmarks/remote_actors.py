@@ -59,7 +59,7 @@ def rate(source: Any, steps: int, actors: int) -> float:
         if actors:
             actor = RemoteActors(task, build(), encoder, build, CONFIG.num_envs, seed=0)
             actor.start(actors, None)
-        return steps * CONFIG.num_envs / seconds(lambda: actor.collect(steps), 3 if callable(source) else 30)
+        return steps * CONFIG.num_envs / seconds(lambda: actor.collect(steps), 3 if callable(source) else 200)
     finally:
         actor.close()
 

@@ -13,7 +13,11 @@ from parl_agents.runtime.checkpoint import State
 
 
 def tensor(values: Any, dtype: str = "float32") -> paddle.Tensor:
-    return paddle.to_tensor(np.asarray(values, dtype, order="C"))
+    """Like `paddle.to_tensor`, which in Paddle 3.3 leaks about 100 bytes a call and takes twice as long."""
+    array = np.asarray(values, dtype, order="C")
+    result = paddle.empty(array.shape, dtype)
+    result.get_tensor().set(array, paddle.framework._current_expected_place())
+    return result
 
 
 def draw(prob: np.ndarray, rng: np.random.Generator) -> Any:

@@ -1,5 +1,6 @@
 """What every training loop repeats: evaluate, log, checkpoint and decide when to stop."""
 
+import gc
 import math
 import sys
 import time
@@ -238,6 +239,7 @@ class Run(ExitStack):
             self._say("  ".join(f"{k} {v:,}" if type(v) is int else f"{k} {v:.4g}" for k, v in shown.items()))
         if time.monotonic() - self._drawn_at > SAVE_EVERY_SECONDS:
             self._draw()
+            gc.collect()  # a figure is full of cycles, and the command line collects rarely
 
     def _save_last(self) -> None:
         began = time.monotonic()
