@@ -27,4 +27,5 @@ def test_tensor_copies_and_does_not_leak():
 
 
 def test_to_tensor_still_leaks():
+    assert bytes_kept_per_call(paddle.assign) < 5
     assert bytes_kept_per_call(paddle.to_tensor) > 40, "Paddle has mended it: simplify tensor() and the guide"
