@@ -1,3 +1,4 @@
+import gc
 import tracemalloc
 
 import numpy as np
@@ -9,12 +10,14 @@ from parl_agents.runtime.agent import tensor
 def bytes_kept_per_call(convert):
     array = np.zeros((2, 4), "float32")
     tracemalloc.start()
-    before = tracemalloc.get_traced_memory()[0]
-    for _ in range(2000):
-        convert(array)
-    kept = tracemalloc.get_traced_memory()[0] - before
+    held = []
+    for _ in range(2):  # the first pass fills caches, which are no leak
+        for _ in range(2000):
+            convert(array)
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    return kept / 2000
+    return (held[1] - held[0]) / 2000
 
 
 def test_tensor_copies_and_does_not_leak():
