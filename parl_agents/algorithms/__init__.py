@@ -2,7 +2,7 @@
 
 import importlib
 import json
-from pathlib import Path
+from importlib.resources import files
 from typing import Any
 
 from parl_agents.errors import InputError
@@ -22,7 +22,7 @@ def recipe(algo: str) -> Any:
 
 def presets(algo: str) -> dict[str, Any]:
     """Tuned settings: by environment id under "envs", for any "images", and by name under "named"."""
-    stored = json.loads((Path(__file__).parent / _folder(algo) / "presets.json").read_text(encoding="utf-8"))
+    stored = json.loads((files(f"{__name__}.{_folder(algo)}") / "presets.json").read_text(encoding="utf-8"))
     return {"envs": {}, "images": {}, "named": {}} | stored
 
 

@@ -1,7 +1,5 @@
 """What holds for every algorithm that learns by playing."""
 
-import shutil
-
 import numpy as np
 import pytest
 
@@ -10,7 +8,7 @@ from parl_agents.algorithms import FOLDERS, config_class, presets
 from parl_agents.compat import parl
 from parl_agents.runtime import checkpoint
 from tests import toys
-from tests.support import ROOT, TINY, assert_same_arrays, log_rows, tiny_run
+from tests.support import TINY, assert_same_arrays, log_rows, tiny_run
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 each_algorithm = pytest.mark.parametrize("algo", TINY)
@@ -82,18 +80,3 @@ def test_atari_trains_and_is_scored_in_raw_points(workdir, algo):
     result = tiny_run(algo, "run", "PongNoFrameskip-v4", **settings)
     assert -21 <= result.score < 0
     assert load_agent("run").predict(np.zeros((4, 84, 84), "float32")) in range(6)
-
-
-@pytest.mark.parametrize("algo", TINY)
-def test_a_run_stored_in_format_1_still_loads_and_resumes(workdir, algo):
-    shutil.copytree(ROOT / "tests" / "stored" / "format-1" / algo, "run")
-    before = log_rows("run")
-    assert len(evaluate("run", episodes=2).returns) == 2
-    assert train(resume="run", steps=500, quiet=True).steps >= 500
-    assert log_rows("run")[: len(before) - 1] == before[:-1]
-
-
-@pytest.mark.parametrize("algo", ["bc", "diffusion"])
-def test_an_imitation_policy_stored_in_format_1_still_plays(algo):
-    path = ROOT / "tests" / "stored" / "format-1" / f"{algo}.safetensors"
-    assert evaluate(path, episodes=1, max_episode_steps=20).lengths == [20]

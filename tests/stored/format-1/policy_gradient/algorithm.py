@@ -1,0 +1,36 @@
+"""The Algorithm holds the loss and the optimiser. It sees only tensors."""
+
+import paddle
+from paddle.nn.functional import log_softmax
+
+from parl_agents.compat import parl
+from parl_agents.errors import InputError
+
+
+class PolicyGradient(parl.Algorithm):
+    """Takes any Model whose forward gives action probabilities."""
+
+    def __init__(self, model: parl.Model, lr: float, momentum: float = 0.9) -> None:
+        super().__init__(model)
+        self.optimizer = paddle.optimizer.Adam(float(lr), beta1=momentum, parameters=model.parameters())
+
+    def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return self.model(obs)
+
+    def learn(self, obs: paddle.Tensor, action: paddle.Tensor, reward: paddle.Tensor) -> paddle.Tensor:
+        """One step down mean(-log pi(action | obs) * reward). `action` and `reward` are columns, [N, 1]."""
+        log_prob = paddle.take_along_axis(self._log_probs(obs), action, axis=1)
+        if reward.shape != log_prob.shape:  # [N] times [N, 1] would broadcast to [N, N]
+            raise InputError(f"reward must be a column of shape {log_prob.shape}, not {reward.shape}")
+        loss = paddle.mean(-log_prob * reward)
+
+        self.optimizer.clear_grad()
+        loss.backward()
+        self.optimizer.step()
+        return loss
+
+    def _log_probs(self, obs: paddle.Tensor) -> paddle.Tensor:
+        # A probability can round to 0; its logit keeps the loss finite and the gradient alive.
+        if hasattr(self.model, "logits"):
+            return log_softmax(self.model.logits(obs))
+        return paddle.log(self.model(obs) + 1e-30)
