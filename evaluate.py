@@ -2,7 +2,7 @@
 
 import sys
 
-from parl_agents.cli import main
+from parl_agents.cli.evaluate import main
 
 if __name__ == "__main__":
-    sys.exit(main(["evaluate", *sys.argv[1:]]))
+    sys.exit(main(sys.argv[1:]))

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from common import ROOT, measure, print_table
 
-from parl_agents.runtime.metrics import read_metrics
+from parl_agents.reporting.log import read_metrics
 
 EPISODES = 61_440
 

@@ -1,20 +1,21 @@
 """Reinforcement learning on PaddlePaddle and PARL."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
+
+from parl_agents import moved, startup
 
 if TYPE_CHECKING:
     from parl_agents.api import evaluate, export, load_agent, train
 
 __all__ = ["evaluate", "export", "load_agent", "train"]
 
+startup.choose_matrix_kernel()
+moved.install()
+
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `parl_agents.envs`, `parl_agents.data` and --help work without Paddle.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from parl_agents.startup import choose_matrix_kernel
-
-    choose_matrix_kernel()
-    from parl_agents import api
-
-    return getattr(api, name)
+    return getattr(importlib.import_module("parl_agents.api"), name)

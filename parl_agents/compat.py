@@ -28,7 +28,7 @@ __all__ = ["parl"]
 
 
 @contextmanager
-def _temporarily(mapping: MutableMapping[str, Any], key: str, value: Any) -> Iterator[None]:
+def temporarily(mapping: MutableMapping[str, Any], key: str, value: Any) -> Iterator[None]:
     """Set `key` to `value`, or hide it if `value` is None."""
     before = mapping.pop(key, None)
     if value is not None:
@@ -74,7 +74,7 @@ def _import_parl() -> Any:
             (sys.modules, "parl.remote", remote),
             (sys.modules, "scipy.signal", ModuleType("scipy.signal")),
         ]:
-            stack.enter_context(_temporarily(mapping, key, value))  # type: ignore[arg-type]
+            stack.enter_context(temporarily(mapping, key, value))  # type: ignore[arg-type]
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.INFO)  # PARL logs the command line to standard output
         if earlier is not None:

@@ -1,5 +1,9 @@
-"""The errors that the command line reports as a message, not a traceback."""
+"""Errors. The command line reports an InputError as a message, not a traceback."""
 
 
 class InputError(ValueError):
     """A user's mistake. The message names the cause and the fix."""
+
+
+class EnvCrash(RuntimeError):
+    """The user's own code raised, usually an environment's. Its traceback is the cause."""

@@ -11,9 +11,14 @@ StrPath = str | os.PathLike[str]
 PARTIAL = ".partial-"
 
 
+def user_path(path: StrPath) -> Path:
+    """A path as the user means it. A shell leaves the ~ in --output=~/run alone, and Python has no shell."""
+    return Path(os.path.expanduser(path))
+
+
 def refuse_existing(path: StrPath, overwrite: bool) -> None:
     """Raise unless `path` is free, an empty folder, or may be replaced."""
-    path = Path(path)
+    path = user_path(path)
     if not overwrite and path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise FileExistsError(f"{path} already exists; choose another name, or pass --overwrite")
 
@@ -21,7 +26,7 @@ def refuse_existing(path: StrPath, overwrite: bool) -> None:
 @contextmanager
 def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
     """Yield a scratch path. The file or folder made there takes the place of `path` on success."""
-    path = Path(os.path.abspath(path))
+    path = Path(os.path.abspath(user_path(path)))
     refuse_existing(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as scratch:
@@ -31,8 +36,7 @@ def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
         if draft.is_file():
             if path.is_dir() and any(path.iterdir()):
                 raise IsADirectoryError(f"{path} is a folder that holds files; name a file instead")
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
+            sync(draft)
         old = Path(scratch, f"old-{path.name}")
         try:
             if path.is_dir() or (draft.is_dir() and path.exists()):
@@ -41,6 +45,12 @@ def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
         finally:
             if old.exists() and not path.exists():
                 old.rename(path)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file is on the disk. A full one may not complain before this."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def remove_partials(folder: Path) -> None:

@@ -1,15 +1,17 @@
-"""Process settings that must be made before Paddle is imported."""
+"""Process settings that must be made early."""
 
 import atexit
 import gc
 import os
-import sys
 from pathlib import Path
 
 
 def choose_matrix_kernel(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
-    """On AMD processors Paddle's MKL picks a generic kernel, over three times slower than its AVX2 one."""
-    if "paddle" in sys.modules or not cpuinfo.exists():
+    """On AMD processors Paddle's MKL picks a generic kernel, over three times slower than its AVX2 one.
+
+    MKL reads the variable at its first product, so Paddle may have been imported already.
+    """
+    if not cpuinfo.exists():
         return
     with cpuinfo.open() as file:
         words = set(file.read(8192).split())  # the first core

@@ -1,5 +1,4 @@
 import os
-import sys
 
 import pytest
 
@@ -17,7 +16,6 @@ from parl_agents.startup import choose_matrix_kernel
 )
 def test_only_amd_with_avx2_gets_the_kernel_setting(tmp_path, monkeypatch, cpu, before, after):
     monkeypatch.setattr(os, "environ", dict(before))
-    monkeypatch.delitem(sys.modules, "paddle", raising=False)
     (tmp_path / "cpuinfo").write_text(f"vendor_id: {cpu}")
     choose_matrix_kernel(tmp_path / "cpuinfo")
     assert os.environ.get("MKL_DEBUG_CPU_TYPE") == after

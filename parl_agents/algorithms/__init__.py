@@ -1,32 +1,90 @@
-"""One folder per algorithm: config.py, model.py, algorithm.py, agent.py, train.py and presets.json."""
+"""One folder per algorithm: config.py, model.py, algorithm.py, agent.py, train.py and presets.json.
+
+A folder's train.py is its `Recipe`. A user's own is named as module:Name, or given as an object.
+"""
 
 import importlib
+import inspect
 import json
-from importlib.resources import files
+from dataclasses import fields
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from parl_agents.config import RunConfig
+from parl_agents.core import Recipe
 from parl_agents.errors import InputError
+from parl_agents.naming import name_of, resolve
 
 FOLDERS = {"pg": "policy_gradient", "ppo": "ppo", "dqn": "dqn", "bc": "bc", "diffusion": "diffusion"}
+AlgorithmSource = str | Recipe
+_FUNCTIONS = {"build_agent": ("config", "encoder", "model"), "train": ("config", "run")}
 
 
-def config_class(algo: str) -> Any:
-    """The algorithm's settings. This does not import Paddle."""
-    return importlib.import_module(f"{__name__}.{_folder(algo)}.config").Config
+def recipe(algo: AlgorithmSource) -> Recipe:
+    if _is_built_in(algo):
+        return importlib.import_module(f"{_package(algo)}.train")
+    return _checked(resolve(algo, "--algo"))
 
 
-def recipe(algo: str) -> Any:
-    """The module with `Encoder`, `build_agent(config, encoder, model)` and `train(config, run)`."""
-    return importlib.import_module(f"{__name__}.{_folder(algo)}.train")
+def config_class(algo: AlgorithmSource) -> type[RunConfig]:
+    """The algorithm's settings. For a built-in one, this does not import Paddle."""
+    return (
+        importlib.import_module(f"{_package(algo)}.config").Config
+        if _is_built_in(algo)
+        else recipe(algo).Config
+    )
 
 
-def presets(algo: str) -> dict[str, Any]:
-    """Tuned settings: by environment id under "envs", for any "images", and by name under "named"."""
-    stored = json.loads((files(f"{__name__}.{_folder(algo)}") / "presets.json").read_text(encoding="utf-8"))
+def presets(algo: AlgorithmSource) -> dict[str, Any]:
+    """A folder's tuned settings: by id under "envs", for any "images", and by name under "named"."""
+    found, stored = recipe(algo), dict[str, Any]()
+    if isinstance(found, ModuleType) and found.__name__.endswith(".train"):
+        file = Path(inspect.getfile(found)).with_name("presets.json")
+        try:
+            stored = json.loads(file.read_bytes()) if file.exists() else {}
+        except ValueError as error:
+            raise InputError(f"{file} is not JSON ({error}); mend it") from error
     return {"envs": {}, "images": {}, "named": {}} | stored
 
 
-def _folder(algo: str) -> str:
+def _is_built_in(algo: AlgorithmSource) -> bool:
+    return isinstance(algo, str) and ":" not in algo
+
+
+def _package(algo: Any) -> str:
     if algo not in FOLDERS:
-        raise InputError(f"unknown algorithm {algo!r}; choose one of {', '.join(FOLDERS)}")
-    return FOLDERS[algo]
+        raise InputError(
+            f"unknown algorithm {algo!r}; choose one of {', '.join(FOLDERS)}, or your own as module:Name"
+        )
+    return f"{__name__}.{FOLDERS[algo]}"
+
+
+def _checked(found: Any) -> Recipe:
+    name = name_of(found)
+    wanted = {"Config": "Config"} | {key: f"{key}({', '.join(words)})" for key, words in _FUNCTIONS.items()}
+    if missing := [text for key, text in wanted.items() if key not in dir(found)]:
+        raise InputError(
+            f"the algorithm {name} lacks {', '.join(missing)}. Name a class or module that has all of "
+            f"{', '.join(wanted.values())}, as examples/own_algorithm.py does"
+        )
+    for key, words in _FUNCTIONS.items():
+        try:
+            inspect.signature(getattr(found, key)).bind(*words)
+        except TypeError as error:
+            raise InputError(
+                f"{name} must have {wanted[key]}, in a class as a @staticmethod ({error})"
+            ) from error
+    kind = found.Config
+    if not (isinstance(kind, type) and issubclass(kind, RunConfig)):
+        raise InputError(f"the Config of {name} must be a class derived from parl_agents.config.OnlineConfig")
+    # Either slip would leave the inherited default in force, without a word.
+    for item in fields(kind):
+        if inspect.getattr_static(kind, item.name, item.default) is not item.default:
+            raise InputError(
+                f"the Config of {name} sets {item.name}, but not as a field; give it a type, and the class "
+                "@dataclass"
+            )
+    if inspect.get_annotations(kind) and "__dataclass_fields__" not in vars(kind):
+        raise InputError(f"the Config of {name} needs the @dataclass decorator")
+    return found

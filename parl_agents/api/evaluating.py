@@ -6,19 +6,19 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from parl_agents.api.loading import load_agent
+from parl_agents.algorithms import AlgorithmSource
+from parl_agents.api.loading import agent_from, read_policy
+from parl_agents.config import COUNT, LANES, MAX_EPISODES, SEED, checked
 from parl_agents.data.formats import check_writable, save
-from parl_agents.envs.lookup import EnvSource, stored_source
+from parl_agents.envs.lookup import EnvSource
 from parl_agents.envs.spaces import Fields
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
-from parl_agents.files import StrPath
-from parl_agents.runtime.config import COUNT, LANES, SEED, checked
+from parl_agents.files import StrPath, user_path
+from parl_agents.reporting.viewers import Video, Window, WindowClosed, has_display
 from parl_agents.runtime.evaluation import Evaluation, play
 from parl_agents.runtime.trained import TrainedAgent
-from parl_agents.runtime.viewers import Video, Window, WindowClosed, has_display
-
-MAX_EPISODES = 1_000_000
+from parl_agents.storage import own_code
 
 
 def evaluate(
@@ -29,7 +29,9 @@ def evaluate(
     seed: int = 0,
     num_envs: int = 50,
     max_episode_steps: int | None = None,
+    algo: AlgorithmSource | None = None,
     model: Any = None,
+    wrap: Any = None,
     render: bool = False,
     video: StrPath | None = None,
     record: StrPath | None = None,
@@ -40,7 +42,7 @@ def evaluate(
     """Play greedy episodes, as `python evaluate.py` does. Episode i is seeded with `seed + i`.
 
     `policy` is a run folder, a checkpoint file, or an agent from `load_agent`. By default it plays
-    100 episodes, or 1 when watched.
+    100 episodes, or 1 when watched. `algo`, `model` and `wrap` give the run's own code again.
     """
     watched = render or video is not None
     episodes = checked("episodes", (1 if watched else 100) if episodes is None else episodes, COUNT)
@@ -51,8 +53,14 @@ def evaluate(
         raise InputError("--record PATH and --format F go together")
     if record is not None and format is not None:
         check_writable(record, format, overwrite)
-    agent = policy if isinstance(policy, TrainedAgent) else load_agent(policy, model=model, device=device)
-    task = _task_for(agent, env, max_episode_steps)
+    if isinstance(policy, TrainedAgent):
+        own_code.require_named(policy.header, env=env, wrap=wrap)
+        agent = policy
+    else:
+        state = read_policy(policy, model)
+        own_code.require_named(state, env=env, algo=algo, model=model, wrap=wrap)
+        agent = agent_from(state, algo, model, device)
+    task = _task_for(agent, env, wrap, max_episode_steps)
 
     result, played = Evaluation(task.name, scored_by=agent.header["config"]["score"]), list[Fields]()
     with closing(
@@ -63,14 +71,14 @@ def evaluate(
         if render and not windowed and video is None:
             video = Path(f"episode-{time.strftime('%Y%m%d-%H%M%S')}.gif")
             print("There is no display, so the episode is saved as a GIF.", file=sys.stderr)
-        viewers: list[Video | Window] = [] if video is None else [Video(Path(video), fps, overwrite)]
+        viewers: list[Video | Window] = [] if video is None else [Video(user_path(video), fps, overwrite)]
         viewers += [Window(task.name, fps)] if windowed else []
         pool.monitors[0].viewers = [viewer.show for viewer in viewers]
         with suppress(WindowClosed):
             play(agent, pool, range(seed, seed + episodes), result, None if record is None else played)
         for viewer in viewers:
             viewer.close()
-        result.video = None if video is None else Path(video)
+        result.video = None if video is None else user_path(video)
 
     if played and record is not None and format is not None:
         spaces: dict[str, Any] = {
@@ -83,7 +91,7 @@ def evaluate(
     return result
 
 
-def _task_for(agent: TrainedAgent, env: EnvSource | None, max_episode_steps: int | None) -> Task:
+def _task_for(agent: TrainedAgent, env: EnvSource | None, wrap: Any, max_episode_steps: int | None) -> Task:
     config = agent.header["config"]
     if env is None and config["env"] is None:
         raise InputError(
@@ -91,7 +99,9 @@ def _task_for(agent: TrainedAgent, env: EnvSource | None, max_episode_steps: int
         )
     if max_episode_steps is not None:
         max_episode_steps = checked("max_episode_steps", max_episode_steps, COUNT)
-    source = stored_source(config["env"]) if env is None else env
-    task = Task(source, config["wrap"], max_episode_steps or config["max_episode_steps"])
+    source = config["env"] if env is None else env
+    task = Task(
+        source, own_code.wrappers_for(agent.header, wrap), max_episode_steps or config["max_episode_steps"]
+    )
     agent.encoder.check_fits(task)
     return task

@@ -1,6 +1,8 @@
 """From a checkpoint to an agent."""
 
+import inspect
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,62 +10,103 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from parl_agents.algorithms import config_class, recipe
+from parl_agents.algorithms import AlgorithmSource, recipe
+from parl_agents.api.settings import stored_config
+from parl_agents.compat import parl
+from parl_agents.config import RunConfig
+from parl_agents.core import State
+from parl_agents.deploy.export import export_policy
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
-from parl_agents.files import StrPath
-from parl_agents.runtime import checkpoint
-from parl_agents.runtime.agent import class_name
-from parl_agents.runtime.checkpoint import State
-from parl_agents.runtime.device import select_device
-from parl_agents.runtime.exporting import export_agent
-from parl_agents.runtime.folder import policy_file
+from parl_agents.files import StrPath, user_path
+from parl_agents.naming import name_of, resolve
+from parl_agents.nn.device import select_device
+from parl_agents.nn.holdings import Holdings
+from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.trained import TrainedAgent
+from parl_agents.storage import checkpoint, own_code
+from parl_agents.storage.folder import BEST, LAST, policy_file
 
 
-def load_agent(path: StrPath, *, model: Any = None, device: str | None = None) -> TrainedAgent:
+def load_agent(
+    path: StrPath, *, algo: AlgorithmSource | None = None, model: Any = None, device: str | None = None
+) -> TrainedAgent:
     """The best policy of a run folder, or the one in a checkpoint file, ours or stock PARL's.
 
-    A run trained with its own `model` needs that class again. By default Paddle's device is left as it is.
+    A run trained with its own `algo` or `model` needs it again. By default Paddle's device is left as it is.
     """
+    return agent_from(read_policy(path, model), algo, model, device)
+
+
+def export(
+    path: StrPath,
+    format: str,
+    output: StrPath,
+    *,
+    algo: AlgorithmSource | None = None,
+    model: Any = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write a policy as a "paddle" inference model, "onnx" or "pdparams" weights. Returns the files."""
+    trained = load_agent(path, algo=algo, model=model, device="cpu")
+    networks = trained.agent.policy_network(), trained.alg.model
+    return export_policy(*networks, trained.encoder, trained.act, format, user_path(output), overwrite)
+
+
+def read_policy(path: StrPath, model: Any) -> State:
+    file = policy_file(path)
+    try:
+        state = checkpoint.read(file, skip=["parts"])
+    except checkpoint.Damaged as error:
+        if file.name == BEST and file.with_name(LAST).exists():
+            raise checkpoint.Damaged(f"{error}, such as {file.with_name(LAST)}") from error
+        raise
+    if state.get("progress", {}).get("steps") == 0:
+        raise InputError(f"{file} was saved before any training; continue its run with --resume")
+    return state if "algo" in state else _describe_bare_weights(file, state, model)
+
+
+def agent_from(state: State, algo: AlgorithmSource | None, model: Any, device: str | None) -> TrainedAgent:
     if device is not None:
         select_device(device)
-    file = policy_file(path)
-    state = checkpoint.read(file, skip=["parts"])
-    with checkpoint.reading(file):
-        if "algo" not in state:
-            state = _describe_bare_weights(file, state, model)
-        if state.get("progress", {}).get("steps") == 0:
-            raise InputError(f"{file} was saved before any training; continue its run with --resume")
-        check_model(state["model"], model)
-        config = config_class(state["algo"])(**state["config"])
-        encoder = recipe(state["algo"]).Encoder.from_state_dict(state["encoder"])
-        header = {"algo": state["algo"], "config": asdict(config), "model": state["model"]}
-    agent = recipe(state["algo"]).build_agent(config, encoder, model)
-    with checkpoint.reading(file):
-        agent.load_state_dict(state["agent"])
+    own_code.require_named(state, algo=algo, model=model)
+    own_code.check_model(state, model)
+    algo = own_code.algorithm_for(state, algo)
+    config, encoder = stored_config(algo, state), Encoder.from_state_dict(state["encoder"])
+    agent = build_agent(recipe(algo).build_agent, config, resolve(model, "--model"), encoder)
+    agent.load_state_dict(state["agent"])
+    header = {
+        "algo": state["algo"],
+        "config": asdict(config),
+        "model": state["model"],
+        "preset": state["preset"],
+    }
     trained = TrainedAgent(agent, encoder, header)
     trained.eval()
     return trained
 
 
-def export(
-    path: StrPath, format: str, output: StrPath, *, model: Any = None, overwrite: bool = False
-) -> list[Path]:
-    """Write a policy as a "paddle" inference model, "onnx" or "pdparams" weights. Returns the files."""
-    return export_agent(
-        load_agent(path, model=model, device="cpu"), format, Path(output).expanduser(), overwrite
-    )
-
-
-def check_model(stored: str | None, model: Any) -> None:
-    if stored and not model:
+def build_agent(
+    build: Callable[..., BaseAgent], config: RunConfig, model: Any, encoder: Encoder
+) -> BaseAgent:
+    """Call a recipe's `build_agent`, and see that a run can work with what it gives."""
+    agent = build(config, encoder, model)
+    if not isinstance(agent, BaseAgent):
         raise InputError(
-            f"this checkpoint was trained with a custom model, {stored}; in Python, pass model={stored}"
+            f"build_agent gave a {type(agent).__name__}; derive the agent from "
+            "parl_agents.runtime.agent.BaseAgent, which is a parl.Agent that can be saved whole"
         )
-    if model and not stored:
-        raise InputError("this checkpoint was trained with the built-in model; leave out model=")
+    if inspect.unwrap(type(agent).predict) is parl.Agent.predict:
+        raise InputError(
+            f"{type(agent).__name__} lacks predict(obs), which gives the greedy action for each row"
+        )
+    if isinstance(model, type) and not any(isinstance(layer, model) for layer in Holdings(agent).layers()):
+        raise InputError(
+            f"this algorithm's build_agent does not use the model {model.__name__}; leave out --model"
+        )
+    agent.mark_as_built()
+    return agent
 
 
 def _describe_bare_weights(file: Path, state: State, model: Any) -> State:
@@ -76,17 +119,19 @@ def _describe_bare_weights(file: Path, state: State, model: Any) -> State:
         if not matrices or set(weights) != expected or state.get("model", "PolicyModel") != "PolicyModel":
             raise InputError(
                 f"{file} holds the weights {', '.join(weights)}, which are not those of the built-in policy "
-                "(fc1, fc2, ... with tanh between). In Python, pass its class as model=, or use agent.restore"
+                "(fc1, fc2, ... with tanh between). Name its class with --model module:Name, or use "
+                "agent.restore"
             )
         matrices = [weights[f"{layer}.weight"] for layer in layers]
         if "model" not in state:
             message = f"{file} does not record its activations; it is read as tanh layers and a softmax"
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
     spaces = Spaces(Box(-np.inf, np.inf, matrices[0].shape[:1]), Discrete(matrices[-1].shape[1]))
     return {
         "algo": "pg",
-        "config": {"env": None, "hidden": [matrix.shape[1] for matrix in matrices[:-1]]},
-        "model": model and class_name(model),
+        "config": {"env": None, "wrap": [], "hidden": [matrix.shape[1] for matrix in matrices[:-1]]},
+        "model": model and name_of(model),
+        "preset": None,
         "encoder": Encoder(spaces).state_dict(),
         "agent": state["agent"],
     }

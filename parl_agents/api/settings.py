@@ -2,70 +2,140 @@
 
 import difflib
 import os
-from dataclasses import asdict, replace
+import shlex
+import textwrap
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from parl_agents.algorithms import config_class, presets
-from parl_agents.envs.lookup import EnvSource, source_name, stored_source
-from parl_agents.envs.spaces import is_image
+from parl_agents.algorithms import AlgorithmSource, config_class, presets
+from parl_agents.config import OnlineConfig, RunConfig, check_names_are_free, flag, require_memory
+from parl_agents.core import State
+from parl_agents.data.images import is_image
+from parl_agents.envs.lookup import EnvSource, source_name
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
-from parl_agents.runtime.config import flag
+from parl_agents.naming import name_of
+from parl_agents.storage.own_code import as_list, wrappers_for
+
+BYTES_PER_WEIGHT = 16  # with its gradient and Adam's two moments
+
+
+@dataclass
+class Settings:
+    config: RunConfig
+    task: Task | None
+    preset: str | None
+    origins: dict[str, str]  # for some settings, where the value came from
+    rest: str  # where the others came from
+
+    def in_words(self) -> str:
+        groups: dict[str, list[str]] = {"Given": []} | {
+            origin: [] for origin in [*self.origins.values(), self.rest]
+        }
+        for name in self.config.settings():
+            if (value := getattr(self.config, name)) not in (None, ()):
+                text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+                groups[self.origins.get(name, self.rest)].append(f"{name}={shlex.quote(text)}")
+        layout: dict[str, Any] = {
+            "initial_indent": "  ",
+            "subsequent_indent": "    ",
+            "break_on_hyphens": False,
+        }
+        lines = [f"{origin}: {' '.join(words)}" for origin, words in groups.items() if words]
+        return "\n".join(textwrap.fill(line, 100, break_long_words=False, **layout) for line in lines)
 
 
 def new_settings(
-    algo: str, env: EnvSource | None, preset: str | None, given: dict[str, Any]
-) -> tuple[Any, Task | None]:
-    tuned, kind, given = presets(algo), config_class(algo), _known(algo, env, given)
-    base = tuned["envs"].get(given.get("env", kind.env), {}) if preset is None else _preset(algo, preset)
+    algo: AlgorithmSource, env: EnvSource | None, preset: str | None, given: dict[str, Any]
+) -> Settings:
+    tuned, kind, wrappers = presets(algo), config_class(algo), given.get("wrap")
+    given = _known(algo, env, given)
+    if preset is None:
+        preset = given.get("env", kind.env)
+        base = tuned["envs"].get(preset, {})
+    else:
+        base = _preset(algo, preset)
     config = kind(**base | given)
-    task = make_task(config, env or config.env)
-    if task and not base and any(map(is_image, task.spaces.fields.values())):
-        config = kind(**tuned["images"] | given)
-    return config, task
+    source = env or config.env
+    task = (
+        Task(source, config.wrap if wrappers is None else as_list(wrappers), config.max_episode_steps)
+        if source
+        else None
+    )
+    if task and not base and preset != "none" and any(map(is_image, task.spaces.fields.values())):
+        preset, base = "images", tuned["images"]
+        config = kind(**base | given)
+    if task is None and isinstance(config, OnlineConfig):
+        raise InputError(f"{name_of(algo)} needs an environment; name one with --env")
+    if not config.budget[1]:
+        raise InputError(f"{name_of(algo)} has no default budget; give --steps or --episodes")
+    config.check_limits(config.settings())
+    weights = sum(wide * next_wide for wide, next_wide in zip(config.hidden, config.hidden[1:], strict=False))
+    require_memory(
+        BYTES_PER_WEIGHT * weights, "a network of these hidden layers", "give --hidden fewer or narrower ones"
+    )
+    origins = dict.fromkeys(base, f"Preset {preset}") | dict.fromkeys(given, "Given")
+    return Settings(
+        config, task, preset if base else None, origins, "Defaults" if base else "Defaults, no preset"
+    )
 
 
 def resumed_settings(
-    algo: str, stored: Any, env: EnvSource | None, preset: str | None, given: dict[str, Any]
-) -> tuple[Any, Task | None]:
-    given = _known(algo, env, given)
+    algo: AlgorithmSource, saved: State, env: EnvSource | None, preset: str | None, given: dict[str, Any]
+) -> Settings:
+    stored, wrappers = stored_config(algo, saved), wrappers_for(saved, given.get("wrap"))
+    given = {name: value for name, value in _known(algo, env, given).items() if name != "wrap"}
     if preset is not None:  # the first command may be repeated, with --resume added
         fixed = [name for name, about in stored.settings().items() if not about["resumable"]]
         given = {name: value for name, value in _preset(algo, preset).items() if name in fixed} | given
     config = replace(stored, **given)
     before, after = asdict(stored), asdict(config)
-    for name, about in config.settings().items():
-        if before[name] != after[name] and not about["resumable"]:
+    changed = [name for name in config.settings() if before[name] != after[name]]
+    for name in changed:
+        if not config.settings()[name]["resumable"]:
             raise InputError(
                 f"this run was started with {flag(name)} {before[name]}, and a resumed run keeps its "
                 "settings; leave the flag out, or start a new run"
             )
+    config.check_limits(changed)
     if isinstance(env, str) and env != stored.env and ":" not in (stored.env or ""):
         raise InputError(f"this run trains on {stored.env or 'no environment'}, not {env}; leave out --env")
-    return config, make_task(config, env or (stored.env and stored_source(stored.env)))
+    source = env or stored.env
+    task = Task(source, wrappers, config.max_episode_steps) if source else None
+    began = f", which began with preset {saved['preset']}" if saved["preset"] else ""
+    return Settings(config, task, saved["preset"], dict.fromkeys(changed, "Given"), f"From the run{began}")
 
 
-def make_task(config: Any, source: EnvSource | None) -> Task | None:
-    return Task(source, config.wrap, config.max_episode_steps) if source else None
+def stored_config(algo: AlgorithmSource, saved: State) -> RunConfig:
+    kind = config_class(algo)
+    if unknown := sorted(saved["config"].keys() - {item.name for item in fields(kind)}):
+        raise InputError(
+            f"the checkpoint has the setting {unknown[0]}, which {saved['algo']} has not; use the code that "
+            "wrote it"
+        )
+    return kind(**saved["config"])
 
 
-def _preset(algo: str, name: str) -> dict[str, Any]:
-    named = presets(algo)["named"]
+def _preset(algo: AlgorithmSource, name: str) -> dict[str, Any]:
+    named = presets(algo)["named"] | {"none": {}}
     if name not in named:
-        raise InputError(f"{algo} has no preset {name!r}; its presets: {', '.join(named) or 'none'}")
+        raise InputError(f"{name_of(algo)} has no preset {name!r}; its presets: {', '.join(named)}")
     return named[name]
 
 
-def _known(algo: str, env: EnvSource | None, given: dict[str, Any]) -> dict[str, Any]:
+def _known(algo: AlgorithmSource, env: EnvSource | None, given: dict[str, Any]) -> dict[str, Any]:
     names = config_class(algo).settings()
+    check_names_are_free(config_class(algo), name_of(algo))
     for name in given:
         if name not in names:
             nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.75)
             hint = f"did you mean {flag(nearest[0])}?" if nearest else "train --help lists each algorithm's"
-            raise InputError(f"{flag(name)} is not a setting of {algo}; {hint}")
+            raise InputError(f"{flag(name)} is not a setting of {name_of(algo)}; {hint}")
     given = {
         name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in given.items() if v is not None
     }
+    if "wrap" in given:
+        given["wrap"] = [name_of(source) if callable(source) else source for source in as_list(given["wrap"])]
     if "episodes" in given or "steps" in given:  # one budget replaces the other
         given = {"episodes": None, "steps": None} | given
     if env == "":

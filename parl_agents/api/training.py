@@ -1,30 +1,33 @@
 """Starting and resuming runs."""
 
+import inspect
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import paddle
-
-from parl_agents.algorithms import config_class, recipe
-from parl_agents.api.loading import check_model
+from parl_agents.algorithms import AlgorithmSource, recipe
+from parl_agents.api.loading import build_agent
 from parl_agents.api.settings import new_settings, resumed_settings
+from parl_agents.config import LANES, OnlineConfig, checked
+from parl_agents.core import Callback
 from parl_agents.envs.lookup import EnvSource
 from parl_agents.errors import InputError
 from parl_agents.extras import require
-from parl_agents.files import StrPath
-from parl_agents.runtime import checkpoint, folder
-from parl_agents.runtime.agent import class_name
-from parl_agents.runtime.config import LANES, OnlineConfig, checked
-from parl_agents.runtime.device import select_device
+from parl_agents.files import StrPath, user_path
+from parl_agents.naming import name_of, resolve
+from parl_agents.nn.device import select_device, use_threads
+from parl_agents.runtime.plan import Plan, Resumed
 from parl_agents.runtime.result import TrainResult
-from parl_agents.runtime.run import Launch, Run
+from parl_agents.runtime.run import Run
+from parl_agents.storage import checkpoint, own_code
+from parl_agents.storage.folder import LAST, RunFolder, refuse_used, run_to_resume
 
 
 def train(
-    algo: str | None = None,
+    algo: AlgorithmSource | None = None,
     env: EnvSource | None = None,
     *,
     preset: str | None = None,
@@ -34,59 +37,75 @@ def train(
     device: str = "auto",
     actors: int | None = None,
     ray_address: str | None = None,
+    callbacks: Sequence[Callback] | Callback | None = None,
     quiet: bool = False,
     **settings: Any,
 ) -> TrainResult:
     """Train a policy, as `python train.py` does; `settings` are its flags, such as `lr=0.01`.
 
-    `env` is an id, "module:Id", an environment, or a function that makes one. `model` is a class to
-    build in place of the algorithm's own Model. After Ctrl-C the run is saved and KeyboardInterrupt raised.
+    `env` is an id, "module:Id", an environment, or a function that makes one. `algo`, `model` and each of
+    `wrap` may be your own, as an object or as "module:Name". Each of `callbacks` is called as `callback(row,
+    agent)` for each row of the log, and stops the run by returning True. After Ctrl-C the run is saved and
+    KeyboardInterrupt raised.
     """
-    launch = Launch(select_device(device), ray_address=ray_address, quiet=quiet)
-    if actors is not None or ray_address:
-        launch.actors = checked("actors", 1 if actors is None else actors, LANES)
-    with ExitStack() as stack:
-        if resume is None:
-            algo = algo or "pg"
-            config, task = new_settings(algo, env, preset, settings)
-            if output is not None:
-                launch.output = Path(output).expanduser()
-                folder.refuse_used(launch.output)
+    device, output = select_device(device), None if output is None else user_path(output)
+    actors = (
+        checked("actors", 1 if actors is None else actors, LANES) if actors is not None or ray_address else 0
+    )
+    with ExitStack() as cleanup:
+        resumed = None if resume is None else _open_run(run_to_resume(resume), output, cleanup)
+        if resumed:
+            saved = resumed.state
+            own_code.require_named(saved, env=env, algo=algo, model=model, wrap=settings.get("wrap"))
+            own_code.check_model(saved, model)
+            algo = own_code.algorithm_for(saved, algo)
+            chosen = resumed_settings(algo, saved, env, preset, settings)
+            saved["progress"]["solved"] &= chosen.config.target == saved["config"].get("target")
         else:
-            launch.output = _run_to_resume(Path(resume).expanduser(), output)
-            stack.callback(folder.lock(launch.output).release)
-            last = launch.output / folder.LAST
-            saved = launch.saved = checkpoint.read(last)
-            if "progress" not in saved:
-                raise InputError(f"{last} holds a policy but no training state, so it cannot be resumed")
-            with checkpoint.reading(last):
-                if algo not in (None, saved["algo"]):
-                    raise InputError(f"this run trains {saved['algo']}, not {algo}; leave out --algo")
-                algo = str(saved["algo"])
-                stored = config_class(algo)(**saved["config"])
-                check_model(saved["model"], model)
-            config, task = resumed_settings(algo, stored, env, preset, settings)
-            if config.target != stored.target:
-                saved["progress"]["solved"] = False
+            algo = algo or "pg"
+            chosen = new_settings(algo, env, preset, settings)
+            if output is not None:
+                refuse_used(output)
 
-        if launch.actors and not isinstance(config, OnlineConfig):
-            raise InputError(f"{algo} learns from a dataset and has no actors; leave out --actors")
+        config, algorithm = chosen.config, recipe(algo)
+        if actors and not isinstance(config, OnlineConfig):
+            raise InputError(f"{name_of(algo)} learns from a dataset and has no actors; leave out --actors")
         if config.tensorboard:
             require("tensorboardX", "tensorboard")
-        paddle.base.core.set_num_threads(config.threads)
-        header = {"algo": algo, "config": asdict(config), "model": model and class_name(model)}
-        build = partial(recipe(algo).build_agent, config, model=model)
-        with Run(header, config, task, build, launch) as run:
-            recipe(algo).train(config, run)
-            return run.finish()
+        use_threads(config.threads)
+        header = {"algo": name_of(algo), "config": asdict(config), "model": model and name_of(model)}
+        build = partial(build_agent, algorithm.build_agent, config, resolve(model, "--model"))
+        plan = Plan(
+            header | {"preset": chosen.preset}, config, chosen.task, build, device, chosen.in_words(), output,
+            resumed, actors, ray_address, _callbacks(callbacks), quiet,
+        )  # fmt: skip
+        run = Run(plan, cleanup)
+        algorithm.train(config, run)  # the algorithm's own loop, such as algorithms/policy_gradient/train.py
+        return run.finish()
 
 
-def _run_to_resume(path: Path, output: StrPath | None) -> Path:
-    path = path.parent if path.name == folder.LAST else path
-    if not (path / folder.LAST).is_file():
-        raise FileNotFoundError(f"{path} is not a run folder: it has no {folder.LAST} to resume from")
-    if output is not None and Path(output).resolve() != path.resolve():
+def _open_run(path: Path, output: Path | None, cleanup: ExitStack) -> Resumed:
+    if output is not None and output.resolve() != path.resolve():
         raise InputError(
             "a resumed run continues in its own folder; leave out --output, or copy the folder first"
         )
-    return path
+    folder = RunFolder(path)
+    cleanup.callback(folder.close)
+    state = checkpoint.read(path / LAST)
+    if "progress" not in state:
+        raise InputError(f"{path / LAST} holds a policy but no training state, so it cannot be resumed")
+    return Resumed(folder, state)
+
+
+def _callbacks(given: Any) -> list[Callback]:
+    callbacks = [given] if callable(given) else list(given or ())
+    for callback in callbacks:
+        try:
+            inspect.signature(callback).bind("row", "agent")
+        except TypeError as error:
+            raise InputError(
+                f"a callback is called as callback(row, agent), which {callback!r} does not take"
+            ) from error
+        except ValueError:  # a built-in, such as print, that does not tell
+            continue
+    return callbacks

@@ -2,24 +2,34 @@
 
 import argparse
 import json
-import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from parl_agents.cli.shell import Shell, count
+from parl_agents.console import say
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import FORMATS, check_writable, load, save
 
 TASKS_SHOWN = 10
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def main(words: Sequence[str], own_process: bool = True) -> int:
+    with Shell("data", words, own_process) as shell:
+        _add_arguments(shell.parser)
+        _run(shell.parse(), shell)
+    return shell.status
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
     commands = parser.add_subparsers(dest="data_command", required=True, metavar="{info,convert}")
 
     info = commands.add_parser("info", help="show a dataset's fields, counts and returns")
     info.add_argument("source", metavar="PATH", help="a dataset in any of the formats")
     info.add_argument("--contact-sheet", metavar="FILE", help="draw frames of one episode to a .png or .jpg")
-    info.add_argument("--episode", type=int, default=0, metavar="N", help="the episode to draw (default: 0)")
-    info.add_argument("--frames", type=int, default=8, metavar="N", help="frames to draw (default: 8)")
+    info.add_argument(
+        "--episode", type=count, default=0, metavar="N", help="the episode to draw (default: 0)"
+    )
+    info.add_argument("--frames", type=count, default=8, metavar="N", help="frames to draw (default: 8)")
 
     convert = commands.add_parser("convert", help="write a dataset in another format")
     convert.add_argument("source", metavar="SRC", help="a dataset in any of the formats")
@@ -48,16 +58,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         command.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
 
-def run(args: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace, shell: Shell) -> None:
     if args.data_command == "convert":
         check_writable(args.destination, args.format, args.overwrite)
     options = {"fold_last_step": args.fold_last_step, "fill_missing_chunks": args.fill_missing_chunks}
     with load(args.source, args.split, **options) as episodes:
         result, text = (_convert if args.data_command == "convert" else _info)(episodes, args)
     for note in result["notes"]:
-        print(f"note: {note}", file=sys.stderr)
-    print(json.dumps(result) if args.json else text)
-    return 0
+        say(f"note: {note}")
+    shell.show(json.dumps(result) if args.json else text)
 
 
 def _convert(episodes: Episodes, args: argparse.Namespace) -> tuple[dict[str, Any], str]:

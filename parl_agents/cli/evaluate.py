@@ -2,17 +2,25 @@
 
 import argparse
 import json
-import sys
-from contextlib import redirect_stdout
+from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import fmean
 
 import parl_agents
+from parl_agents.cli.shell import Shell, add_own_code, count
+from parl_agents.console import say
 from parl_agents.data.formats import FORMATS
-from parl_agents.runtime.folder import newest_run, shipped_policy
+from parl_agents.storage.folder import newest_run, shipped_policy
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def main(words: Sequence[str], own_process: bool = True) -> int:
+    with Shell("evaluate", words, own_process) as shell:
+        _add_arguments(shell.parser)
+        _run(shell.parse(), shell)
+    return shell.status
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "path",
@@ -20,10 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a run folder or a checkpoint (default: the newest run, or the shipped policy)",
     )
     add("--env", help="play this environment (default: the one it was trained on)")
-    add("--episodes", type=int, metavar="N", help="how many to play (default: 100, or 1 when watched)")
-    add("--seed", type=int, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
-    add("--num-envs", type=int, default=50, metavar="N", help="episodes played at once (default: 50)")
-    add("--max-episode-steps", type=int, metavar="N", help="cut episodes here (default: as in training)")
+    add_own_code(parser, "algo", "model", "wrap")
+    add("--episodes", type=count, metavar="N", help="how many to play (default: 100, or 1 when watched)")
+    add("--seed", type=count, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
+    add("--num-envs", type=count, default=50, metavar="N", help="episodes played at once (default: 50)")
+    add("--max-episode-steps", type=count, metavar="N", help="cut episodes here (default: as in training)")
     add("--render", action="store_true", help="watch in a window; with no display, write a GIF")
     add("--video", metavar="FILE", help="write a .gif or .mp4")
     add("--record", metavar="PATH", help="save the episodes as a dataset")
@@ -33,32 +42,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the result as one JSON object")
 
 
-def run(args: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace, shell: Shell) -> None:
     path = args.path
     if path is None:
         newest = newest_run()
         path = newest or shipped_policy()
-        print(f"Evaluating the {'newest run' if newest else 'shipped policy'}: {path}", file=sys.stderr)
-    options = {name: value for name, value in vars(args).items() if name not in ("command", "json", "path")}
-    with redirect_stdout(sys.stderr):  # whatever an environment prints is not the result
-        result = parl_agents.evaluate(path, **options)
+        say(f"Evaluating the {'newest run' if newest else 'shipped policy'}: {path}")
+    options = {name: value for name, value in vars(args).items() if name not in ("json", "path")}
+    result = parl_agents.evaluate(path, **options)
 
     returns = result.returns
     if args.json:
         summary = {"mean": result.mean, "std": result.std} if returns else {"mean": None, "std": None}
-        print(json.dumps({"path": path, **asdict(result), **summary}, default=str))
-        return 0
+        shell.show(json.dumps({"path": path, **asdict(result), **summary}, default=str))
+        return
     if returns:
-        print(
+        shell.show(
             f"{result.env}: mean {result.mean:.1f}, std {result.std:.1f}, range {min(returns):.1f} to "
             f"{max(returns):.1f}, over {len(returns)} episode{'s' * (len(returns) > 1)}"
         )
         if result.scored_by == "max_reward":
-            print(f"Score, the mean of each episode's best reward: {fmean(result.scores):.3f}")
+            shell.show(f"Score, the mean of each episode's best reward: {fmean(result.scores):.3f}")
     else:
-        print("The window was closed before an episode ended.")
+        shell.show("The window was closed before an episode ended.")
     if result.video:
-        print(f"Video: {result.video}")
+        shell.show(f"Video: {result.video}")
     if args.record and returns:
-        print(f"Recorded: {args.record}")
-    return 0
+        shell.show(f"Recorded: {args.record}")

@@ -2,11 +2,20 @@
 
 import argparse
 import os
+from collections.abc import Sequence
 
 import parl_agents
+from parl_agents.cli.shell import Shell, add_own_code
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def main(words: Sequence[str], own_process: bool = True) -> int:
+    with Shell("export", words, own_process) as shell:
+        _add_arguments(shell.parser)
+        _run(shell.parse(), shell)
+    return shell.status
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", help="a run folder or a checkpoint")
     parser.add_argument(
         "--format", choices=["paddle", "onnx", "pdparams"], default="paddle", help="default: paddle"
@@ -14,11 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", required=True, help="the file; for paddle, the prefix that paddle.jit.load takes"
     )
+    add_own_code(parser, "algo", "model")
+    parser.add_argument(
+        "--env", "--wrap", nargs="+", help=argparse.SUPPRESS
+    )  # not needed, but harmless to repeat
     parser.add_argument("--overwrite", action="store_true", help="replace existing files")
 
 
-def run(args: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace, shell: Shell) -> None:
     os.environ.setdefault("GLOG_minloglevel", "2")
-    for file in parl_agents.export(args.path, args.format, args.output, overwrite=args.overwrite):
-        print(file)
-    return 0
+    for file in parl_agents.export(
+        args.path, args.format, args.output, algo=args.algo, model=args.model, overwrite=args.overwrite
+    ):
+        shell.show(file)

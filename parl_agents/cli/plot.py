@@ -1,20 +1,29 @@
 """parl-agents plot."""
 
 import argparse
-from pathlib import Path
+from collections.abc import Sequence
 
-from parl_agents.runtime.plots import plot_runs
+from parl_agents.cli.shell import Shell
+from parl_agents.files import user_path
+from parl_agents.reporting.plots import plot_runs
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def main(words: Sequence[str], own_process: bool = True) -> int:
+    with Shell("plot", words, own_process) as shell:
+        _add_arguments(shell.parser)
+        _run(shell.parse(), shell)
+    return shell.status
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs", nargs="+", type=Path, metavar="RUN", help="runs that differ only in seed share a band"
+        "runs", nargs="+", type=user_path, metavar="RUN", help="runs that differ only in seed share a band"
     )
+    parser.add_argument("--column", metavar="NAME", help="any column of metrics.csv (default: eval_mean)")
     parser.add_argument("--output", default="curves.png", metavar="FILE", help="default: curves.png")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing file")
 
 
-def run(args: argparse.Namespace) -> int:
-    plot_runs(args.runs, args.output, args.overwrite)
-    print(args.output)
-    return 0
+def _run(args: argparse.Namespace, shell: Shell) -> None:
+    plot_runs(args.runs, args.output, args.overwrite, args.column)
+    shell.show(args.output)

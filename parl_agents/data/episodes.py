@@ -1,6 +1,5 @@
 """Episodes: named columns over time, read only when asked for. Every format converts through them."""
 
-import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -10,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from parl_agents.data.specs import ArraySpec
+from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 
 TEXT = np.dtype(str)
@@ -27,10 +26,6 @@ class TextSpec(ArraySpec):
 
 def spec_of(shape: Iterable[int], dtype: DTypeLike) -> ArraySpec:
     return TextSpec(shape) if np.dtype(dtype).kind in "OSTU" else ArraySpec(shape, dtype)
-
-
-def step_bytes(spec: ArraySpec) -> int:
-    return math.prod(spec.shape) * (spec.dtype.itemsize or 4)
 
 
 def within(name: str, group: str) -> bool:

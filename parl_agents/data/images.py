@@ -3,6 +3,7 @@
 import math
 import tempfile
 from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,7 +14,17 @@ BYTES: Range = (0.0, 255.0)
 UNIT: Range = (0.0, 1.0)
 
 
-def looks_like_image(spec: ArraySpec) -> bool:
+class Shaped(Protocol):
+    """An ArraySpec, or a Gymnasium space of arrays."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+
+def is_image(spec: Shaped) -> bool:
     """Two sides of at least 8, and channels. With no channels, it must be bytes or at least 32 by 32."""
     if len(spec.shape) == 2:
         return min(spec.shape) >= (8 if spec.dtype == np.uint8 else 32)
@@ -22,14 +33,14 @@ def looks_like_image(spec: ArraySpec) -> bool:
 
 def image_shape(shape: tuple[int, ...]) -> tuple[int, int, int]:
     """Channels, height and width. The frames of a stack count as channels."""
-    *channels, height, width = (shape[-1], *shape[:-1]) if _channels_last(shape) else shape
+    *channels, height, width = (shape[-1], *shape[:-1]) if channels_last(shape) else shape
     return math.prod(channels), height, width
 
 
 def channel_first(frames: np.ndarray) -> np.ndarray:
     """A batch of pictures as [batch, channels, height, width]."""
     shape = frames.shape[1:]
-    return (np.moveaxis(frames, -1, -3) if _channels_last(shape) else frames).reshape(-1, *image_shape(shape))
+    return (np.moveaxis(frames, -1, -3) if channels_last(shape) else frames).reshape(-1, *image_shape(shape))
 
 
 def to_unit(frames: np.ndarray, value_range: Range) -> np.ndarray:
@@ -65,7 +76,7 @@ class ImageStore:
         return to_unit(self._frames.take(steps, axis=0), (0, self._white))
 
 
-def _channels_last(shape: tuple[int, ...]) -> bool:
+def channels_last(shape: tuple[int, ...]) -> bool:
     return len(shape) > 2 and shape[-1] < shape[-3]
 
 

@@ -1,7 +1,8 @@
 """The shape and dtype of one step's value. A spec is a dict from field names to these."""
 
+import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,14 @@ class ArraySpec:
     def __init__(self, shape: int | Iterable[int], dtype: DTypeLike) -> None:
         object.__setattr__(self, "shape", _checked_shape(shape))
         object.__setattr__(self, "dtype", _checked_dtype(dtype))
+
+
+def step_bytes(spec: ArraySpec) -> int:
+    return math.prod(spec.shape) * (spec.dtype.itemsize or 4)  # text has no width of its own
+
+
+def spec_bytes(spec: Mapping[str, ArraySpec]) -> int:
+    return sum(map(step_bytes, spec.values()))
 
 
 def _checked_shape(shape: int | Iterable[int]) -> tuple[int, ...]:

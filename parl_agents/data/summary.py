@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.episodes import TEXT, Episodes
-from parl_agents.data.formats.images import is_camera
+from parl_agents.data.images import channel_first, image_shape, is_image
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic
@@ -64,7 +64,7 @@ def write_contact_sheet(
     """Draw evenly spaced frames of one episode, a row for each camera. Only those frames are decoded."""
     from PIL import Image, ImageDraw
 
-    cameras = [name for name, spec in episodes.fields.items() if _is_picture(spec)]
+    cameras = [name for name, spec in episodes.fields.items() if _can_draw(spec)]
     cameras = [name for name in cameras if name.removeprefix("next_") == name or name[5:] not in cameras]
     if not cameras:
         raise InputError(f"there are no frames to draw; the fields are {', '.join(episodes.fields)}")
@@ -96,20 +96,18 @@ def write_contact_sheet(
         sheet.save(draft)
 
 
-def _is_picture(spec: ArraySpec) -> bool:
-    if spec.dtype == TEXT or len(spec.shape) not in (2, 3):
-        return False
-    if len(spec.shape) == 2:
-        return min(spec.shape) >= 16
-    return is_camera(spec) or is_camera(ArraySpec(spec.shape[::-1], spec.dtype))
+def _can_draw(spec: ArraySpec) -> bool:
+    return (
+        spec.dtype != TEXT
+        and len(spec.shape) < 4
+        and is_image(spec)
+        and image_shape(spec.shape)[0] in (1, 3, 4)
+    )
 
 
 def _to_rgb(frames: np.ndarray) -> np.ndarray:
     """Frames of any dtype and channel order as uint8 RGB. Depth is stretched over its own range."""
-    if frames.ndim == 3:
-        frames = frames[..., None]
-    elif not is_camera(ArraySpec(frames.shape[1:], frames.dtype)):
-        frames = np.moveaxis(frames, 1, -1)
+    frames = np.moveaxis(channel_first(frames), 1, -1)
     frames = frames[..., :3]
     if frames.dtype != np.uint8:
         frames = np.nan_to_num(frames.astype(np.float64), posinf=0, neginf=0)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from parl_agents.data.episodes import Episodes, step_bytes, within
-from parl_agents.data.images import ImageStore, image_shape, looks_like_image
+from parl_agents.config import COUNT
+from parl_agents.data.episodes import Episodes, within
+from parl_agents.data.images import ImageStore, image_shape, is_image
 from parl_agents.data.normalizer import Normalizer
-from parl_agents.data.specs import ArraySpec
+from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 
 Columns = slice | Sequence[int]
@@ -23,8 +24,7 @@ CHUNK_BYTES = 32 << 20
 def check_horizons(pred_horizon: int, obs_horizon: int, action_horizon: int) -> None:
     given = {"pred_horizon": pred_horizon, "obs_horizon": obs_horizon, "action_horizon": action_horizon}
     for name, value in given.items():
-        if not isinstance(value, int | np.integer) or value < 1:
-            raise InputError(f"{name} must be a whole number, 1 or more; got {value!r}")
+        COUNT.check(name, value)
     if pred_horizon < (needed := obs_horizon - 1 + action_horizon):
         raise InputError(
             f"pred_horizon must be at least obs_horizon - 1 + action_horizon = {needed}, because acting "
@@ -65,9 +65,7 @@ class WindowDataset:
 
         columns = dict(columns or {})
         stored = select_fields(episodes, fields, columns)
-        pictures = (
-            [name for name in stored if looks_like_image(stored[name])] if images is None else [*images]
-        )
+        pictures = [name for name in stored if is_image(stored[name])] if images is None else [*images]
         for name in pictures:
             if name not in stored or len(stored[name].shape) < 2:
                 raise InputError(f"images names {name!r}, which is not a chosen field with height and width")

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import difflib
-import importlib
 import os
 import re
 import sys
@@ -15,9 +14,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from parl_agents.envs.legacy import LegacyEnv, accepts, is_modern
-from parl_agents.envs.monitor import EnvCrash
-from parl_agents.errors import InputError
+from parl_agents.errors import EnvCrash, InputError
 from parl_agents.extras import require
+from parl_agents.naming import import_module
 
 # An id, "module:Id", an environment, or a function that makes one.
 EnvSource = str | gymnasium.Env | Callable[[], Any]
@@ -31,20 +30,6 @@ def source_name(source: EnvSource) -> str:
         return source
     named = getattr(getattr(source, "spec", None), "id", None) or getattr(source, "__name__", None)
     return f"<python:{named or type(getattr(source, 'unwrapped', source)).__name__}>"
-
-
-def stored_source(name: str) -> str:
-    """The environment that a checkpoint names, unless making it would import the checkpoint's choice."""
-    if name.startswith("<"):
-        raise InputError(
-            f"this run's environment, {name}, was passed in Python; pass it again with env=... or --env"
-        )
-    if ":" in name:
-        raise InputError(
-            f"this run's environment is in a module, and a checkpoint never imports one by itself; "
-            f"if you trust it, add: --env {name}"
-        )
-    return name
 
 
 def create(source: EnvSource, render: bool) -> tuple[gymnasium.Env, Any]:
@@ -69,7 +54,7 @@ def create(source: EnvSource, render: bool) -> tuple[gymnasium.Env, Any]:
 
 def _find(name: str) -> Any:
     module_name, _, env_id = name.rpartition(":")
-    module = _import_users(module_name) if module_name else None
+    module = import_module(module_name, "--env") if module_name else None
     if env_id.startswith("gym_pusht/"):
         require("gym_pusht", "pusht")
     elif _ATARI_ID.fullmatch(env_id):
@@ -89,21 +74,6 @@ def _find(name: str) -> Any:
     nearest = difflib.get_close_matches(env_id.lower(), by_lower_case, n=1)
     hint = f"did you mean {by_lower_case[nearest[0]]}?" if nearest else "for your own, use --env module:Id"
     raise InputError(f"unknown environment {name!r}; {hint}")
-
-
-def _import_users(name: str) -> Any:
-    if not all(part.isidentifier() for part in name.split(".")):
-        raise InputError(f"{name!r} is not a module name; for my_env.py in this folder, use --env my_env:Id")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    try:
-        return importlib.import_module(name)
-    except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            raise InputError(
-                f"there is no module {name!r}; run from the folder that holds it, or install it"
-            ) from error
-        raise EnvCrash(f"importing {name} raised the exception above") from error
 
 
 def _from_registration(spec: Any, render: bool) -> gymnasium.Env:

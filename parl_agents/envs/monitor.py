@@ -7,11 +7,7 @@ import gymnasium
 import numpy as np
 
 from parl_agents.envs.legacy import five_values
-from parl_agents.errors import InputError
-
-
-class EnvCrash(RuntimeError):
-    """The environment's own code raised. Its traceback is the cause."""
+from parl_agents.errors import EnvCrash, InputError
 
 
 class Monitor(gymnasium.Wrapper):

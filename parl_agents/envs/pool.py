@@ -7,6 +7,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from parl_agents.core import Row
+from parl_agents.data.fields import check_finite, check_shape
 from parl_agents.envs.monitor import Monitor
 from parl_agents.envs.spaces import Fields, Spaces
 from parl_agents.errors import InputError
@@ -21,6 +23,7 @@ class EnvPool:
         self.envs, self.monitors, self.spaces, self.size = envs, monitors, spaces, len(envs)
         self._obs = {name: np.zeros((self.size, *s.shape), s.dtype) for name, s in spaces.fields.items()}
         self._discrete = isinstance(spaces.action, gymnasium.spaces.Discrete)
+        self._lengths = [0] * self.size  # of whole games, in the wrapped environment's steps
         # How each lane's episode began and the actions since: enough to play it again on resume.
         self._starts: list[dict[str, Any]] = [{} for _ in envs]
         self._actions: list[list[Any]] = [[] for _ in envs]
@@ -28,6 +31,7 @@ class EnvPool:
     def reset(self, seeds: Sequence[int]) -> Fields:
         for lane, seed in enumerate(seeds):
             self._begin(lane, {"seed": int(seed)})
+            self._lengths[lane] = 0
         return self._observe()
 
     def restart(self, lanes: np.ndarray) -> Fields:
@@ -43,6 +47,7 @@ class EnvPool:
         chosen = actions.tolist() if self._discrete else actions
         for lane in range(self.size) if live is None else np.flatnonzero(live).tolist():
             self._actions[lane].append(chosen[lane])
+            self._lengths[lane] += 1
             # The environment gets a copy, which it may change.
             action = chosen[lane] if self._discrete else chosen[lane].copy()
             obs, reward[lane], terminated[lane], truncated[lane], _ = self.envs[lane].step(action)
@@ -53,13 +58,14 @@ class EnvPool:
             raise InputError("the environment returned a NaN or infinite reward; mend its step()")
         return self._observe(), reward, terminated, truncated
 
-    def take_returns(self) -> list[float]:
-        """The raw return of each episode that ended since the last call."""
-        returns = [value for monitor in self.monitors for value in monitor.finished_returns]
-        if returns:
-            for monitor in self.monitors:
-                monitor.finished_returns.clear()
-        return returns
+    def take_episodes(self) -> list[tuple[int, Row]]:
+        """The lane and the numbers of each episode that ended since the last call. Returns are raw."""
+        ended: list[tuple[int, Row]] = []
+        for lane, monitor in enumerate(self.monitors):
+            while monitor.finished_returns:
+                ended.append((lane, _numbers(monitor.finished_returns.pop(0), self._lengths[lane])))
+                self._lengths[lane] = 0
+        return ended
 
     def state_dict(self) -> dict[str, Any]:
         actions = [np.array(taken, self.spaces.action.dtype) for taken in self._actions]
@@ -72,12 +78,13 @@ class EnvPool:
                 self.envs[lane].reset(seed=0)  # gives it a generator to restore into
                 self.envs[lane].unwrapped.np_random.bit_generator.state = start["random_state"]
             self._begin(lane, start)
+            self._lengths[lane] = len(actions)
             for action in actions.tolist() if self._discrete else actions:
                 self._actions[lane].append(action)
                 obs, _, terminated, truncated, _ = self.envs[lane].step(action)
                 self._store(lane, obs)
                 if terminated or truncated:
-                    self.take_returns()
+                    self.take_episodes()
                     return False
         return all(np.array_equal(self._obs[name], saved) for name, saved in state["obs"].items())
 
@@ -95,16 +102,13 @@ class EnvPool:
             column = self._obs[name]
             shape = value.shape if isinstance(value, np.ndarray) else np.shape(value)
             if shape != column.shape[1:] and not (shape == () and column[lane].size == 1):
-                raise InputError(
-                    f"the environment returned {name} of shape {shape}, but its observation_space "
-                    f"says {column.shape[1:]}; make the two agree"
-                )
+                label, by = f"the environment's {name}", "but its observation_space says"
+                check_shape(label, shape, column.shape[1:], "Make the two agree.", by)
             column[lane] = value
 
     def _observe(self) -> Fields:
         for name, column in self._obs.items():
-            if column.dtype.kind == "f" and not np.isfinite(column).all():
-                raise InputError(f"the environment returned NaN or infinity in {name}; mend its observations")
+            check_finite(name, column, "Mend the environment's observations.")
         return {name: column.copy() for name, column in self._obs.items()}
 
 
@@ -116,23 +120,28 @@ class NativePool:
 
     def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
         self.env, self.size = env, env.num_envs
-        self._returns = np.zeros(self.size)
+        self._returns, self._lengths = np.zeros(self.size), np.zeros(self.size, int)
 
     def reset(self, seeds: Sequence[int]) -> Fields:
-        self._returns = np.zeros(self.size)
+        self._returns, self._lengths = np.zeros(self.size), np.zeros(self.size, int)
         return {"obs": self.env.reset(seed=int(seeds[0]))[0]}
 
     def step(self, actions: np.ndarray, live: np.ndarray) -> Step:
         obs, reward, terminated, truncated, _ = self.env.step(actions)
         reward = reward * live
         self._returns += reward
+        self._lengths += live
         return {"obs": obs}, reward, terminated & live, truncated & live
 
-    def take_returns(self) -> list[float]:
-        return self._returns.tolist()
+    def take_episodes(self) -> list[tuple[int, Row]]:
+        return list(enumerate(map(_numbers, self._returns.tolist(), self._lengths.tolist())))
 
     def close(self) -> None:
         self.env.close()
 
 
 Pool = EnvPool | NativePool
+
+
+def _numbers(raw_return: float, length: int) -> Row:
+    return {"train_return": raw_return, "episode_length": length}

@@ -8,7 +8,7 @@ from parl_agents.envs.lookup import EnvSource, create, source_name
 from parl_agents.envs.monitor import Monitor
 from parl_agents.envs.pool import EnvPool, NativePool, Pool
 from parl_agents.envs.spaces import Spaces
-from parl_agents.envs.wrappers import parse_wrappers, wrap
+from parl_agents.envs.wrappers.by_name import WrapperSource, parse_wrappers, wrap
 from parl_agents.envs.wrappers.normalization import DEFAULT_REWARD_DISCOUNT
 from parl_agents.errors import InputError
 
@@ -19,11 +19,11 @@ NATIVE_FROM = 8
 
 class Task:
     def __init__(
-        self, source: EnvSource, wrappers: Sequence[str] = (), max_episode_steps: int | None = None
+        self, source: EnvSource, wrappers: Sequence[WrapperSource] = (), max_episode_steps: int | None = None
     ) -> None:
         self.source, self.name = source, source_name(source)
         parsed = parse_wrappers(wrappers)
-        arguments = dict(parsed)
+        arguments = {name: argument for name, argument in parsed if isinstance(name, str)}
         # These two keep statistics, so the Encoder applies them once to all copies together.
         self.normalize_obs = "ObsNorm" in arguments
         self.stacks_frames = "FrameStack" in arguments or "atari" in arguments

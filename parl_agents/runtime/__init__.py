@@ -1,4 +1,4 @@
-"""What the algorithms share. Actor and Learner are public; the rest may change between releases."""
+"""What a training loop calls: the Run and its parts, the agent's base class, actors and the Learner."""
 
 from parl_agents.runtime.actor import Actor
 from parl_agents.runtime.learner import Learner

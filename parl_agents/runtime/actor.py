@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.specs import ArraySpec
+from parl_agents.config import COUNT, LANES, checked, require_memory
+from parl_agents.core import Batch, Row, State
+from parl_agents.data.specs import ArraySpec, spec_bytes
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.lookup import EnvSource
+from parl_agents.envs.spaces import Fields
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
-from parl_agents.runtime.config import COUNT, LANES, checked
 
-Batch = dict[str, np.ndarray]
 ALL = slice(None)  # every lane
+STEP_OVERHEAD_BYTES = 1000  # of the dict and arrays of one step
 
 
 def draw_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -23,10 +25,25 @@ def draw_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
     return rng.integers(1_000_000, 2**31, count)
 
 
+def step_spec(encoder: Encoder) -> dict[str, ArraySpec]:
+    obs, flag = ArraySpec(encoder.shape, "float32"), ArraySpec((), "bool")
+    action = ArraySpec((), "int64") if encoder.discrete else ArraySpec((encoder.act_dim,), "float32")
+    spec = {"obs": obs, "action": action, "reward": ArraySpec((), "float32"), "next_obs": obs}
+    return spec | {"terminated": flag, "truncated": flag}
+
+
+def check_rollout_fits(encoder: Encoder, steps: int, lanes: int, fix: str) -> None:
+    """Refuse a `collect` that memory could not hold. The steps exist twice while they are stacked."""
+    size = steps * (2 * lanes * spec_bytes(step_spec(encoder)) + STEP_OVERHEAD_BYTES)
+    if size > 1 << 28:  # asking the system takes as long as a step
+        require_memory(size, f"a rollout of {steps:,} steps of {lanes} environments", fix)
+
+
 class Actor:
     """Steps `num_envs` copies of `env` with `policy`, a function from a batch of observations to actions.
 
     Observations are encoded for a network, and discrete actions count from 0; `spec` describes one step.
+    With `raw`, steps hold observations and rewards from before the encoder's statistics, as replay should.
     """
 
     def __init__(
@@ -37,22 +54,18 @@ class Actor:
         observers: Sequence[Callable[[Batch], Any]] = (),
         seed: int | None = None,
         encoder: Encoder | None = None,
+        raw: bool = False,
     ) -> None:
         self.task = env if isinstance(env, Task) else Task(env)
         self.policy, self.observers = policy, list(observers)
         self.num_envs = checked("num_envs", num_envs, LANES)
         self.encoder = encoder or Encoder.for_task(self.task, images=True)
         self.rng = np.random.default_rng(None if seed is None else [seed, 1])
-        obs, flag = ArraySpec(self.encoder.shape, "float32"), ArraySpec((), "bool")
-        action = (
-            ArraySpec((), "int64") if self.encoder.discrete else ArraySpec((self.encoder.act_dim,), "float32")
-        )
-        self.spec = {"obs": obs, "action": action, "reward": ArraySpec((), "float32"), "next_obs": obs}
-        self.spec |= {"terminated": flag, "truncated": flag}
+        self.spec, self.raw = step_spec(self.encoder), raw
         self._pool: Any = None
-        self._obs: np.ndarray | None = None  # None until `run` has begun its episodes
+        self._obs: np.ndarray | None = None  # as steps hold it; None until `run` has begun its episodes
         self._discounted = np.zeros(self.num_envs)
-        self._steps, self._returns = 0, list[float]()
+        self._steps, self._episodes = 0, list[Row]()
 
     def run(self, steps: int | None = None, episodes: int | None = None, **options: Any) -> None:
         """Feed the observers until `steps` steps of every lane are taken or `episodes` episodes have ended.
@@ -70,41 +83,57 @@ class Actor:
 
     def collect(self, steps: int, **options: Any) -> Batch:
         """Like `run`, and return what the observers saw as arrays of [steps, lanes, ...]."""
+        check_rollout_fits(self.encoder, steps, self.num_envs, "collect fewer at a time")
         return _stack([self._step(options) for _ in range(steps)])
 
     def play_episodes(self) -> Batch:
         """One whole new episode in every lane: obs, action, reward and `live`, as [time, lanes, ...].
 
-        After a lane's episode has ended, `live` is false and the reward is 0.
+        After a lane's episode has ended, `live` is false and the reward is 0. Observers never get such
+        padding: for them that lane plays on, and what it has not finished by the last step is marked as
+        truncated.
         """
+        if self.observers:
+            self._open_pool()
         self._pool = self._pool or self.task.episode_pool(self.num_envs, training=True)
         self._obs, self._discounted = None, np.zeros(self.num_envs)
-        fields = self._pool.reset(draw_seeds(self.rng, self.num_envs))
-        live, steps = np.ones(self.num_envs, bool), []
+        live, steps, numbers = np.ones(self.num_envs, bool), [], dict[int, Row]()
+        obs = self._encode(self._pool.reset(draw_seeds(self.rng, self.num_envs)), live)
         while live.any():
-            obs = self.encoder.encode(fields, learn=live)
-            action = self.policy(obs)
-            fields, reward, terminated, truncated = self._pool.step(self.encoder.decode(action), live)
-            steps.append({"obs": obs, "action": action, "reward": self._scaled(reward, live), "live": live})
-            live = live & ~(terminated | truncated)
+            action, moving = self._choose(obs, {}), live | bool(self.observers)
+            fields, reward, terminated, truncated = self._pool.step(self.encoder.decode(action), moving)
+            reward, ended = self._scaled(reward, live), terminated | truncated
+            steps.append({"obs": obs, "action": action, "reward": reward * live, "live": live})
+            live = live & ~ended
+            before, obs = obs, self._encode(fields, live)
+            if self.observers:
+                cut = truncated | (~ended & ~live.any())
+                self._publish(before, action, reward, obs, terminated, cut)
+                numbers = dict(self._pool.take_episodes()) | numbers
+                obs = self._restart(obs, ended, learn=False)
         episodes = _stack(steps)
         self._steps += int(episodes["live"].sum())
-        self._returns += self._pool.take_returns()
+        self._episodes += [row for _, row in sorted((dict(self._pool.take_episodes()) | numbers).items())]
         return episodes
 
-    def take_progress(self) -> tuple[int, list[float]]:
-        """The steps taken, and the raw return of each episode that ended, since the last call."""
-        progress = self._steps, self._returns
-        self._steps, self._returns = 0, []
-        return progress
+    def take_tally(self) -> tuple[int, list[Row]]:
+        """The steps taken, and the named numbers of each episode that ended, since the last call."""
+        tally = self._steps, self._episodes
+        self._steps, self._episodes = 0, []
+        return tally
 
-    def state_dict(self) -> dict[str, Any]:
-        state: dict[str, Any] = {"random": self.rng.bit_generator.state}
+    def take_progress(self) -> tuple[int, list[float]]:
+        """The same, with only each episode's raw return."""
+        steps, episodes = self.take_tally()
+        return steps, [episode["train_return"] for episode in episodes]
+
+    def state_dict(self) -> State:
+        state: State = {"random": self.rng.bit_generator.state}
         if self._obs is not None:
             state["playing"] = {"pool": self._pool.state_dict(), "obs": self._obs, "return": self._discounted}
         return state
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.rng.bit_generator.state = state["random"]
         if playing := state.get("playing"):
             self._open_pool()
@@ -129,26 +158,43 @@ class Actor:
     def _step(self, options: dict[str, Any]) -> Batch:
         if self._obs is None:
             self._open_pool()
-            self._obs = self.encoder.encode(self._pool.reset(draw_seeds(self.rng, self.num_envs)), learn=ALL)
-        obs = self._obs
-        action = np.asarray(self.policy(obs, **options), self.spec["action"].dtype)
-        if action.shape != (self.num_envs, *self.spec["action"].shape):
+            self._obs = self._encode(self._pool.reset(draw_seeds(self.rng, self.num_envs)), ALL)
+        obs, action = self._obs, self._choose(self._obs, options)
+        fields, reward, terminated, truncated = self._pool.step(self.encoder.decode(action))
+        self._obs = next_obs = self._encode(fields, ALL)
+        reward, ended = self._scaled(reward, ALL), terminated | truncated
+        self._steps += self.num_envs
+        if ended.any():
+            self._obs = self._restart(next_obs, ended, learn=True)
+            self._episodes += [numbers for _, numbers in self._pool.take_episodes()]
+        return self._publish(obs, action, reward, next_obs, terminated, truncated)
+
+    def _choose(self, obs: np.ndarray, options: dict[str, Any]) -> np.ndarray:
+        spec = self.spec["action"]
+        action = np.asarray(
+            self.policy(self.encoder.normalize(obs) if self.raw else obs, **options), spec.dtype
+        )
+        if action.shape != (self.num_envs, *spec.shape):
             raise InputError(
                 f"the policy returned actions of shape {action.shape}; it must return one for each lane, "
-                f"{(self.num_envs, *self.spec['action'].shape)}"
+                f"{(self.num_envs, *spec.shape)}"
             )
-        fields, reward, terminated, truncated = self._pool.step(self.encoder.decode(action))
-        self._obs = next_obs = self.encoder.encode(fields, learn=ALL)
-        step = {"obs": obs, "action": action, "reward": self._scaled(reward, ALL).astype(np.float32)}
-        step |= {"next_obs": next_obs, "terminated": terminated, "truncated": truncated}
-        self._steps += self.num_envs
+        return action
 
-        ended = terminated | truncated
-        if ended.any():
-            fresh = self.encoder.encode(self._pool.restart(np.flatnonzero(ended)), learn=ended)
-            self._obs = next_obs.copy()
-            self._obs[ended], self._discounted[ended] = fresh[ended], 0
-            self._returns += self._pool.take_returns()
+    def _encode(self, fields: Fields, learn: np.ndarray | slice | None) -> np.ndarray:
+        return self.encoder.arrange(fields, learn) if self.raw else self.encoder.encode(fields, learn)
+
+    def _restart(self, obs: np.ndarray, ended: np.ndarray, learn: bool) -> np.ndarray:
+        """A copy of `obs` with the start of a new episode in the lanes that have `ended`."""
+        fresh = self._encode(self._pool.restart(np.flatnonzero(ended)), ended if learn else None)
+        obs = obs.copy()
+        obs[ended], self._discounted[ended] = fresh[ended], 0
+        return obs
+
+    def _publish(
+        self, obs: np.ndarray, action: np.ndarray, reward: np.ndarray, *outcome: np.ndarray
+    ) -> Batch:
+        step = dict(zip(self.spec, (obs, action, reward.astype(np.float32), *outcome), strict=True))
         for observer in self.observers:
             observer(step)
         return step
@@ -157,7 +203,8 @@ class Actor:
         if self.encoder.reward_discount is None:
             return reward
         self._discounted = self._discounted * self.encoder.reward_discount + reward
-        return self.encoder.scale_reward(reward, self._discounted[lanes])
+        self.encoder.statistics["return"].update(self._discounted[lanes])
+        return reward if self.raw else self.encoder.scale_reward(reward)
 
 
 def _stack(steps: list[Batch]) -> Batch:

@@ -1,99 +1,119 @@
-"""What every agent adds to `parl.Agent`: its own random state, and saves that are whole and checked."""
+"""What every agent adds to `parl.Agent`: random state, modes, named numbers, and saves that are whole."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 import paddle
 
 from parl_agents.compat import parl
+from parl_agents.core import Row, State
+from parl_agents.deploy.graph import Greedy
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
-from parl_agents.runtime import checkpoint
-from parl_agents.runtime.checkpoint import State
+from parl_agents.nn import state as states
+from parl_agents.nn.distributions import draw
+from parl_agents.nn.holdings import Holdings
+from parl_agents.nn.modes import Modes
+from parl_agents.nn.tensors import tensor
+from parl_agents.runtime.progress import Means
+from parl_agents.storage import checkpoint
+
+__all__ = ["BaseAgent", "acting", "draw", "learning", "tensor"]
 
 
-def tensor(values: Any, dtype: str = "float32") -> paddle.Tensor:
-    """Like `paddle.to_tensor`, which in Paddle 3.3 leaks about 100 bytes a call and takes twice as long."""
-    array = np.asarray(values, dtype, order="C")
-    result = paddle.empty(array.shape, dtype)
-    result.get_tensor().set(array, paddle.framework._current_expected_place())
-    return result
+def acting(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Run a method of an agent with its networks in evaluation mode."""
+    return _in_mode(method, lambda modes: modes.acting)
 
 
-def draw(prob: np.ndarray, rng: np.random.Generator) -> Any:
-    """One action for each row of probabilities."""
-    return (prob.cumsum(-1)[..., :-1] <= rng.random((*prob.shape[:-1], 1))).sum(-1)
+def learning(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Run a method of an agent with the networks that it trains in training mode."""
+    return _in_mode(method, lambda modes: modes.learning)
 
 
-def class_name(model: Any) -> str:
-    """How a checkpoint names a model. The name is only ever shown, never imported."""
-    return getattr(model, "__name__", type(model).__name__)
+def _in_mode(method: Callable[..., Any], flags: Callable[[Modes], list[bool]]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def switched(self: "BaseAgent", *arguments: Any, **options: Any) -> Any:
+        before = self._modes.switch(flags(self._modes))
+        try:
+            return method(self, *arguments, **options)
+        finally:
+            self._modes.switch(before)
+
+    return switched
 
 
 class BaseAgent(parl.Agent):
-    """Saves every network and optimiser that is an attribute of the algorithm."""
+    """A subclass adds `sample`, `predict` and `learn`. The first two run `acting`, the last `learning`.
+
+    All that the agent and its algorithm hold is saved, except for the attributes that their classes list in
+    `unsaved`.
+    """
+
+    unsaved: ClassVar[tuple[str, ...]] = ("training", "rng", "_as_built", "_recorded", "_first_optimizer")
+    outputs_values: ClassVar[bool] = False  # whether the Model gives action values, not probabilities
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, mode in {
+            "sample": acting,
+            "predict": acting,
+            "probabilities": acting,
+            "learn": learning,
+        }.items():
+            owner = next(kind for kind in cls.__mro__ if name in vars(kind))
+            if owner is cls or not issubclass(owner, BaseAgent):  # its own, or a mixin's
+                setattr(cls, name, mode(getattr(cls, name)))
 
     def __init__(self, algorithm: Any, seed: int | None = None) -> None:
         super().__init__(algorithm)
-        self.rng = np.random.default_rng(seed)
+        self.rng, self._recorded = np.random.default_rng(seed), Means()
+        self.mark_as_built()
+
+    def mark_as_built(self) -> None:
+        """Take what the agent holds now as its start. A run calls this once `build_agent` has returned."""
+        holdings = Holdings(self)
+        self._as_built = states.Baseline(holdings)
+        trained = holdings.trained_networks()
+        self._modes = Modes(trained, [net for net in holdings.networks.values() if net not in trained])
+        self._first_optimizer = next(iter(holdings.optimizers.values()), None)
+
+    def unsaveable(self) -> list[str]:
+        """What a checkpoint would not bring back, in words."""
+        return self._as_built.unsaveable(Holdings(self))
 
     def reset(self, seed: int | None = None) -> None:
         """Forget the last episode. Only agents with a memory have anything to do."""
 
+    def probabilities(self, obs: Any) -> np.ndarray:
+        raise InputError("this agent has no action probabilities; use predict")
+
+    def policy_network(self) -> paddle.nn.Layer:
+        """What an export holds: a layer from observations to probabilities, or to continuous actions."""
+        return Greedy(self.alg.model) if self.outputs_values else self.alg.model
+
+    def record(self, **numbers: Any) -> None:
+        """Note numbers, or tensors of one. The log gets the mean of each since its last row."""
+        self._recorded.add(numbers)
+
+    def take_numbers(self) -> Row:
+        """The mean of each recorded number since the last call, and as `lr` the first optimiser's rate."""
+        rate = {"lr": float(self._first_optimizer.get_lr())} if self._first_optimizer else {}
+        return rate | self._recorded.take()
+
     def save(self, save_path: StrPath) -> None:
-        checkpoint.write(save_path, {"model": class_name(type(self.alg.model)), "agent": self.state_dict()})
+        checkpoint.write(save_path, {"model": type(self.alg.model).__name__, "agent": self.state_dict()})
 
     def restore(self, save_path: StrPath) -> None:
         """Load a checkpoint of ours, or weights from stock PARL. A mismatch is refused, not skipped."""
-        state = checkpoint.read(save_path, skip=["parts"])
-        with checkpoint.reading(save_path):
-            self.load_state_dict(state["agent"])
+        self.load_state_dict(checkpoint.read(save_path, skip=["parts"])["agent"])
 
     def state_dict(self) -> State:
-        state = {
-            name: {key: value.numpy() for key, value in tensors.items()}
-            for name, tensors in self._tensors().items()
-        }
-        return {**state, "random": self.rng.bit_generator.state}
+        return {**states.capture(Holdings(self), self._as_built), "random": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: State) -> None:
-        groups = {
-            name: tensors for name, tensors in self._tensors().items() if name in state or name == "model"
-        }
-        for name, tensors in groups.items():
-            _check_fit(name, tensors, state[name])
-        for name, tensors in groups.items():
-            for key, value in tensors.items():
-                value.set_value(state[name][key].astype(value.numpy().dtype))
+        states.restore(Holdings(self), state)
         if "random" in state:
             self.rng.bit_generator.state = state["random"]
-
-    def _tensors(self) -> dict[str, dict[str, paddle.Tensor]]:
-        owned = vars(self.alg).items()
-        groups = {name: part.state_dict() for name, part in owned if isinstance(part, paddle.nn.Layer)}
-        # Paddle names an optimiser's state from a process-wide counter, so use the layers' own names.
-        stable = {value.name: key for weights in groups.values() for key, value in weights.items()}
-        for name, optimizer in owned:
-            if isinstance(optimizer, paddle.optimizer.Optimizer):
-                trained = [weight for weight in optimizer._parameter_list if not weight.stop_gradient]
-                # The moments would otherwise not exist before the first step.
-                optimizer._create_accumulators(paddle.base.default_main_program().global_block(), trained)
-                groups[name] = {
-                    f"{stable[weight]}.{kind}": moment
-                    for kind, moments in optimizer._accumulators.items()
-                    for weight, moment in moments.items()
-                }
-        return groups
-
-
-def _check_fit(name: str, tensors: dict[str, paddle.Tensor], saved: dict[str, np.ndarray]) -> None:
-    for key in {**tensors, **saved}:
-        here = tuple(tensors[key].shape) if key in tensors else "absent"
-        there = saved[key].shape if key in saved else "absent"
-        if here != there:
-            raise InputError(
-                f"the checkpoint does not fit this agent: {name} {key} is {there} in the file and {here} "
-                "here. Build the model as it was when saved"
-            )
-        if not np.isfinite(saved[key]).all():
-            raise InputError(f"the checkpoint holds NaN or infinity in {name} {key}; use an earlier one")

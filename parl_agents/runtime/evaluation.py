@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from parl_agents.envs.pool import Pool
 from parl_agents.envs.spaces import Fields
+from parl_agents.runtime.trained import TrainedAgent
 
 
 @dataclass
@@ -34,11 +34,15 @@ class Evaluation:
 
 
 def play(
-    agent: Any, pool: Pool, seeds: Sequence[int], result: Evaluation, record: list[Fields] | None = None
+    agent: TrainedAgent,
+    pool: Pool,
+    seeds: Sequence[int],
+    result: Evaluation,
+    record: list[Fields] | None = None,
 ) -> None:
     """Play one episode for each seed, as many at once as the pool has lanes, and add them to `result`.
 
-    `agent` is a TrainedAgent. With `record`, each episode's steps are appended to that list.
+    With `record`, each episode's steps are appended to that list.
     """
     for start in range(0, len(seeds), pool.size):
         wave = seeds[start : start + pool.size]
@@ -61,7 +65,7 @@ def play(
                     {**obs, **outcome, **{f"next_{name}": value for name, value in next_obs.items()}}
                 )
             obs, live = next_obs, live & ~(terminated | truncated)
-        pool.take_returns()
+        pool.take_episodes()
 
         by_lane = np.array(rewards).T
         for lane, length in enumerate(np.sum(lives, axis=0)[: len(wave)].tolist()):

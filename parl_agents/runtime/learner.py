@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from parl_agents.config import COUNT, checked
 from parl_agents.errors import InputError
-from parl_agents.runtime.config import COUNT, checked
 
 
 class Learner:
@@ -31,7 +31,7 @@ class Learner:
             batch = next(self.batches, None)
             if batch is None:
                 raise InputError(f"the batches ran out after {self.updates} updates; pass an endless stream")
-            total += self.learn(batch)
+            total += float(self.learn(batch))
             self.updates += 1
             for interval, fire in self.triggers:
                 if self.updates % interval == 0:

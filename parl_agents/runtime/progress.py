@@ -1,8 +1,37 @@
 """A run's counters. They are part of its checkpoint."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from parl_agents.runtime.metrics import Row
+from parl_agents.core import Row
+from parl_agents.errors import InputError
+
+RESERVED = ("episodes", "steps", "seconds", "eval_mean", "eval_std", "val_loss")
+
+
+class Means:
+    """The mean of each named number. NaN stands for no value."""
+
+    def __init__(self, sums: dict[str, list[float]] | None = None) -> None:
+        self.sums = {} if sums is None else sums  # the total and the count
+
+    def add(self, numbers: Mapping[str, Any]) -> None:
+        for name, value in numbers.items():
+            if name not in self.sums:
+                _check_name(name)
+            number = value if type(value) is float else _as_number(name, value)
+            if not math.isnan(number):
+                pair = self.sums.setdefault(name, [0.0, 0])
+                pair[0] += number
+                pair[1] += 1
+
+    def take(self) -> Row:
+        # Rounded, so that the mean of a constant is that constant.
+        means = {name: float(f"{total / count:.12g}") for name, (total, count) in self.sums.items()}
+        self.sums.clear()
+        return means
 
 
 @dataclass
@@ -14,28 +43,37 @@ class Progress:
     solved: bool = False
     rows: int = 0
     row_due: bool = False
-    # Since the last row of the log:
-    return_sum: float = 0.0
-    returns: int = 0
-    loss_sum: float = 0.0
-    losses: int = 0
+    sums: dict[str, list[float]] = field(default_factory=dict)  # since the last row of the log
 
-    def add(self, steps: int, returns: list[float], loss: float | None) -> None:
+    def add(self, steps: int, episodes: list[Row], numbers: Row) -> None:
         self.reports += 1
-        self.steps += steps
-        self.episodes += len(returns)
-        self.returns += len(returns)
-        self.return_sum += sum(returns)
-        if loss is not None:
-            self.losses += 1
-            self.loss_sum += loss
+        self.steps += int(steps)
+        self.episodes += len(episodes)
+        means = Means(self.sums)
+        for named in [*episodes, numbers]:
+            means.add(named)
+
+    def count(self, unit: str) -> int:
+        return self.episodes if unit == "episodes" else self.steps
 
     def take_row(self) -> Row:
         """The totals, and the means since the last row."""
-        row: Row = {"episodes": self.episodes, "steps": self.steps}
-        if self.returns:
-            row["train_return"] = self.return_sum / self.returns
-        if self.losses:
-            row["loss"] = self.loss_sum / self.losses
-        self.return_sum, self.returns, self.loss_sum, self.losses, self.row_due = 0.0, 0, 0.0, 0, False
-        return row
+        self.row_due = False
+        return {"episodes": self.episodes, "steps": self.steps} | Means(self.sums).take()
+
+
+def _check_name(name: str) -> None:
+    if name in RESERVED:
+        raise InputError(f"the run fills the column {name} itself; record your number under another name")
+    # A spreadsheet would run a header that starts with =, +, - or @.
+    if not (name[:1].isalnum() or name[:1] == "_") or not name.isprintable() or name != name.strip():
+        raise InputError(f"{name!r} cannot name a column of the log; begin it with a letter")
+
+
+def _as_number(name: str, value: Any) -> float:
+    try:
+        return float(value if isinstance(value, int | float) else value.item())
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} must be one number, not {type(value).__name__} {value}; take its mean"
+        ) from error

@@ -1,33 +1,30 @@
-"""Actors in Ray workers. Weights go out and batches come back; this is the only module that uses Ray."""
+"""Actors in Ray workers. Weights go out and batches come back."""
 
-import logging
-import os
-import socket
-import subprocess
-import sys
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
-from unittest.mock import patch
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 import numpy as np
+import paddle
 from numpy.typing import ArrayLike
 
+from parl_agents.core import Batch, Row, State
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.monitor import EnvCrash
 from parl_agents.envs.task import Task
 from parl_agents.envs.wrappers.normalization import RunningMeanStd
-from parl_agents.errors import InputError
-from parl_agents.extras import require
-from parl_agents.runtime.actor import Actor, Batch
-from parl_agents.runtime.device import select_device
+from parl_agents.errors import EnvCrash, InputError
+from parl_agents.nn import state as states
+from parl_agents.nn.device import select_device
+from parl_agents.nn.holdings import GENERATORS, Holdings
+from parl_agents.nn.values import fingerprint, reseed
+from parl_agents.runtime.actor import Actor
+from parl_agents.runtime.agent import BaseAgent
+from parl_agents.runtime.cluster import connect
 
-CONNECT_SECONDS = 20
 START_SECONDS = 300
 MAX_DEATHS = 3  # of one worker, for one batch
-OBJECT_STORE_BYTES = 2**30
 
 
 class TappedStatistics(RunningMeanStd):
@@ -42,23 +39,49 @@ class TappedStatistics(RunningMeanStd):
         self.fresh.update(batch)
 
 
+class Played(NamedTuple):
+    batch: Batch
+    tally: tuple[int, list[Row]]
+    moments: dict[str, RunningMeanStd]
+    counters: State  # single numbers that `sample` changed on the agent, such as a decaying epsilon
+    others: list[str]  # what else it changed
+    recorded: Row
+
+
 class Worker:
     """An ordinary Actor, with its own copy of the agent."""
 
-    def __init__(self, task: Task, encoder: Encoder, build_agent: Callable[[], Any], lanes: int) -> None:
+    def __init__(
+        self, task: Task, encoder: Encoder, build_agent: Callable[[], BaseAgent], raw: bool, lanes: int
+    ) -> None:
         select_device("cpu")
         self.agent, self.encoder = build_agent(), encoder
-        self.actor = Actor(task, self.agent.sample, lanes, encoder=encoder)
+        self.actor = Actor(task, self.agent.sample, lanes, encoder=encoder, raw=raw)
 
-    def call(self, shared: dict[str, Any], seed: int, method: str, arguments: dict[str, Any]) -> Any:
-        for name, value in self.agent.alg.model.state_dict().items():
-            value.set_value(np.array(shared["weights"][name]))
+    def call(self, shared: State, seed: int, play: Callable[[Actor], Batch]) -> Played:
+        self.agent.load_state_dict(shared["agent"])
         tapped = {name: TappedStatistics(stats.mean.shape) for name, stats in self.encoder.statistics.items()}
         self.encoder.statistics = dict(tapped)
-        self.encoder.load_state_dict(shared)
-        self.agent.rng, self.actor.rng = np.random.default_rng(seed).spawn(2)
-        batch = getattr(self.actor, method)(**arguments)
-        return batch, self.actor.take_progress(), {name: stats.fresh for name, stats in tapped.items()}
+        self.encoder.load_state_dict(shared["encoder"])
+        self.agent.rng, self.actor.rng, seeds = np.random.default_rng(seed).spawn(3)
+        paddle.seed(int(seeds.integers(2**32)))
+        for value in Holdings(self.agent).values.values():
+            if isinstance(value.now, GENERATORS):  # or every worker would draw the same, in every round
+                reseed(value.now, seeds)
+
+        before = {path: fingerprint(value) for path, value in self._values().items()}
+        batch = play(self.actor)
+        changed = {path: now for path, now in self._values().items() if before.get(path) != fingerprint(now)}
+        counters = {path: now for path, now in changed.items() if isinstance(now, int | float | np.number)}
+        moments = {name: stats.fresh for name, stats in tapped.items()}
+        recorded = {name: value for name, value in self.agent.take_numbers().items() if name != "lr"}
+        others = sorted(changed.keys() - counters.keys())
+        return Played(batch, self.actor.take_tally(), moments, counters, others, recorded)
+
+    def _values(self) -> State:
+        holdings = Holdings(self.agent)
+        values = {path: v.now for path, v in holdings.values.items() if not isinstance(v.now, GENERATORS)}
+        return values | {path: part.state_dict() for path, part in holdings.parts.items()}
 
 
 class RemoteActors:
@@ -70,20 +93,21 @@ class RemoteActors:
     def __init__(
         self,
         task: Task,
-        agent: Any,
+        agent: BaseAgent,
         encoder: Encoder,
-        build_agent: Callable[[], Any],
+        build_agent: Callable[[], BaseAgent],
         num_envs: int,
         seed: int,
+        raw: bool = False,
     ) -> None:
         self.agent, self.encoder, self.num_envs = agent, encoder, num_envs
-        self._recipe = task, encoder, build_agent
+        self._recipe = task, encoder, build_agent, raw
         self.rng = np.random.default_rng([seed, 1])
         self._cleanup = ExitStack()
-        self._steps, self._returns = 0, list[float]()
+        self._steps, self._episodes = 0, list[Row]()
 
     def start(self, actors: int, address: str | None) -> None:
-        self.ray = ray = _connect(actors, address, self._cleanup)
+        self.ray = ray = connect(actors, address, self._cleanup)
         # Nearly no CPU is reserved, so a replacement finds room on whatever nodes are left.
         self._remote = ray.remote(num_cpus=0.01, scheduling_strategy="SPREAD")(Worker)
         self._lanes = [len(share) for share in np.array_split(np.arange(self.num_envs), actors)]
@@ -94,39 +118,50 @@ class RemoteActors:
             raise TimeoutError(f"Ray started no worker in {START_SECONDS} s; has the cluster a free CPU?")
 
     def collect(self, steps: int, **options: Any) -> Batch:
-        return self._gather("collect", {"steps": steps, **options})
+        return self._gather(methodcaller("collect", steps, **options))
 
     def play_episodes(self) -> Batch:
-        return self._gather("play_episodes", {})
+        return self._gather(Actor.play_episodes)
 
-    def take_progress(self) -> tuple[int, list[float]]:
-        progress = self._steps, self._returns
-        self._steps, self._returns = 0, []
-        return progress
+    def take_tally(self) -> tuple[int, list[Row]]:
+        tally = self._steps, self._episodes
+        self._steps, self._episodes = 0, []
+        return tally
 
-    def state_dict(self) -> dict[str, Any]:
+    take_progress = Actor.take_progress
+
+    def state_dict(self) -> State:
         """Only the seeds: a resumed run starts new episodes, so it may have any number of actors."""
         return {"random": self.rng.bit_generator.state}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.rng.bit_generator.state = state["random"]
 
     def close(self) -> None:
         self._cleanup.close()
 
-    def _gather(self, method: str, arguments: dict[str, Any]) -> Batch:
-        statistics = self.encoder.state_dict()["statistics"]
-        shared = {"weights": dict(self.agent.alg.get_weights()), "statistics": statistics}
+    def _gather(self, play: Callable[[Actor], Batch]) -> Batch:
+        shared = {"agent": states.for_acting(self.agent.state_dict()), "encoder": self.encoder.state_dict()}
         seeds = self.rng.integers(2**63, size=len(self.workers))
-        results = self._call_all([(shared, seed, method, arguments) for seed in seeds])
-        for _, (steps, returns), moments in results:
-            self._steps += steps
-            self._returns += returns
-            for name, fresh in moments.items():
+        results = self._call_all([(shared, seed, play) for seed in seeds])
+        for played in results:
+            self._steps += played.tally[0]
+            self._episodes += played.tally[1]
+            self.agent.record(**played.recorded)
+            for name, fresh in played.moments.items():
                 self.encoder.statistics[name].merge(fresh.mean, fresh.var, fresh.count)
-        return join_lanes([batch for batch, _, _ in results])
+        if results[0].counters:
+            states.put_values(Holdings(self.agent), results[0].counters)
+        if results[0].others:
+            warnings.warn(
+                f"the agent's sample changes {', '.join(results[0].others)} in the remote actors, where "
+                "neither learning nor a checkpoint sees it. If they should, update it in learn or in the "
+                "loop",
+                stacklevel=1,
+            )
+        return join_lanes([played.batch for played in results])
 
-    def _call_all(self, calls: list[tuple[Any, ...]]) -> list[Any]:
+    def _call_all(self, calls: list[tuple[Any, ...]]) -> list[Played]:
         """Each worker's answer to its call, in the workers' order, replacing those that die."""
         results: list[Any] = [None] * len(calls)
         ray, deaths = self.ray, [0] * len(calls)
@@ -160,67 +195,3 @@ def join_lanes(batches: list[Batch]) -> Batch:
         for index, batch in enumerate(batches):
             joined[name][: len(batch[name]), lanes[index] : lanes[index + 1]] = batch[name]
     return joined
-
-
-def _connect(actors: int, address: str | None, cleanup: ExitStack) -> Any:
-    require("ray", "ray")
-    import ray
-
-    if ray.is_initialized():  # the caller's own, which is theirs to stop
-        return ray
-    cleanup.enter_context(patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
-    constants = ray._private.ray_constants
-    # Under `uv run`, Ray would copy the whole folder and build a new environment for each worker.
-    cleanup.enter_context(patch.object(constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
-    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address:
-        _check_reachable(address)
-        options["runtime_env"] = {"py_modules": _local_modules()}
-    else:
-        # Ray's switch for listening on the loopback interface alone; despite its name, it works on Linux.
-        cleanup.enter_context(patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
-        cleanup.enter_context(patch.object(constants, "ENABLE_RAY_CLUSTER", False))
-        # By default workers yield to every other process, though the learner is waiting for them.
-        cleanup.enter_context(patch.dict(os.environ, RAY_worker_niceness="0"))
-        options |= {"num_cpus": actors, "include_dashboard": False, "object_store_memory": OBJECT_STORE_BYTES}
-        options["runtime_env"] = {"env_vars": {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}}
-    cleanup.callback(ray.shutdown)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # Ray's tips about its next release
-        ray.init(address or "local", **options)
-    return ray
-
-
-def _check_reachable(address: str) -> None:
-    """`ray.init` retries for minutes and cannot be cancelled, so try it in a process that can be."""
-    host, _, port = address.removeprefix("ray://").rpartition(":")
-    probe = [sys.executable, "-c", "import sys, ray; ray.init(sys.argv[1])", address]
-    try:
-        if address != "auto":
-            socket.create_connection((host.strip("[]"), int(port)), timeout=4).close()
-        subprocess.run(probe, capture_output=True, text=True, timeout=CONNECT_SECONDS, check=True)
-        return
-    except subprocess.TimeoutExpired:
-        cause = f"no answer in {CONNECT_SECONDS} s"
-    except subprocess.CalledProcessError as error:
-        cause = error.stderr.strip().rpartition("\n")[2]
-    except (OSError, ValueError, OverflowError) as error:
-        cause = str(error)
-    raise ConnectionError(
-        f"cannot join a Ray cluster at {address} ({cause}). Give the HOST:PORT that `ray start --head` "
-        "printed, and run this on one of the cluster's nodes"
-    )
-
-
-def _local_modules() -> list[str]:
-    """The modules and packages imported from the current folder, such as the user's environment."""
-    here, found = Path.cwd(), []
-    for name, module in list(sys.modules.items()):
-        file = Path(vars(module).get("__file__") or "") if hasattr(module, "__dict__") else None
-        if name == "parl_agents" or "." in name:
-            continue
-        if file == here / f"{name}.py":
-            found.append(str(file))
-        elif file == here / name / "__init__.py":
-            found.append(str(here / name))
-    return found

@@ -1,11 +1,13 @@
 """How a run ended, and the commands to go on from there."""
 
 import os
-import shlex
-import subprocess
-import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from parl_agents.core import State
+from parl_agents.naming import spelled
+from parl_agents.storage.own_code import as_flags, own_code
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,8 @@ class Interrupted(KeyboardInterrupt):
         self.result, self.signal = result, signal
 
 
-def command_line(command: str, env: str | None, *arguments: object) -> str:
-    """A command to paste into a shell, spelled the way this program was started."""
-    script = Path(sys.argv[0])
-    is_script = script.name in ("train.py", "evaluate.py") and script.with_name(f"{command}.py").exists()
-    start = ["python", str(script.with_name(f"{command}.py"))] if is_script else ["parl-agents", command]
-    words = [*start, *map(str, arguments)]
-    if env and ":" in env:  # a checkpoint never imports a module by itself
-        words += ["--env", "module:Id" if env.startswith("<") else env]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+def command_line(words: Sequence[str], folder: Path, header: State, *more: str) -> str:
+    """A command on a run, to paste into a shell. It names the run's own code again."""
+    path = str(folder)
+    path = os.path.join(".", path) if path.startswith(("-", "~")) else path
+    return spelled([*words, path, *more, *as_flags(own_code(header))])

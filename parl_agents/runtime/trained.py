@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from parl_agents.compat import parl
+from parl_agents.core import State
+from parl_agents.data.fields import check_finite, check_shape
+from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Fields
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
-from parl_agents.runtime import checkpoint
-from parl_agents.runtime.checkpoint import State
+from parl_agents.runtime.agent import BaseAgent
+from parl_agents.storage import checkpoint
 
 
 class TrainedAgent(parl.Agent):
@@ -18,10 +21,10 @@ class TrainedAgent(parl.Agent):
     `agent` is the algorithm's own agent, which takes encoded observations and can go on learning.
     """
 
-    def __init__(self, agent: Any, encoder: Any, header: State) -> None:
+    def __init__(self, agent: BaseAgent, encoder: Encoder, header: State) -> None:
         super().__init__(agent.alg)
         self.agent, self.encoder = agent, encoder
-        self.header = header  # the algorithm, its settings and the name of a custom model
+        self.header = header  # the settings, and the names of the algorithm, the preset and a custom model
 
     def predict(self, obs: Any) -> Any:
         """The greedy action."""
@@ -35,8 +38,6 @@ class TrainedAgent(parl.Agent):
 
     def probabilities(self, obs: Any) -> np.ndarray:
         """The probability of each discrete action."""
-        if not hasattr(self.agent, "probabilities"):
-            raise InputError(f"a {self.header['algo']} agent has no action probabilities; use predict")
         fields, single = self._batch(obs)
         return self._unbatch(self.agent.probabilities(self.encoder.encode(fields)), single)
 
@@ -53,17 +54,22 @@ class TrainedAgent(parl.Agent):
         return self.encoder.decode(self.agent.predict(self.encoder.encode(fields)))
 
     def state_dict(self) -> State:
-        return {**self.header, "encoder": self.encoder.state_dict(), "agent": self.agent.state_dict()}
+        config = {name: list(v) if isinstance(v, tuple) else v for name, v in self.header["config"].items()}
+        return {
+            **self.header,
+            "config": config,
+            "encoder": self.encoder.state_dict(),
+            "agent": self.agent.state_dict(),
+        }
 
     def save(self, save_path: StrPath) -> None:
         checkpoint.write(save_path, self.state_dict())
 
     def restore(self, save_path: StrPath) -> None:
         state = checkpoint.read(save_path, skip=["parts"])
-        with checkpoint.reading(save_path):
-            self.agent.load_state_dict(state["agent"])
-            if "encoder" in state:
-                self.encoder = type(self.encoder).from_state_dict(state["encoder"])
+        self.agent.load_state_dict(state["agent"])
+        if "encoder" in state:
+            self.encoder = Encoder.from_state_dict(state["encoder"])
 
     def _batch(self, obs: Any) -> tuple[Fields, bool]:
         spaces = self.encoder.spaces
@@ -75,14 +81,19 @@ class TrainedAgent(parl.Agent):
             ) from error
         single = all(fields[name].shape == space.shape for name, space in spaces.fields.items())
         for name, space in spaces.fields.items():
-            value = fields[name] = fields[name][None] if single else fields[name]
-            if value.ndim == 0 or value.shape[1:] != space.shape:
-                raise InputError(
-                    f"{name} has shape {value.shape}, but this agent takes {space.shape}, or a batch of them"
-                )
-            if not np.isfinite(value).all():
-                raise InputError(f"{name} holds NaN or infinity")
-        return fields, single
+            value = fields[name]
+            row = value.shape[1:] if value.ndim > len(space.shape) else value.shape
+            check_shape(name, row, space.shape, "Give one observation or a batch.", "but this agent takes")
+            check_finite(name, value, "Mend the observation.")
+        if (
+            not single
+            and len(
+                {value.shape[: value.ndim - len(spaces.fields[name].shape)] for name, value in fields.items()}
+            )
+            > 1
+        ):
+            raise InputError("the parts of a batch of observations must all have the same number of rows")
+        return {name: value[None] if single else value for name, value in fields.items()}, single
 
     @staticmethod
     def _unbatch(values: np.ndarray, single: bool) -> Any:

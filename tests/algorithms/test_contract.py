@@ -6,7 +6,7 @@ import pytest
 from parl_agents import evaluate, load_agent, train
 from parl_agents.algorithms import FOLDERS, config_class, presets
 from parl_agents.compat import parl
-from parl_agents.runtime import checkpoint
+from parl_agents.storage import checkpoint
 from tests import toys
 from tests.support import TINY, assert_same_arrays, log_rows, tiny_run
 

@@ -9,9 +9,9 @@ from parl_agents.algorithms.diffusion.algorithm import DiffusionPolicy, cosine_s
 from parl_agents.algorithms.diffusion.model import Denoiser
 from parl_agents.cli import main
 from parl_agents.compat import paddle, parl
-from parl_agents.runtime.agent import tensor
-from parl_agents.runtime.imitation.observer import Observer
-from tests.runtime.imitation.tasks import store
+from parl_agents.nn.observer import Observer
+from parl_agents.nn.tensors import tensor
+from tests.imitation.tasks import store
 
 PUSHT = Path(__file__).parents[3] / "shared" / "data" / "public" / "pusht_lowdim.zarr.zip"
 

@@ -4,12 +4,18 @@ import pytest
 from parl_agents.algorithms.dqn.agent import DQNAgent
 from parl_agents.algorithms.dqn.algorithm import DQN
 from parl_agents.algorithms.dqn.config import Config
-from parl_agents.algorithms.dqn.experience import Experience
 from parl_agents.algorithms.dqn.model import QNetwork
 from parl_agents.algorithms.dqn.train import epsilon
+from parl_agents.data import ArraySpec
+from parl_agents.data.replay.n_step import NStepReplay
 from parl_agents.envs.task import Task
 from parl_agents.runtime import Actor
 from tests.toys import Counter, PixelMatch
+
+
+def replay(obs_shape, capacity=1000, n_step=3, gamma=0.99, **more):
+    spec = {"obs": ArraySpec(obs_shape, "float32"), "action": ArraySpec((), "int64")}
+    return NStepReplay(spec, capacity, n_step, gamma, seed=0, **more)
 
 
 def stand_still(obs):
@@ -25,7 +31,7 @@ def test_the_double_q_target_and_huber_loss(time_limit, target):
     algorithm = DQN(QNetwork((1,), 2, []), lr=0.1)
     set_values(algorithm.model, [0.5, 2])  # it prefers action 1, which the target network values at 10
     set_values(algorithm.target_model, [50, 10])
-    experience = Experience(Config(n_step=1), (1,))
+    experience = replay((1,), n_step=1)
     experience.add(Actor(Counter(1, time_limit), stand_still).collect(1))
 
     error = target - 0.5
@@ -46,7 +52,7 @@ def test_n_step_transitions_match_a_plain_loop_however_the_steps_arrive(seed):
     steps = {"obs": obs[:-1], "next_obs": obs[1:].copy(), "terminated": flags[0], "truncated": flags[1]}
     steps |= {"action": rng.integers(2, size=(time, lanes)), "reward": rng.random((time, lanes), np.float32)}
     steps["next_obs"][flags.any(0)] += 5
-    experience = Experience(Config(n_step=n, gamma=0.9), (1,))
+    experience = replay((1,), n_step=n, gamma=0.9)
     for rows in np.split(np.arange(time), np.sort(rng.choice(np.arange(1, time), 12, replace=False))):
         experience.add({name: values[rows] for name, values in steps.items()})
 
@@ -63,7 +69,7 @@ def test_n_step_transitions_match_a_plain_loop_however_the_steps_arrive(seed):
 
 
 def test_returns_do_not_join_a_replaced_environment_to_its_successor():
-    experience = Experience(Config(n_step=3, gamma=1.0), (1,))
+    experience = replay((1,), gamma=1.0)
     for _ in range(2):
         experience.add(Actor(Counter(None), stand_still).collect(3))
     held = experience.buffer.gather_all()
@@ -73,8 +79,7 @@ def test_returns_do_not_join_a_replaced_environment_to_its_successor():
 
 def test_images_come_back_exactly_after_the_ring_has_wrapped():
     actor = Actor(Task(PixelMatch, ["FrameStack:2"]), stand_still, num_envs=2, seed=0)
-    config = Config(buffer_size=16, n_step=3)
-    compact, plain = Experience(config, actor.encoder.shape), Experience(config, (6 * 12 * 12,))
+    compact, plain = replay(actor.encoder.shape, 16), replay((6 * 12 * 12,), 16)
     for _ in range(40):
         steps = actor.collect(2)
         compact.add(steps)
@@ -87,7 +92,7 @@ def test_images_come_back_exactly_after_the_ring_has_wrapped():
 
 def test_a_buffer_of_images_beyond_memory_is_refused():
     with pytest.raises(ValueError, match=r"70,560\.0 GB.*--buffer-size"):
-        Experience(Config(buffer_size=10**10), (4, 84, 84), 84 * 84)
+        replay((4, 84, 84), 10**10, new_bytes_per_step=84 * 84)
 
 
 def test_epsilon_falls_linearly_after_the_random_start():

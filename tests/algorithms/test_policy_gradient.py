@@ -7,7 +7,7 @@ from parl_agents.algorithms.policy_gradient.algorithm import PolicyGradient
 from parl_agents.algorithms.policy_gradient.model import PolicyModel
 from parl_agents.algorithms.policy_gradient.train import reward_to_go, subtract_baseline
 from parl_agents.compat import parl
-from parl_agents.runtime.agent import tensor
+from parl_agents.nn.tensors import tensor
 from tests.support import log_rows
 
 

@@ -7,8 +7,8 @@ from parl_agents.algorithms.ppo.algorithm import PPO
 from parl_agents.algorithms.ppo.config import Config
 from parl_agents.algorithms.ppo.model import ActorCritic
 from parl_agents.algorithms.ppo.train import gae, minibatches, with_advantages
+from parl_agents.nn.tensors import tensor
 from parl_agents.runtime import Actor
-from parl_agents.runtime.agent import tensor
 from tests.toys import Counter
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from parl_agents import load_agent
 from parl_agents.data import load
-from parl_agents.runtime import viewers
+from parl_agents.reporting import viewers
 from tests import toys
 from tests.support import SHIPPED, tiny_run
 

@@ -36,7 +36,9 @@ def test_the_default_run_solves_cartpole_quietly(workdir):
     assert summary.startswith("Solved CartPole-v1")
     assert summary.endswith(f"evaluate.py {folder} --render")
     assert footprint == "sockets [] imported ['paddle']"
-    lines = [line for line in err.splitlines() if line.strip() and "%|" not in line]
+    assert "%|" not in err and "\r" not in err, "a pipe gets no redrawn bar"
+    assert "Preset CartPole-v1: episodes=25600 lr=0.08 " in err
+    lines = [line for line in err.splitlines() if not line.startswith("  ")]
     assert lines[0].startswith("Training pg on CartPole-v1, device ")
     assert all(line.startswith("episodes ") for line in lines[1:]), err
     names = sorted(path.name for path in folder.glob("[!.]*"))

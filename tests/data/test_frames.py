@@ -1,6 +1,6 @@
 import numpy as np
 
-from parl_agents.data.frames import FrameStore
+from parl_agents.data.replay.frames import FrameStore
 
 
 def test_stacked_frames_are_stored_once_as_bytes_and_dropped_when_old():

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from parl_agents import evaluate, train
-from parl_agents.runtime import checkpoint
 from parl_agents.runtime.remote import join_lanes
+from parl_agents.storage import checkpoint
 from tests.support import ROOT, log_rows, start, wait_until
 
 SLOW_RUN = ["--env", "my_toys:SlowMatch", "--num-envs", 4, "--wrap", "ObsNorm", "--eval-episodes", 1]

@@ -11,7 +11,8 @@ from safetensors import SafetensorError
 from parl_agents import evaluate, load_agent, train
 from parl_agents.compat import parl
 from parl_agents.envs.monitor import EnvCrash
-from parl_agents.runtime import checkpoint, judge
+from parl_agents.runtime import judge
+from parl_agents.storage import checkpoint
 from tests import toys
 from tests.support import ROOT, assert_same_arrays, log_rows, start, tiny_run, wait_until
 
@@ -71,7 +72,7 @@ def test_a_loaded_agent_acts_as_at_save_time_and_keeps_its_statistics_frozen(wor
     monkeypatch.setattr(
         judge.Judge,
         "__call__",
-        lambda self, agent, at: at_save_time.append(agent.probabilities(obs)) or call(self, agent, at),
+        lambda self, agent, *rest: at_save_time.append(agent.probabilities(obs)) or call(self, agent, *rest),
     )
     tiny_run("pg", "run", toys.OffsetMatch, wrap=["ObsNorm"])
     agent = load_agent("run/last.safetensors")
@@ -112,7 +113,7 @@ def test_a_run_resumes_after_its_environment_went_wrong(workdir, monkeypatch, fa
 
 def test_the_best_policy_outlives_a_worse_last_one(workdir, monkeypatch):
     scores = iter([5.0, 9.0, 3.0, 4.0])
-    monkeypatch.setattr(judge.Judge, "__call__", lambda *_: judge.Verdict(next(scores), 0.0, 2, False))
+    monkeypatch.setattr(judge.Judge, "__call__", lambda *_: ({"eval_mean": next(scores)}, False))
     tiny_run("pg", "run", steps=None, episodes=36)
     assert train(resume="run", episodes=48, quiet=True).score == 9
     assert checkpoint.read("run/best.safetensors")["best"]["episodes"] == 24

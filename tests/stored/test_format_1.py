@@ -9,7 +9,7 @@ import pytest
 
 from parl_agents import algorithms, evaluate, export, load_agent, train
 from parl_agents.data import load
-from parl_agents.runtime.agent import tensor
+from parl_agents.nn.tensors import tensor
 from tests.stored import tasks
 from tests.support import TINY, assert_same_arrays, log_rows
 
@@ -36,6 +36,7 @@ def first_columns(rows):
     return [[row[name] for name in FIRST_COLUMNS] for row in rows]
 
 
+@pytest.mark.filterwarnings("ignore:optimizer. found in this agent")  # left out to keep the files small
 @pytest.mark.parametrize("name", tasks.RUNS | tasks.POLICIES)
 def test_a_policy_gives_the_actions_that_it_gave(name):
     path = STORED / (name if name in tasks.RUNS else f"{name}.safetensors")

@@ -4,6 +4,7 @@ import paddle
 from paddle.nn.functional import cross_entropy, mse_loss
 
 from parl_agents.compat import parl
+from parl_agents.nn.optim import FusedAdam
 
 
 class BehaviourCloning(parl.Algorithm):
@@ -12,9 +13,7 @@ class BehaviourCloning(parl.Algorithm):
     def __init__(self, model: parl.Model, lr: float, discrete: bool) -> None:
         super().__init__(model)
         self.discrete = discrete
-        self.optimizer = paddle.optimizer.Adam(
-            float(lr), parameters=model.parameters(), use_multi_tensor=True
-        )
+        self.optimizer = FusedAdam(float(lr), parameters=model.parameters())
 
     def predict(self, obs: Sequence[paddle.Tensor]) -> paddle.Tensor:
         """The probability of each discrete action, or the continuous action."""

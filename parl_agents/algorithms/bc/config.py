@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from parl_agents.runtime.imitation.config import ImitationConfig
+from parl_agents.imitation.config import ImitationConfig
 
 
 @dataclass

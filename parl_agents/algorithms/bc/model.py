@@ -1,11 +1,13 @@
 from collections.abc import Sequence
+from typing import Any
 
 import paddle
 from paddle import nn
 
 from parl_agents.compat import parl
-from parl_agents.runtime.imitation.observer import Observer
-from parl_agents.runtime.networks import linear, mlp
+from parl_agents.nn.contract import Method, Output, build_model
+from parl_agents.nn.layers import linear, mlp
+from parl_agents.nn.observer import Observer
 
 
 class CloningModel(parl.Model):
@@ -21,3 +23,9 @@ class CloningModel(parl.Model):
 
     def forward(self, obs: Sequence[paddle.Tensor]) -> paddle.Tensor:
         return self.head(self.body(self.observer(obs))).reshape([-1, *self.plan_shape])
+
+
+def own_model(kind: Any, observer: Observer, plan_shape: tuple[int, int]) -> parl.Model:
+    """A user's Model, built as kind(observer, plan_shape) and tried out."""
+    forward = Method({"obs": observer.input_shapes}, [Output("actions or their logits", plan_shape)])
+    return build_model(kind, {"observer": observer, "plan_shape": plan_shape}, forward=forward)

@@ -5,12 +5,13 @@ from typing import Any
 from parl_agents.algorithms.bc.agent import CloningAgent
 from parl_agents.algorithms.bc.algorithm import BehaviourCloning
 from parl_agents.algorithms.bc.config import Config
-from parl_agents.algorithms.bc.model import CloningModel
-from parl_agents.runtime.imitation.agent import input_shapes
-from parl_agents.runtime.imitation.encoder import ImitationEncoder as Encoder
-from parl_agents.runtime.imitation.observer import Observer
-from parl_agents.runtime.imitation.setup import set_up
+from parl_agents.algorithms.bc.model import CloningModel, own_model
+from parl_agents.envs.encoder import Encoder
+from parl_agents.imitation.agent import input_shapes
+from parl_agents.imitation.setup import set_up
+from parl_agents.nn.observer import Observer
 from parl_agents.runtime.run import Run
+from parl_agents.tasks import frame_named
 
 
 def train(config: Config, run: Run) -> None:
@@ -20,7 +21,7 @@ def train(config: Config, run: Run) -> None:
 
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> CloningAgent:
-    """`model`, if given, is called as model(observer, plan_shape) in place of CloningModel."""
-    parts = Observer(*input_shapes(config, encoder)), (config.pred_horizon, encoder.act_dim)
-    network = model(*parts) if model else CloningModel(*parts, config.hidden)
-    return CloningAgent(BehaviourCloning(network, config.lr, encoder.discrete), config, encoder)
+    frame = frame_named(config.frame)
+    parts = Observer(*input_shapes(config, encoder, frame)), (config.pred_horizon, encoder.act_dim)
+    network = own_model(model, *parts) if model else CloningModel(*parts, config.hidden)
+    return CloningAgent(BehaviourCloning(network, config.lr, encoder.discrete), config, encoder, frame)

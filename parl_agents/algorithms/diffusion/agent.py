@@ -2,8 +2,8 @@ import numpy as np
 import paddle
 
 from parl_agents.algorithms.diffusion.config import Config
-from parl_agents.runtime.agent import tensor
-from parl_agents.runtime.imitation.agent import ImitationAgent, Inputs
+from parl_agents.imitation.agent import ImitationAgent, Inputs
+from parl_agents.nn.tensors import tensor
 
 
 class DiffusionAgent(ImitationAgent):

@@ -8,6 +8,7 @@ from paddle.nn.functional import mse_loss
 
 from parl_agents.algorithms.diffusion.model import LEVEL_FEATURES
 from parl_agents.compat import parl
+from parl_agents.nn.optim import Follower, FusedAdam
 
 
 def cosine_schedule(levels: int) -> np.ndarray:
@@ -28,10 +29,8 @@ class DiffusionPolicy(parl.Algorithm):
     ) -> None:
         super().__init__(model)
         self.ema_model = copy.deepcopy(model)
-        self._weights = list(zip(self.ema_model.parameters(), model.parameters(), strict=True))
-        self.optimizer = paddle.optimizer.Adam(
-            float(lr), beta2=0.99, parameters=model.parameters(), use_multi_tensor=True
-        )
+        self._average = Follower(self.ema_model, model)
+        self.optimizer = FusedAdam(float(lr), beta2=0.99, parameters=model.parameters())
         kept = cosine_schedule(noise_levels)[:, None]
         phase = (
             np.arange(noise_levels)[:, None]
@@ -67,10 +66,8 @@ class DiffusionPolicy(parl.Algorithm):
         self.optimizer.clear_grad(set_to_zero=False)
         return loss
 
-    @paddle.no_grad()
     def update_average(self, decay: float) -> None:
-        for average, weight in self._weights:
-            average.scale_(decay).add_(weight.scale(1 - decay))
+        self._average.follow(decay)
 
     def predict(self, obs: Sequence[paddle.Tensor], noise: paddle.Tensor) -> paddle.Tensor:
         """Turn noise into actions with the averaged weights. The observer runs only once."""

@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
+from parl_agents.config import BELOW_ONE, FRACTION, setting, up_to
 from parl_agents.errors import InputError
-from parl_agents.runtime.config import BELOW_ONE, FRACTION, Rule, setting
-from parl_agents.runtime.imitation.config import ImitationConfig
+from parl_agents.imitation.config import ImitationConfig
 
-LEVELS = Rule(int, "a whole number from 1 to 10000", lambda value: 1 <= value <= 10_000)
+LEVELS = up_to(10_000)
 
 
 @dataclass

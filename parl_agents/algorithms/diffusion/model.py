@@ -1,12 +1,14 @@
 from collections.abc import Sequence
+from typing import Any
 
 import paddle
 from paddle import nn
 from paddle.nn.functional import relu
 
 from parl_agents.compat import parl
-from parl_agents.runtime.imitation.observer import Observer
-from parl_agents.runtime.networks import RowLinear
+from parl_agents.nn.contract import Method, Output, build_model, try_out
+from parl_agents.nn.layers import RowLinear
+from parl_agents.nn.observer import Observer
 
 LEVEL_FEATURES = 8
 
@@ -31,6 +33,18 @@ class Denoiser(parl.Model):
         for block in self.blocks:
             stream = stream + block(relu(stream))
         return self.head(relu(stream))
+
+
+def own_model(kind: Any, observer: Observer, plan_size: int) -> parl.Model:
+    """A user's Model, built as kind(observer, plan_size) and tried out. It must keep `observer`."""
+    arguments = {"observer": observer, "plan_size": plan_size}
+    model = build_model(kind, arguments)
+    condition = try_out(
+        model, "observer", Method({"obs": observer.input_shapes}, [Output("a condition", [None])])
+    )
+    inputs = {"noisy": (plan_size,), "level": (LEVEL_FEATURES,), "condition": tuple(condition.shape[1:])}
+    try_out(model, "forward", Method(inputs, [Output("velocities", [plan_size])]))
+    return model
 
 
 def _quiet(inputs: int, outputs: int) -> nn.Linear:

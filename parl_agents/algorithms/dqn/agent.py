@@ -2,22 +2,24 @@ import numpy as np
 import paddle
 
 from parl_agents.algorithms.dqn.algorithm import DQN
-from parl_agents.runtime.actor import Batch
-from parl_agents.runtime.agent import BaseAgent, tensor
+from parl_agents.core import Batch, State
+from parl_agents.nn.tensors import tensor
+from parl_agents.runtime.agent import BaseAgent
 
 
 class DQNAgent(BaseAgent):
     """Acts on a batch of observations."""
 
     outputs_values = True  # so an export turns the Model's output into a choice
+    unsaved = ("epsilon",)  # state_dict adds it
 
     def __init__(self, algorithm: DQN, act_dim: int, seed: int | None = None) -> None:
         super().__init__(algorithm, seed)
-        self.act_dim = act_dim
+        self.act_dim, self.epsilon = act_dim, 0.05
 
-    def sample(self, obs: np.ndarray, epsilon: float = 0.05) -> np.ndarray:
-        """A random action with probability `epsilon`, or else the greedy one."""
-        explore = self.rng.random(len(obs)) < epsilon
+    def sample(self, obs: np.ndarray, epsilon: float | None = None) -> np.ndarray:
+        """A random action with probability `epsilon`, by default the agent's own, or else the greedy one."""
+        explore = self.rng.random(len(obs)) < (self.epsilon if epsilon is None else epsilon)
         if not explore.any():
             return self.predict(obs)
         random = self.rng.integers(self.act_dim, size=len(obs))
@@ -35,6 +37,13 @@ class DQNAgent(BaseAgent):
         """One update towards reward + discount * Q(next_obs). The discount is 0 after termination."""
         obs, next_obs = tensor(batch["obs"]), tensor(batch["next_obs"])
         reward, discount = tensor(batch["reward"][:, None]), tensor(batch["discount"][:, None])
-        return self.alg.learn(
-            obs, tensor(batch["action"][:, None], "int64"), reward, next_obs, discount
-        ).item()
+        loss = self.alg.learn(obs, tensor(batch["action"][:, None], "int64"), reward, next_obs, discount)
+        self.record(**self.alg.numbers)
+        return loss.item()
+
+    def state_dict(self) -> State:
+        return super().state_dict() | {"epsilon": self.epsilon}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self.epsilon = state.get("epsilon", self.epsilon)

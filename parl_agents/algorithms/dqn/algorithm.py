@@ -4,18 +4,22 @@ import paddle
 from paddle.nn.functional import smooth_l1_loss
 
 from parl_agents.compat import parl
-from parl_agents.runtime.optim import descend
+from parl_agents.core import Row
+from parl_agents.nn.modes import Modes
+from parl_agents.nn.optim import Follower, FusedAdam, descend
 
 
 class DQN(parl.Algorithm):
     """Everything given per step is a column, [N, 1], except observations."""
 
+    unsaved = ("numbers",)
+
     def __init__(self, model: parl.Model, lr: float, max_grad_norm: float = 10.0) -> None:
         super().__init__(model)
         self.target_model, self.max_grad_norm = copy.deepcopy(model), max_grad_norm
-        self.optimizer = paddle.optimizer.Adam(
-            float(lr), parameters=model.parameters(), use_multi_tensor=True
-        )
+        self.optimizer = FusedAdam(float(lr), parameters=model.parameters())
+        self.modes = Modes([model], [self.target_model])
+        self.numbers: Row = {}  # of the last update, for the log
 
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.model(obs)
@@ -24,7 +28,7 @@ class DQN(parl.Algorithm):
         self, reward: paddle.Tensor, next_obs: paddle.Tensor, discount: paddle.Tensor
     ) -> paddle.Tensor:
         """Double Q: the online network picks the next action and the target network values it."""
-        with paddle.no_grad():
+        with paddle.no_grad(), self.modes.evaluating():
             best = self.model(next_obs).argmax(1, keepdim=True)
             return reward + discount * paddle.index_sample(self.target_model(next_obs), best)
 
@@ -38,8 +42,9 @@ class DQN(parl.Algorithm):
     ) -> paddle.Tensor:
         value = paddle.index_sample(self.model(obs), action)
         loss = smooth_l1_loss(value, self.target(reward, next_obs, discount))
+        self.numbers = {"q_mean": float(value.numpy().sum()) / len(value)}
         descend(self.optimizer, loss, self.max_grad_norm)
         return loss
 
     def sync_target(self) -> None:
-        self.model.sync_weights_to(self.target_model)
+        Follower(self.target_model, self.model).follow()

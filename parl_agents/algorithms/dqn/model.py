@@ -1,10 +1,12 @@
 from collections.abc import Sequence
+from typing import Any
 
 import paddle
 from paddle import nn
 
 from parl_agents.compat import parl
-from parl_agents.runtime.networks import image_encoder, linear, mlp
+from parl_agents.nn.contract import Method, Output, build_model
+from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
 
 
 class QNetwork(parl.Model):
@@ -12,9 +14,16 @@ class QNetwork(parl.Model):
 
     def __init__(self, obs_shape: Sequence[int], act_dim: int, hidden: Sequence[int] = (128, 128)) -> None:
         super().__init__()
-        convolutions = [image_encoder(obs_shape, hidden[0])] if len(obs_shape) > 1 else []
+        self.sees_images = len(obs_shape) > 1
+        convolutions = [image_encoder(obs_shape, hidden[0])] if self.sees_images else []
         sizes = [*hidden] if convolutions else [*obs_shape, *hidden]
         self.layers = nn.Sequential(*convolutions, *mlp(sizes, nn.ReLU), linear(sizes[-1], act_dim))
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        return self.layers(obs)
+        return self.layers(obs if self.sees_images else as_rows(obs))
+
+
+def own_model(kind: Any, obs_shape: tuple[int, ...], act_dim: int) -> parl.Model:
+    """A user's Model, built as kind(obs_shape, act_dim) and tried out."""
+    forward = Method({"obs": obs_shape}, [Output("action values", [act_dim])])
+    return build_model(kind, {"obs_shape": obs_shape, "act_dim": act_dim}, forward=forward)

@@ -1,4 +1,4 @@
-"""The Agent is the boundary between NumPy and tensors. BaseAgent gives it `save`, `restore` and `rng`."""
+"""The Agent stands between NumPy and tensors. BaseAgent adds `save`, `restore`, `record` and `rng`."""
 
 from typing import Any
 
@@ -7,7 +7,9 @@ import paddle
 from numpy.typing import ArrayLike
 
 from parl_agents.errors import InputError
-from parl_agents.runtime.agent import BaseAgent, draw, tensor
+from parl_agents.nn.distributions import draw, entropy
+from parl_agents.nn.tensors import tensor
+from parl_agents.runtime.agent import BaseAgent
 
 
 class PolicyAgent(BaseAgent):
@@ -34,4 +36,5 @@ class PolicyAgent(BaseAgent):
                 f"learn needs one action and one reward for each of {len(obs)} observations; "
                 f"got {len(act)} and {len(reward)}"
             )
+        self.record(entropy=entropy(self.probabilities(obs[:: len(obs) // 256 + 1])))  # for the log
         return self.alg.learn(tensor(obs), tensor(act, "int64"), tensor(reward)).item()

@@ -1,10 +1,11 @@
 """The Algorithm holds the loss and the optimiser. It sees only tensors."""
 
 import paddle
-from paddle.nn.functional import log_softmax
 
 from parl_agents.compat import parl
 from parl_agents.errors import InputError
+from parl_agents.nn.contract import has_method
+from parl_agents.nn.distributions import log_softmax
 
 
 class PolicyGradient(parl.Algorithm):
@@ -31,6 +32,6 @@ class PolicyGradient(parl.Algorithm):
 
     def _log_probs(self, obs: paddle.Tensor) -> paddle.Tensor:
         # A probability can round to 0; its logit keeps the loss finite and the gradient alive.
-        if hasattr(self.model, "logits"):
+        if has_method(self.model, "logits"):
             return log_softmax(self.model.logits(obs))
         return paddle.log(self.model(obs) + 1e-30)

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from parl_agents.runtime.config import BELOW_ONE, SWITCH, OnlineConfig, setting
+from parl_agents.config import BELOW_ONE, SWITCH, OnlineConfig, setting
 
 
 @dataclass

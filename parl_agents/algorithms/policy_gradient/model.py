@@ -1,12 +1,14 @@
-"""The Model is the network, and nothing else."""
+"""The Model is the network."""
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import paddle
 from paddle import nn
 
 from parl_agents.compat import parl
+from parl_agents.nn.contract import Method, Output, build_model
 
 
 class PolicyModel(parl.Model):
@@ -25,3 +27,11 @@ class PolicyModel(parl.Model):
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         return nn.functional.softmax(self.logits(obs))
+
+
+def own_model(kind: Any, obs_dim: int, act_dim: int) -> parl.Model:
+    """A user's Model, built as kind(obs_dim, act_dim) and tried out. It may have `logits` as above."""
+    obs = {"obs": (obs_dim,)}
+    forward = Method(obs, [Output("probabilities", [act_dim], sums_to_one=True)])
+    logits = Method(obs, [Output("logits", [act_dim])], optional=True, as_forward=nn.functional.softmax)
+    return build_model(kind, {"obs_dim": obs_dim, "act_dim": act_dim}, forward=forward, logits=logits)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from parl_agents.algorithms.policy_gradient.agent import PolicyAgent
 from parl_agents.algorithms.policy_gradient.algorithm import PolicyGradient
 from parl_agents.algorithms.policy_gradient.config import Config
-from parl_agents.algorithms.policy_gradient.model import PolicyModel
+from parl_agents.algorithms.policy_gradient.model import PolicyModel, own_model
 from parl_agents.envs.encoder import Encoder
 from parl_agents.runtime.run import Run
 
@@ -44,8 +44,7 @@ def subtract_baseline(returns: np.ndarray, live: np.ndarray) -> np.ndarray:
 
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PolicyAgent:
-    """`model`, if given, is called as model(obs_dim, act_dim) in place of PolicyModel."""
     encoder.require_discrete("policy gradient")
     (obs_dim,), act_dim = encoder.shape, encoder.act_dim
-    network = model(obs_dim, act_dim) if model else PolicyModel(obs_dim, act_dim, config.hidden)
+    network = own_model(model, obs_dim, act_dim) if model else PolicyModel(obs_dim, act_dim, config.hidden)
     return PolicyAgent(PolicyGradient(network, config.lr, config.momentum), config.seed)

@@ -3,9 +3,11 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_agents.core import Batch
 from parl_agents.errors import InputError
-from parl_agents.runtime.actor import Batch
-from parl_agents.runtime.agent import BaseAgent, draw, tensor
+from parl_agents.nn.distributions import draw
+from parl_agents.nn.tensors import tensor
+from parl_agents.runtime.agent import BaseAgent, acting
 
 CHUNK = 1024  # bounds the memory of a pass over a rollout of images
 
@@ -30,6 +32,7 @@ class PPOAgent(BaseAgent):
         output = self._policy(obs)
         return output.argmax(-1) if self.alg.discrete else output
 
+    @acting
     def assess(self, obs: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-probability of each action and the value of each observation."""
         with paddle.no_grad():
@@ -46,7 +49,9 @@ class PPOAgent(BaseAgent):
         if len(advantage) > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         columns = (tensor(values[:, None]) for values in (batch["log_prob"], advantage, batch["target"]))
-        return self.alg.learn(tensor(batch["obs"]), self._actions(batch["action"]), *columns).item()
+        loss = self.alg.learn(tensor(batch["obs"]), self._actions(batch["action"]), *columns)
+        self.record(**self.alg.numbers)
+        return loss.item()
 
     def _policy(self, obs: np.ndarray) -> np.ndarray:
         with paddle.no_grad():

@@ -1,11 +1,13 @@
 import math
 
+import numpy as np
 import paddle
-from paddle.nn.functional import log_softmax
 
 from parl_agents.algorithms.ppo.config import Config
 from parl_agents.compat import parl
-from parl_agents.runtime.optim import descend
+from parl_agents.core import Row
+from parl_agents.nn.distributions import log_softmax
+from parl_agents.nn.optim import FusedAdam, descend
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -13,13 +15,14 @@ LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 class PPO(parl.Algorithm):
     """Everything given per step is a column, [N, 1], except observations and continuous actions."""
 
+    unsaved = ("numbers",)
+
     def __init__(self, model: parl.Model, config: Config) -> None:
         super().__init__(model)
         self.config, self.clip_range = config, config.clip_range
         self.discrete = getattr(model, "log_std", None) is None
-        self.optimizer = paddle.optimizer.Adam(
-            config.lr, epsilon=1e-5, parameters=model.parameters(), use_multi_tensor=True
-        )
+        self.optimizer = FusedAdam(config.lr, epsilon=1e-5, parameters=model.parameters())
+        self.numbers: Row = {}  # of the last update, for the log
 
     def anneal(self, remaining: float) -> None:
         """Use this fraction of the configured learning rate and clip range."""
@@ -48,12 +51,15 @@ class PPO(parl.Algorithm):
         target: paddle.Tensor,
     ) -> paddle.Tensor:
         log_prob, value, output = self.assess(obs, action)
-        ratio = paddle.exp(log_prob - old_log_prob)
+        log_ratio = log_prob - old_log_prob
+        ratio = paddle.exp(log_ratio)
         clipped = ratio.clip(1 - self.clip_range, 1 + self.clip_range)
         gain = paddle.minimum(ratio * advantage, clipped * advantage)
-        loss = (self.config.value_coef * (value - target).square() - gain).mean()
+        error = (value - target).square()
+        loss = (self.config.value_coef * error - gain).mean()
         if self.config.entropy_coef:
             loss = loss - self.config.entropy_coef * self._entropy(output)
+        self.numbers = self._diagnose(*(part.numpy() for part in (log_ratio, gain, error, output)))
         descend(self.optimizer, loss, self.config.max_grad_norm)
         return loss
 
@@ -61,3 +67,20 @@ class PPO(parl.Algorithm):
         if self.discrete:
             return -(output.exp() * output).sum(1).mean()
         return (self.model.log_std + 0.5 + LOG_SQRT_2PI).sum()
+
+    def _diagnose(
+        self, log_ratio: np.ndarray, gain: np.ndarray, error: np.ndarray, output: np.ndarray
+    ) -> Row:
+        """In NumPy, where a small sum costs far less."""
+        rows, change = len(gain), np.expm1(log_ratio)
+        if self.discrete:
+            entropy = -float(np.vdot(np.exp(output), output)) / rows
+        else:
+            entropy = float((self.model.log_std.numpy() + (0.5 + LOG_SQRT_2PI)).sum())
+        return {
+            "entropy": entropy,
+            "policy_loss": -float(gain.sum()) / rows,
+            "value_loss": float(error.sum()) / rows,
+            "approx_kl": float((change - log_ratio).sum()) / rows,
+            "clip_fraction": int(np.count_nonzero(abs(change) > self.clip_range)) / rows,
+        }

@@ -1,6 +1,16 @@
 from dataclasses import dataclass
 
-from parl_agents.runtime.config import COUNT, FRACTION, NATURAL, NON_NEGATIVE, POSITIVE, OnlineConfig, setting
+from parl_agents.config import (
+    COUNT,
+    FRACTION,
+    MAX_REPEATS,
+    MAX_STEPS_AT_ONCE,
+    NATURAL,
+    NON_NEGATIVE,
+    POSITIVE,
+    OnlineConfig,
+    setting,
+)
 
 
 @dataclass
@@ -10,9 +20,11 @@ class Config(OnlineConfig):
     steps: int | None = 200_000
     num_envs: int = 8
     lr: float = 3e-4
-    rollout_steps: int = setting(256, COUNT, "steps of each environment between rounds of learning")
-    batch_size: int = setting(64, COUNT, "steps in each update")
-    epochs: int = setting(10, COUNT, "passes over each rollout")
+    rollout_steps: int = setting(
+        256, COUNT, "steps of each environment between rounds of learning", most=MAX_STEPS_AT_ONCE
+    )
+    batch_size: int = setting(64, COUNT, "steps in each update", most=MAX_STEPS_AT_ONCE)
+    epochs: int = setting(10, COUNT, "passes over each rollout", most=MAX_REPEATS)
     gae_lambda: float = setting(0.95, FRACTION, "the advantage's trade of bias against variance")
     clip_range: float = setting(0.2, POSITIVE, "how far the probability ratio may move from 1")
     entropy_coef: float = setting(0.0, NON_NEGATIVE, "the weight of the entropy bonus")

@@ -1,11 +1,15 @@
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import paddle
 from paddle import nn
 
 from parl_agents.compat import parl
-from parl_agents.runtime.networks import image_encoder, linear, mlp
+from parl_agents.envs.encoder import Encoder
+from parl_agents.errors import InputError
+from parl_agents.nn.contract import Method, Output, build_model
+from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
 
 GAIN = math.sqrt(2)
 
@@ -29,10 +33,40 @@ class ActorCritic(parl.Model):
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         """The probability of each discrete action, or the mean continuous action."""
-        output = self.actor(self.shared(obs) if self.shared else obs)
+        output = self.actor(self._features(obs))
         return nn.functional.softmax(output) if self.log_std is None else output
 
     def policy_and_value(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
         """Logits or the mean action, [N, act_dim], and the value, [N, 1]."""
-        features = self.shared(obs) if self.shared else obs
+        features = self._features(obs)
         return self.actor(features), self.critic(features)
+
+    def _features(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return self.shared(obs) if self.shared else as_rows(obs)
+
+
+def own_model(kind: Any, encoder: Encoder) -> parl.Model:
+    """A user's Model, built as kind(obs_shape, act_dim, discrete) and tried out."""
+    obs, size, discrete = {"obs": encoder.shape}, [encoder.act_dim], encoder.discrete
+    policy = Output("logits" if discrete else "mean actions", size)
+    model = build_model(
+        kind,
+        {"obs_shape": encoder.shape, "act_dim": encoder.act_dim, "discrete": discrete},
+        forward=Method(obs, [Output("probabilities", size, sums_to_one=True) if discrete else policy]),
+        policy_and_value=Method(
+            obs,
+            [policy, Output("values", [1])],
+            as_forward=nn.functional.softmax if discrete else paddle.assign,
+        ),
+    )
+    log_std = getattr(model, "log_std", None)
+    if not (
+        log_std is None
+        if discrete
+        else isinstance(log_std, paddle.Tensor) and log_std.shape[-1:] in (size, [1], [])
+    ):
+        wanted = (
+            "None for discrete actions" if discrete else f"a parameter of shape {size} for continuous actions"
+        )
+        raise InputError(f"the model's log_std must be {wanted}")
+    return model

@@ -9,9 +9,10 @@ import numpy as np
 from parl_agents.algorithms.ppo.agent import PPOAgent
 from parl_agents.algorithms.ppo.algorithm import PPO
 from parl_agents.algorithms.ppo.config import Config
-from parl_agents.algorithms.ppo.model import ActorCritic
+from parl_agents.algorithms.ppo.model import ActorCritic, own_model
+from parl_agents.core import Batch
 from parl_agents.envs.encoder import Encoder
-from parl_agents.runtime.actor import Batch
+from parl_agents.runtime.actor import check_rollout_fits
 from parl_agents.runtime.learner import Learner
 from parl_agents.runtime.run import Run
 
@@ -19,12 +20,15 @@ ANNEAL_FLOOR = 0.05  # a run that is extended past anneal_steps still learns
 
 
 def train(config: Config, run: Run) -> None:
-    agent = run.build_agent(Encoder.for_task(run.task, images=True))
+    encoder = Encoder.for_task(run.task, images=True)
+    check_rollout_fits(encoder, config.rollout_steps, config.num_envs, "lower --rollout-steps or --num-envs")
+    agent = run.build_agent(encoder)
     actor = run.build_actor()
     while run.keep_going():
         if config.anneal_steps:
             agent.alg.anneal(max(1 - run.progress.steps / config.anneal_steps, ANNEAL_FLOOR))
         steps = with_advantages(actor.collect(config.rollout_steps), agent, config)
+        agent.record(explained_variance=explained_variance(steps))
         learner = Learner(agent.learn, minibatches(steps, config.batch_size, agent.rng))
         run.report(learner.run(config.epochs * math.ceil(len(steps["obs"]) / config.batch_size)))
 
@@ -57,6 +61,12 @@ def gae(rollout: Batch, value: np.ndarray, next_value: np.ndarray, gamma: float,
     return advantage
 
 
+def explained_variance(steps: Batch) -> float:
+    """The share of the targets' variance that the values predicted: 1 is all, and 0 is none."""
+    variance = steps["target"].var()
+    return float(1 - steps["advantage"].var() / variance) if variance else math.nan
+
+
 def minibatches(steps: Batch, size: int, rng: np.random.Generator) -> Iterator[Batch]:
     """Endless passes over the steps, each in a new order."""
     count = len(steps["obs"])
@@ -66,6 +76,6 @@ def minibatches(steps: Batch, size: int, rng: np.random.Generator) -> Iterator[B
 
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PPOAgent:
-    """`model`, if given, is called as model(obs_shape, act_dim, discrete) in place of ActorCritic."""
-    sizes = encoder.shape, encoder.act_dim, encoder.discrete
-    return PPOAgent(PPO(model(*sizes) if model else ActorCritic(*sizes, config.hidden), config), config.seed)
+    sizes = encoder.network_shape, encoder.act_dim, encoder.discrete
+    network = own_model(model, encoder) if model else ActorCritic(*sizes, config.hidden)
+    return PPOAgent(PPO(network, config), config.seed)

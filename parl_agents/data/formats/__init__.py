@@ -15,9 +15,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from parl_agents.data.episodes import Episodes
+from parl_agents.data.spaces import describe
 from parl_agents.errors import InputError
 from parl_agents.extras import require
-from parl_agents.files import PARTIAL, StrPath, atomic, refuse_existing
+from parl_agents.files import PARTIAL, StrPath, atomic, refuse_existing, user_path
 
 __all__ = ["FORMATS", "ConversionWarning", "check_writable", "load", "save"]
 
@@ -42,7 +43,7 @@ def load(
     """
     from parl_agents.data.formats.reading import ReadOptions, blame, check_split
 
-    path = Path(os.path.abspath(os.path.expanduser(path)))
+    path = Path(os.path.abspath(user_path(path)))
     if not path.exists():
         raise FileNotFoundError(f"there is no dataset at {path}")
     if any(part.startswith(PARTIAL) for part in path.parts):
@@ -81,10 +82,9 @@ def save(
     Gymnasium spaces are added to the episodes' metadata. `video` says whether LeRobot cameras become MP4
     or lossless PNG; by default only those that were video already do.
     """
-    from parl_agents.data.formats.spaces import describe
     from parl_agents.data.formats.writing import Plan
 
-    path = Path(os.path.expanduser(path))
+    path = user_path(path)
     check_writable(path, format, overwrite)
     if not isinstance(episodes, Episodes):
         episodes = Episodes(episodes)
@@ -109,7 +109,7 @@ def check_writable(path: StrPath, format: str, overwrite: bool = False) -> None:
     """Raise now what `save` would raise for an unknown format, a taken destination or a missing extra."""
     if format not in FORMATS:
         raise InputError(f"unknown format {format!r}; choose one of {', '.join(FORMATS)}")
-    path = Path(os.path.abspath(os.path.expanduser(path)))
+    path = Path(os.path.abspath(user_path(path)))
     refuse_existing(path, overwrite)
     if path.is_dir() and any(path.iterdir()) and _detect(path) is None:
         raise FileExistsError(f"{path} holds files but is not a dataset, so it will not be replaced")

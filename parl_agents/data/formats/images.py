@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats.reading import Damaged
+from parl_agents.data.images import is_image
 from parl_agents.data.specs import ArraySpec
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -14,8 +15,8 @@ DEPTH_MODES = {"I;16": np.uint16, "I;16B": np.uint16, "I": np.int32, "F": np.flo
 
 
 def is_camera(spec: ArraySpec) -> bool:
-    """Whether a step looks like a picture: height, width, then one, three or four channels."""
-    return len(spec.shape) == 3 and min(spec.shape[:2]) >= 8 and spec.shape[2] in (1, 3, 4)
+    """Whether a step is an image that a picture file can hold: one, three or four channels, last."""
+    return is_image(spec) and spec.shape[2:] in ((1,), (3,), (4,))
 
 
 def _open(data: bytes) -> Any:

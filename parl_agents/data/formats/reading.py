@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parl_agents.data.episodes import MAX_READ_BYTES, TEXT, Source, check_names, spec_of, step_bytes, within
-from parl_agents.data.specs import ArraySpec
+from parl_agents.data.episodes import MAX_READ_BYTES, TEXT, Source, check_names, spec_of, within
+from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 
 # The manifest is our own addition to a dataset: what its layout has no place for. See `Plan.manifest`.

@@ -4,16 +4,18 @@ import json
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT, Episodes, step_bytes, within
+from parl_agents.console import ProgressBar
+from parl_agents.data.episodes import TEXT, Episodes, within
 from parl_agents.data.formats.images import is_camera
 from parl_agents.data.formats.reading import IRREGULAR, MANIFEST, MANIFEST_VERSION, NEXT, plain, renamed
-from parl_agents.data.specs import ArraySpec
+from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 
 BLOCK_BYTES = 16 << 20
@@ -166,12 +168,10 @@ class Plan:
 
     def indices(self) -> Iterator[int]:
         """Count through the episodes, showing progress."""
-        from tqdm import tqdm
-
-        with tqdm(total=len(self.lengths), unit="episode", disable=not self._progress) as bar:
+        with closing(ProgressBar(len(self.lengths), "episodes", self._progress)) as bar:
             for index in range(len(self.lengths)):
                 yield index
-                bar.update()
+                bar.move_to(index + 1)
 
     def blocks(self, index: int, column: Column) -> Iterator[np.ndarray]:
         for start, stop in spans(self.lengths[index], step_bytes(column.spec)):

@@ -6,7 +6,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from parl_agents.envs.wrappers.base import ObservationWrapper, Reset, Step, Wrapper, checked_count
+from parl_agents.config import up_to
+from parl_agents.envs.wrappers.base import ObservationWrapper, Reset, Step, Wrapper
 from parl_agents.errors import InputError
 
 NOOP = 0
@@ -43,7 +44,7 @@ class NoopReset(Wrapper):
 
     def __init__(self, env: gym.Env, noop_max: int = 30) -> None:
         super().__init__(env, noop_max=noop_max)
-        self.noop_max = checked_count("NoopReset's noop_max", noop_max, MAX_NOOPS)
+        self.noop_max = up_to(MAX_NOOPS).check("NoopReset's noop_max", noop_max)
         if action_names(env)[:1] != ["NOOP"]:
             raise InputError(
                 "NoopReset needs a discrete action 0 that does nothing, as in Atari games. Leave it out, "

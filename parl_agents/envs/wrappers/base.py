@@ -1,6 +1,5 @@
-"""What the wrappers share: their base classes, and the checks that they make when built."""
+"""What the wrappers share: their base classes."""
 
-from numbers import Integral, Real
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -37,15 +36,3 @@ class Wrapper(gym.Wrapper, RecordConstructorArgs):
 
 class ObservationWrapper(Wrapper, gym.ObservationWrapper):
     pass
-
-
-def checked_count(name: str, value: Any, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from 1 to {most}, got {value!r}")
-    return int(value)
-
-
-def checked_discount(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise InputError(f"{name} must be a number from 0 to 1, got {value!r}")
-    return float(value)

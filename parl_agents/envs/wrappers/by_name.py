@@ -1,13 +1,15 @@
 """Wrappers from text, as `--wrap NAME[:ARG]` and a checkpoint name them."""
 
+import ast
 import difflib
+import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
+from parl_agents.config import FRACTION, Rule, up_to
 from parl_agents.envs.wrappers.atari import (
     MAX_NOOPS,
     EpisodicLife,
@@ -18,38 +20,46 @@ from parl_agents.envs.wrappers.atari import (
     action_names,
     own_frameskip,
 )
-from parl_agents.envs.wrappers.base import checked_count, checked_discount
 from parl_agents.envs.wrappers.frames import MAX_FRAMES, FrameStack, MaxAndSkip
 from parl_agents.envs.wrappers.images import MAX_SIZE, ObsTranspose, ScaledFloatFrame, WarpFrame
 from parl_agents.envs.wrappers.normalization import ClipReward, ObsNorm, RewardNorm
-from parl_agents.errors import InputError
+from parl_agents.errors import EnvCrash, InputError
+from parl_agents.naming import name_of, resolve
 
-Parsed = tuple[str, float | int | None]
+# NAME[:ARG], module:Name[:ARG], or a function from an environment to the wrapped one.
+WrapperSource = str | Callable[[gym.Env], gym.Env]
+Parsed = tuple[Any, Any]
 
-# Each wrapper that can be named, with the check of its argument if it takes one.
-_ARGUMENT_CHECKS: dict[type, Callable[[str, Any], float | int] | None] = {
-    NoopReset: partial(checked_count, most=MAX_NOOPS),
-    MaxAndSkip: partial(checked_count, most=MAX_FRAMES),
+# Each wrapper that can be named, with the rule for its argument if it takes one.
+_ARGUMENT_RULES: dict[type, Rule | None] = {
+    NoopReset: up_to(MAX_NOOPS),
+    MaxAndSkip: up_to(MAX_FRAMES),
     EpisodicLife: None,
     FireReset: None,
-    WarpFrame: partial(checked_count, most=MAX_SIZE),
+    WarpFrame: up_to(MAX_SIZE),
     ScaledFloatFrame: None,
     ClipReward: None,
-    FrameStack: partial(checked_count, most=MAX_FRAMES),
+    FrameStack: up_to(MAX_FRAMES),
     ObsTranspose: None,
     ObsNorm: None,
-    RewardNorm: checked_discount,
+    RewardNorm: FRACTION,
     Ram: None,
 }
-_CLASSES = {wrapper.__name__: wrapper for wrapper in _ARGUMENT_CHECKS}
+_CLASSES = {wrapper.__name__: wrapper for wrapper in _ARGUMENT_RULES}
 _NAMES = {name.lower(): name for name in ["atari", *_CLASSES]}
 _TRAINING_ONLY = {"ClipReward", "RewardNorm", "EpisodicLife"}
 
 
-def parse_wrappers(specs: Sequence[str]) -> list[Parsed]:
-    """Check `NAME[:ARG]` strings, and give each one's class name (or "atari") and argument (or None)."""
-    if isinstance(specs, str) or not all(isinstance(spec, str) for spec in specs):
-        raise InputError(f'wrappers are a list of names, such as ["FrameStack:4"]; got {specs!r}')
+def is_outside(name: str) -> bool:
+    """Whether a wrapper's name is of the user's code. A number after the first colon means one of ours."""
+    head, _, rest = name.partition(":")
+    return bool(rest) and head not in _CLASSES and isinstance(_number(rest.partition(":")[0]), str)
+
+
+def parse_wrappers(specs: Sequence[WrapperSource]) -> list[Parsed]:
+    """Each wrapper's class name (or "atari", or the user's callable) and its argument (or None)."""
+    if isinstance(specs, str) or not all(isinstance(spec, str) or callable(spec) for spec in specs):
+        raise InputError(f'wrappers are a list of names or classes, such as ["FrameStack:4"]; got {specs!r}')
     parsed = [_parse(spec) for spec in specs]
     for once in ("atari", "ObsNorm", "RewardNorm"):
         if sum(name == once for name, _ in parsed) > 1:
@@ -57,7 +67,7 @@ def parse_wrappers(specs: Sequence[str]) -> list[Parsed]:
     return parsed
 
 
-def wrap(env: gym.Env, specs: Sequence[str], training: bool = True) -> gym.Env:
+def wrap(env: gym.Env, specs: Sequence[WrapperSource], training: bool = True) -> gym.Env:
     """Apply wrappers by name, the first innermost. Evaluation gets whole games and raw rewards."""
     listed: list[Parsed] = []
     for name, argument in parse_wrappers(specs):
@@ -65,7 +75,9 @@ def wrap(env: gym.Env, specs: Sequence[str], training: bool = True) -> gym.Env:
 
     lives_were_episodes = False
     for name, argument in listed:
-        if name in _TRAINING_ONLY and not training:
+        if callable(name):
+            env = _wrap_in_users(env, name, argument)
+        elif name in _TRAINING_ONLY and not training:
             lives_were_episodes |= name == "EpisodicLife"
         elif name == "FireReset":
             env = FireReset(env, on_life_loss=lives_were_episodes)
@@ -75,7 +87,39 @@ def wrap(env: gym.Env, specs: Sequence[str], training: bool = True) -> gym.Env:
     return env
 
 
-def _parse(spec: str) -> Parsed:
+def _wrap_in_users(env: gym.Env, wrapper: Callable[..., Any], argument: Any) -> gym.Env:
+    arguments = [env] if argument is None else [env, argument]
+    try:
+        inspect.signature(wrapper).bind(*arguments)
+    except TypeError as error:
+        called = "Name(env)" if argument is None else f"Name(env, {argument!r})"
+        raise InputError(
+            f"the wrapper {name_of(wrapper)} cannot be called as {called} ({error}); "
+            "--wrap module:Name:ARG passes one argument, and a function of your own can pass more"
+        ) from error
+    try:
+        wrapped = wrapper(*arguments)
+    except Exception as error:
+        raise EnvCrash(f"the wrapper {name_of(wrapper)} raised the exception above") from error
+    if not isinstance(wrapped, gym.Env):
+        raise InputError(
+            f"the wrapper {name_of(wrapper)} gave a {type(wrapped).__name__}; it must return a Gymnasium "
+            "environment, as a subclass of gymnasium.Wrapper does"
+        )
+    return wrapped
+
+
+def _parse(spec: WrapperSource) -> Parsed:
+    if not isinstance(spec, str):
+        return spec, None
+    if is_outside(spec):
+        module, name, *argument = spec.split(":", 2)
+        found = resolve(f"{module}:{name}", "--wrap")
+        if not callable(found):
+            raise InputError(
+                f"--wrap {spec} names a {type(found).__name__}; name a wrapper class or function"
+            )
+        return found, _literal(argument[0]) if argument else None
     written, colon, text = spec.partition(":")
     key = written.strip().replace("-", "").replace("_", "").lower()
     if key not in _NAMES:
@@ -87,10 +131,18 @@ def _parse(spec: str) -> Parsed:
     name = _NAMES[key]
     if not colon:
         return name, None
-    check = None if name == "atari" else _ARGUMENT_CHECKS[_CLASSES[name]]
-    if check is None:
+    rule = None if name == "atari" else _ARGUMENT_RULES[_CLASSES[name]]
+    if rule is None:
         raise InputError(f"the wrapper {name} takes no argument; write {name}, not {spec}")
-    return name, check(f"the argument of {name}", _number(text))
+    return name, rule.check(f"the argument of {name}", _number(text))
+
+
+def _literal(text: str) -> Any:
+    """A number, True, a tuple and so on where the text spells one, and otherwise the text."""
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
 
 
 def _number(text: str) -> int | float | str:

@@ -8,8 +8,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
+from parl_agents.config import up_to
 from parl_agents.envs.wrappers.atari import own_frameskip
-from parl_agents.envs.wrappers.base import Reset, Step, Wrapper, checked_count
+from parl_agents.envs.wrappers.base import Reset, Step, Wrapper
 from parl_agents.errors import InputError
 
 MAX_FRAMES = 1024
@@ -20,7 +21,7 @@ class MaxAndSkip(Wrapper):
 
     def __init__(self, env: gym.Env, skip: int = 4) -> None:
         super().__init__(env, skip=skip)
-        self.skip = checked_count("MaxAndSkip's skip", skip, MAX_FRAMES)
+        self.skip = up_to(MAX_FRAMES).check("MaxAndSkip's skip", skip)
         self._observed_box()
         if self.skip > 1 and own_frameskip(env) != 1:
             raise InputError(
@@ -45,7 +46,7 @@ class FrameStack(Wrapper):
 
     def __init__(self, env: gym.Env, n_frames: int = 4) -> None:
         super().__init__(env, n_frames=n_frames)
-        self.n_frames = checked_count("FrameStack's n_frames", n_frames, MAX_FRAMES)
+        self.n_frames = up_to(MAX_FRAMES).check("FrameStack's n_frames", n_frames)
         self.frames: deque[Any] = deque(maxlen=self.n_frames)
         self.observation_space = batch_space(env.observation_space, self.n_frames)
 

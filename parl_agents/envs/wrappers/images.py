@@ -4,7 +4,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box
 
-from parl_agents.envs.wrappers.base import ObservationWrapper, checked_count
+from parl_agents.config import up_to
+from parl_agents.envs.wrappers.base import ObservationWrapper
 from parl_agents.errors import InputError
 from parl_agents.extras import require
 
@@ -16,7 +17,7 @@ class WarpFrame(ObservationWrapper):
 
     def __init__(self, env: gym.Env, size: int = 84) -> None:
         super().__init__(env, size=size)
-        self.size = checked_count("WarpFrame's size", size, MAX_SIZE)
+        self.size = up_to(MAX_SIZE).check("WarpFrame's size", size)
         space = self._observed_box()
         shape = space.shape
         self.channels_first = len(shape) == 3 and shape[2] not in (1, 3)

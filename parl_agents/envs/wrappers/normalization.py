@@ -12,7 +12,8 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 
-from parl_agents.envs.wrappers.base import ObservationWrapper, Reset, Step, Wrapper, checked_discount
+from parl_agents.config import FRACTION
+from parl_agents.envs.wrappers.base import ObservationWrapper, Reset, Step, Wrapper
 from parl_agents.errors import InputError
 
 WARM_UP = 30
@@ -140,7 +141,7 @@ class RewardNorm(Wrapper):
         frozen: bool = False,
     ) -> None:
         super().__init__(env, reward_discount=reward_discount, stats=stats, frozen=frozen)
-        self.reward_discount = checked_discount("RewardNorm's reward_discount", reward_discount)
+        self.reward_discount = FRACTION.check("RewardNorm's reward_discount", reward_discount)
         self.stats = _checked_stats(stats or RunningMeanStd(), ())
         self.frozen = frozen
         self.discounted_return = 0.0

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT, step_bytes
+from parl_agents.data.episodes import TEXT
 from parl_agents.data.formats import images
 from parl_agents.data.formats.reading import Damaged, stored_spec, text_array
 from parl_agents.data.formats.rlds.example import BYTES, FLOATS, INTEGERS, Example, header, pack_integers
-from parl_agents.data.specs import ArraySpec
+from parl_agents.data.specs import ArraySpec, step_bytes
 
 PACKAGE = "tensorflow_datasets.core.features"
 DTYPES = {"string": TEXT, "str": TEXT, "object": TEXT, "bool_": np.dtype(bool)} | {

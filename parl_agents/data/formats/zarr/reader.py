@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import step_bytes
 from parl_agents.data.formats.reading import (
     MANIFEST,
     MAX_EPISODES,
@@ -19,6 +18,7 @@ from parl_agents.data.formats.reading import (
     plain,
 )
 from parl_agents.data.formats.zarr.arrays import Array, ArrayV2, ArrayV3, Store
+from parl_agents.data.specs import step_bytes
 
 NOT_OBSERVED = {"action", "reward", "done", "terminated", "truncated", "task", "timestamp", "next_obs"}
 

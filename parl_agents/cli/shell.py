@@ -1,0 +1,114 @@
+"""What every command does alike: its parser, its exit status, and keeping standard output for its result."""
+
+import argparse
+import ctypes
+import io
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from parl_agents.console import Forgiving, say
+from parl_agents.errors import InputError
+from parl_agents.naming import CodeNotNamed, spelled
+from parl_agents.startup import collect_garbage_rarely
+
+COMMANDS = {
+    "train": "train a policy, or resume a run",
+    "evaluate": "score, watch or record a policy",
+    "export": "write a policy for use without this package",
+    "plot": "draw the learning curves of several runs",
+    "data": "inspect and convert episode datasets",
+}
+
+
+class Shell:
+    """In `with Shell(...) as shell:`, a user's mistake becomes a message and `shell.status`.
+
+    Whatever else is printed meanwhile, from C too, goes to standard error; `shell.show` gives the result.
+    In a process of its own, --json leaves standard output diverted to the end.
+    """
+
+    def __init__(self, command: str, words: Sequence[str], own_process: bool) -> None:
+        self.command, self.status = command, 0
+        self.words = [_hyphenated(word) for word in words]
+        self.parser = argparse.ArgumentParser(
+            f"parl-agents {command}", description=COMMANDS[command], allow_abbrev=False
+        )
+        self._for_good = own_process and "--json" in self.words
+        self._result = io.StringIO()
+        self._stack = ExitStack()
+
+    def parse(self) -> argparse.Namespace:
+        with redirect_stdout(self._result):  # for --help
+            return self.parser.parse_args(self.words)
+
+    def show(self, text: object) -> None:
+        print(text, file=self._result)
+
+    def __enter__(self) -> "Shell":
+        collect_garbage_rarely()
+        self._stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *origin, **more: say(f"note: {message}")
+        self._stack.enter_context(self._diverted())
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
+        self._stack.close()
+        if isinstance(error, InputError | OSError):
+            say(f"error: {error}{self._mended_command(error)}")
+        self.status = {KeyboardInterrupt: 130, InputError: 2, OSError: 2}.get(_family(error), self.status)
+        return _family(error) is not None
+
+    @contextmanager
+    def _diverted(self) -> Iterator[None]:
+        sys.stdout.flush()
+        output = os.dup(1)
+        os.dup2(2, 1)
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        finally:
+            Forgiving(sys.stdout).flush()
+            if os.name == "posix":
+                ctypes.CDLL(None).fflush(None)  # what C code has printed is still in its buffer
+            os.dup2(output, 1)
+            os.close(output)
+            print(self._result.getvalue(), end="", file=Forgiving(sys.stdout), flush=True)
+            if self._for_good:  # a simulator may say more as it is unloaded
+                os.dup2(2, 1)
+
+    def _mended_command(self, error: Exception) -> str:
+        words = error.words if isinstance(error, CodeNotNamed) else ()
+        return f"\n  {spelled([self.command, *self.words, *words])}" if words else ""
+
+
+def count(text: str) -> int:
+    """A whole number, which may be written as 1e6."""
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        raise ValueError(text) from None
+    if not number.is_finite() or number.adjusted() > 30 or number != number.to_integral_value():
+        raise ValueError(text)
+    return int(number)
+
+
+def add_own_code(parser: argparse.ArgumentParser, *names: str) -> None:
+    """The flags that name a stored run's own code again."""
+    for name in names:
+        options: dict[str, Any] = {"action": "extend", "nargs": "+"} if name == "wrap" else {}
+        parser.add_argument(f"--{name}", metavar="MODULE:NAME", help="name the run's own again", **options)
+
+
+def _family(error: BaseException | None) -> Any:
+    return next((kind for kind in (KeyboardInterrupt, InputError, OSError) if isinstance(error, kind)), None)
+
+
+def _hyphenated(word: str) -> str:
+    """Accept PARL's spelling, --max_episodes."""
+    name, equals, value = word.partition("=")
+    return name.replace("_", "-") + equals + value if word.startswith("--") else word

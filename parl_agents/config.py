@@ -1,0 +1,179 @@
+"""The settings that every algorithm has, and the one check of a setting's value. Each is also a flag."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import MISSING, Field, dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple
+
+from parl_agents.errors import InputError
+
+MAX_WIDTH = 8192
+MAX_EPISODES = 1_000_000  # in one evaluation
+MAX_REPEATS = 1_000_000  # updates or passes in one round of learning
+MAX_STEPS_AT_ONCE = 100_000_000  # in one batch or rollout
+# Keywords and flags of `train` itself, which no setting can share.
+TAKEN = {"algo", "preset", "model", "output", "resume", "device", "actors", "ray_address", "callbacks"}
+TAKEN |= {"quiet", "json", "help"}
+
+
+class Rule(NamedTuple):
+    kind: type  # of the value, or of each item of a tuple
+    wanted: str
+    holds: Callable[[Any], bool] = lambda value: True
+
+    def check(self, label: str, value: Any) -> Any:
+        """`value` as a plain Python value of the rule's kind."""
+        wider = {int: Integral, float: Real}.get(self.kind, self.kind)
+        fits = isinstance(value, wider) and isinstance(value, bool) == (self.kind is bool)
+        if not (fits and (self.kind is not float or math.isfinite(value)) and self.holds(value)):  # type: ignore[arg-type]
+            raise InputError(f"{label} must be {self.wanted}, not {value!r}")
+        return self.kind(value)
+
+
+def up_to(most: int) -> Rule:
+    return Rule(int, f"a whole number from 1 to {most}", lambda value: 1 <= value <= most)
+
+
+def one_of(*choices: str) -> Rule:
+    return Rule(str, " or ".join(choices), lambda value: value in choices)
+
+
+COUNT = Rule(int, "a whole number of at least 1", lambda value: value >= 1)
+NATURAL = Rule(int, "a whole number of at least 0", lambda value: value >= 0)
+NUMBER = Rule(float, "a finite number")
+POSITIVE = Rule(float, "a finite number above 0", lambda value: value > 0)
+NON_NEGATIVE = Rule(float, "a finite number of at least 0", lambda value: value >= 0)
+FRACTION = Rule(float, "a number from 0 to 1", lambda value: 0 <= value <= 1)
+BELOW_ONE = Rule(float, "at least 0 and below 1", lambda value: 0 <= value < 1)
+SWITCH = Rule(bool, "true or false")
+TEXT = Rule(str, "text")
+DISCOUNT = Rule(float, "above 0 and at most 1", lambda value: 0 < value <= 1)
+SEED = Rule(int, "a whole number from 0 to 4294967295", lambda value: 0 <= value < 2**32)
+WIDTH = Rule(int, f"whole numbers from 1 to {MAX_WIDTH}", lambda value: 1 <= value <= MAX_WIDTH)
+LANES = up_to(4096)
+_PLAIN_RULES = {bool: SWITCH, int: Rule(int, "a whole number"), float: NUMBER, str: TEXT}
+
+
+def setting(default: Any, rule: Rule, help: str, *, resumable: bool = False, most: int | None = None) -> Any:
+    """A checked field. A `resumable` one may be changed on resume, as it does not alter what is learned.
+
+    Training refuses a value above `most`; a run that was stored with one still opens.
+    """
+    about = {"rule": rule, "help": help, "resumable": resumable, "most": most}
+    about |= {"many": isinstance(default, tuple), "optional": default is None}
+    return field(default=default, metadata=about)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def checked(name: str, value: Any, rule: Rule) -> Any:
+    """The value of a flag or its keyword. A count may be written as 1e6."""
+    is_count = rule.kind is int and isinstance(value, float) and value.is_integer()
+    return rule.check(flag(name), int(value) if is_count else value)
+
+
+def require_memory(size: float, what: str, fix: str) -> None:
+    """The system hands out pages only as they are written, so without this a run would die hours in."""
+    import psutil
+
+    if size > (available := psutil.virtual_memory().available):
+        raise InputError(
+            f"{what} needs {size / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB of memory is available; {fix}"
+        )
+
+
+@dataclass
+class RunConfig:
+    """An algorithm's Config adds fields, and changes a default by assigning the field again."""
+
+    unit: ClassVar[str] = "steps"  # what eval_every and log_every count
+
+    env: str | None = setting(None, TEXT, "a Gymnasium id, or module:Id for your own", resumable=True)
+    wrap: tuple[str, ...] = setting(
+        (), TEXT, "a wrapper, as NAME[:ARG] or module:Name[:ARG]; repeat the flag for more"
+    )
+    max_episode_steps: int | None = setting(
+        None, COUNT, "cut episodes here (default: the environment's limit, or else 10,000)"
+    )
+    seed: int = setting(0, SEED, "the seed of the weights, the exploration and the environments")
+    episodes: int | None = setting(None, COUNT, "the run's total budget in episodes", resumable=True)
+    steps: int | None = setting(
+        None, COUNT, "the run's total budget in steps (updates, for bc and diffusion)", resumable=True
+    )
+    early_stop: bool = setting(True, SWITCH, "stop once the target score is reached", resumable=True)
+    target: float | None = setting(
+        None, NUMBER, "the score that counts as solved (default: the reward threshold)", resumable=True
+    )
+    score: str = setting(
+        "return", one_of("return", "max_reward"), "what an episode scores: return or max_reward"
+    )
+    lr: float = setting(1e-3, POSITIVE, "the learning rate")
+    hidden: tuple[int, ...] = setting((64, 64), WIDTH, "the widths of the hidden layers, such as 64,64")
+    eval_every: int = setting(
+        10_000, COUNT, "steps (episodes, for pg) between greedy evaluations", resumable=True
+    )
+    eval_episodes: int = setting(10, COUNT, "episodes in each evaluation", resumable=True, most=MAX_EPISODES)
+    log_every: int = setting(1, COUNT, "steps (episodes, for pg) between rows of metrics.csv", resumable=True)
+    verbose: bool = setting(False, SWITCH, "print every row of the log, not only evaluations", resumable=True)
+    tensorboard: bool = setting(False, SWITCH, "also write TensorBoard event files", resumable=True)
+    threads: int = setting(1, LANES, "CPU threads for matrix products; wide networks gain", resumable=True)
+
+    def __post_init__(self) -> None:
+        for name, about in self.settings().items():
+            value = getattr(self, name)
+            if about["many"]:
+                items = value if isinstance(value, list | tuple) else [value]
+                setattr(self, name, tuple(checked(name, item, about["rule"]) for item in items))
+            elif value is not None or not about["optional"]:
+                setattr(self, name, checked(name, value, about["rule"]))
+        if self.episodes and self.steps:
+            raise InputError("give the budget as --episodes or as --steps, not both")
+
+    @property
+    def budget(self) -> tuple[str, int]:
+        """What the budget counts, and how many."""
+        return ("episodes", self.episodes) if self.episodes else ("steps", self.steps or 0)
+
+    def check_limits(self, names: Iterable[str]) -> None:
+        """Refuse those of the named settings that are too large to train with."""
+        for name in names:
+            most, value = self.settings()[name]["most"], getattr(self, name)
+            if most is not None and value is not None and value > most:
+                raise InputError(f"{flag(name)} must be at most {most:,}, not {value:,}")
+
+    @classmethod
+    def settings(cls) -> dict[str, Mapping[str, Any]]:
+        """Each field's rule and help. A field that no class declared with `setting` goes by its type."""
+        ancestors = [base for base in cls.__mro__ if issubclass(base, RunConfig)]
+        declared = {
+            item.name: item.metadata for base in ancestors[::-1] for item in fields(base) if item.metadata
+        }
+        found = {item.name: declared.get(item.name) or _inferred(item) for item in fields(cls)}
+        return {name: about for name, about in found.items() if about}
+
+
+@dataclass
+class OnlineConfig(RunConfig):
+    """For algorithms that learn by playing."""
+
+    env: str | None = "CartPole-v1"
+    num_envs: int = setting(1, LANES, "copies of the environment, stepped together")
+    gamma: float = setting(0.99, DISCOUNT, "the discount")
+
+
+def check_names_are_free(kind: type[RunConfig], algorithm: str) -> None:
+    if clashes := sorted(TAKEN & kind.settings().keys()):
+        raise InputError(f"{algorithm} has a setting {clashes[0]}, but train has that flag itself; rename it")
+
+
+def _inferred(item: Field[Any]) -> Mapping[str, Any]:
+    annotation = item.type.__name__ if isinstance(item.type, type) else str(item.type)
+    kinds = [kind for kind in _PLAIN_RULES if kind.__name__ in re.findall(r"\w+", annotation)]
+    is_list = isinstance(item.default, tuple)
+    if len(kinds) != 1 or item.default is MISSING or (is_list != ("tuple" in annotation.lower())):
+        return {}
+    return setting(item.default, _PLAIN_RULES[kinds[0]], "").metadata

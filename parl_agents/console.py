@@ -1,0 +1,65 @@
+"""Messages and progress on standard error. Losing the reader of a pipe never ends the work."""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, TextIO
+
+from tqdm import tqdm
+
+LINE_EVERY_SECONDS = 30
+
+
+class Forgiving:
+    """A stream that drops what cannot be written."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._attempt(self._stream.write, text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._attempt(self._stream.flush)
+
+    def _attempt(self, action: Callable[..., Any], *arguments: str) -> None:
+        try:
+            action(*arguments)
+        except OSError as error:
+            if error.errno in (errno.EPIPE, errno.EIO):  # gone for good; Python's last flush would fail too
+                with open(os.devnull, "w") as nowhere:
+                    os.dup2(nowhere.fileno(), self._stream.fileno())
+
+
+def say(message: str) -> None:
+    """A line above the progress bar."""
+    tqdm.write(message, file=Forgiving(sys.stderr))
+
+
+class ProgressBar:
+    """A bar in a terminal or notebook, and an occasional line in a file or pipe."""
+
+    def __init__(self, total: int, unit: str, shown: bool, done: int = 0) -> None:
+        can_redraw = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._bar = tqdm(
+            total=total, initial=done, unit=f" {unit}", leave=False, disable=not (shown and can_redraw)
+        )
+        self._total, self._unit, self._done = total, unit, done
+        self._in_lines, self._said_at = shown and not can_redraw, time.monotonic()
+
+    def move_to(self, done: int) -> None:
+        done = min(done, self._total)
+        self._bar.update(done - self._done)
+        self._done = done
+        if self._in_lines and (done == self._total or time.monotonic() - self._said_at >= LINE_EVERY_SECONDS):
+            self._said_at = time.monotonic()
+            say(f"{done:,}/{self._total:,} {self._unit} ({done / self._total:.0%})")
+
+    def close(self) -> None:
+        self._bar.close()

@@ -1,0 +1,67 @@
+"""Each distinct image plane stored once, so a stack of four frames costs one."""
+
+import math
+from collections import OrderedDict
+from typing import Any
+
+import numpy as np
+
+from parl_agents.config import require_memory
+
+FULL_SCALE = np.float32(255)
+
+
+class FrameStore:
+    """Numbers float32 planes. One that is exactly bytes over 255 is kept as bytes; nothing is lost."""
+
+    def __init__(self, shape: tuple[int, ...], expected_bytes: int = 0) -> None:
+        require_memory(expected_bytes, "the replay buffer's store of images", "lower --buffer-size")
+        self.shape, self.size = shape, math.prod(shape)
+        self._frames: dict[int, bytes] = {}
+        self._uses: OrderedDict[bytes, tuple[int, int]] = OrderedDict()  # number and last use, oldest first
+        self._next_number = 0
+
+    def add(self, planes: np.ndarray, stamp: int) -> np.ndarray:
+        """The number of each plane in [..., *shape]. Each is kept until `drop_before` passes `stamp`."""
+        flat = planes.reshape(-1, self.size)
+        packed = np.rint(flat.clip(0, 1) * FULL_SCALE).astype(np.uint8)
+        exact = (packed / FULL_SCALE == flat).all(axis=1)
+        numbers = np.empty(len(flat), np.int64)
+        for index in range(len(flat)):
+            frame = (packed if exact[index] else flat)[index].tobytes()
+            number, last_use = self._uses.pop(frame, (self._next_number, stamp))
+            if number == self._next_number:
+                self._frames[number] = frame
+                self._next_number += 1
+            self._uses[self._frames[number]] = number, max(stamp, last_use)
+            numbers[index] = number
+        return numbers.reshape(planes.shape[: -len(self.shape)])
+
+    def get(self, numbers: np.ndarray) -> np.ndarray:
+        planes = np.empty((numbers.size, self.size), np.float32)
+        for plane, number in zip(planes, numbers.ravel().tolist(), strict=True):
+            frame = self._frames[number]
+            if len(frame) == self.size:
+                np.divide(np.frombuffer(frame, np.uint8), FULL_SCALE, out=plane)
+            else:
+                plane[:] = np.frombuffer(frame, np.float32)
+        return planes.reshape(*numbers.shape, *self.shape)
+
+    def drop_before(self, stamp: int) -> None:
+        while self._uses and next(iter(self._uses.values()))[1] < stamp:
+            del self._frames[self._uses.popitem(last=False)[1][0]]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "bytes": np.frombuffer(b"".join(self._uses), np.uint8),
+            "index": np.array([(len(frame), *use) for frame, use in self._uses.items()], np.int64).reshape(
+                -1, 3
+            ),
+            "next_number": self._next_number,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._frames, self._uses, self._next_number, start = {}, OrderedDict(), state["next_number"], 0
+        for length, number, last_use in state["index"].tolist():
+            frame = self._frames[number] = state["bytes"][start : start + length].tobytes()
+            self._uses[frame], start = (number, last_use), start + length

@@ -1,0 +1,121 @@
+"""Replay of n-step transitions, with each image plane stored once."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from parl_agents.core import Batch, State
+from parl_agents.data.replay.frames import FrameStore
+from parl_agents.data.replay.uniform import UniformReplayBuffer
+from parl_agents.data.specs import ArraySpec
+
+OBSERVATIONS = ("obs", "next_obs")
+
+
+class NStepReplay:
+    """Takes an actor's steps, and gives batches of obs, action, reward, next_obs and discount.
+
+    Transitions are finished before they are stored, so the number of lanes may change. `new_bytes_per_step`
+    is what one step of images adds at least, so that a buffer that could never fit is refused at once.
+    """
+
+    def __init__(
+        self,
+        step_spec: Mapping[str, ArraySpec],
+        capacity: int,
+        n_step: int,
+        gamma: float,
+        seed: int | None = None,
+        new_bytes_per_step: int = 0,
+    ) -> None:
+        self.n_step, self.gamma = n_step, gamma
+        self.raw = True  # false for replay from format 1, which held normalised steps
+        self.frames: FrameStore | None = None
+        obs = step_spec["obs"]
+        if len(obs.shape) > 1:
+            self.frames = FrameStore(obs.shape[1:], capacity * new_bytes_per_step)
+            obs = ArraySpec(obs.shape[:1], "int64")  # the number of each channel's frame
+        number = ArraySpec((), "float32")
+        spec = {
+            "obs": obs,
+            "action": step_spec["action"],
+            "reward": number,
+            "next_obs": obs,
+            "discount": number,
+        }
+        self.buffer = UniformReplayBuffer(spec, max_length=capacity, seed=seed)
+        self.waiting: Batch = {}  # the last n - 1 steps of each lane, whose rewards are still to come
+        self.stored = 0
+
+    def __len__(self) -> int:
+        return len(self.buffer)
+
+    def add(self, steps: Batch) -> None:
+        """Take consecutive steps, as [time, lanes, ...]."""
+        if self.frames:
+            # These steps, and the waiting ones, will all be in the buffer by this count.
+            due = self.stored + steps["reward"].size + self.n_step * steps["reward"].shape[1]
+            steps = steps | {name: self.frames.add(steps[name], due) for name in OBSERVATIONS}
+        if (
+            self.waiting
+            and len(self.waiting["obs"])
+            and self.waiting["obs"].shape[1] == steps["obs"].shape[1]
+        ):
+            # A lane whose environment was replaced starts afresh, so its returns stop at the seam.
+            differs = self.waiting["next_obs"][-1] != steps["obs"][0]
+            self.waiting["truncated"][-1] |= differs.any(axis=1)
+            steps = {name: np.concatenate([self.waiting[name], values]) for name, values in steps.items()}
+        ready = max(len(steps["obs"]) - self.n_step + 1, 0)
+        self.waiting = {name: values[ready:].copy() for name, values in steps.items()}
+        if ready:
+            transitions = n_step_transitions(steps, self.n_step, self.gamma)
+            self.buffer.extend({name: v.reshape(-1, *v.shape[2:]) for name, v in transitions.items()})
+            self.stored += transitions["reward"].size
+        if self.frames:
+            self.frames.drop_before(self.stored - self.buffer.max_length)
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        for batch in self.buffer.as_dataset(size):
+            yield (
+                batch | {name: self.frames.get(batch[name]) for name in OBSERVATIONS}
+                if self.frames
+                else batch
+            )
+
+    def state_dict(self) -> State:
+        state = {
+            "buffer": self.buffer.state_dict(copy=False),
+            "waiting": self.waiting,
+            "stored": self.stored,
+            "raw": self.raw,
+        }
+        return state | {"frames": self.frames.state_dict()} if self.frames else state
+
+    def load_state_dict(self, state: State) -> None:
+        self.buffer.load_state_dict(state["buffer"])
+        self.waiting, self.stored, self.raw = state["waiting"], state["stored"], state["raw"]
+        if self.frames:
+            self.frames.load_state_dict(state["frames"])
+
+
+def n_step_transitions(steps: Batch, n: int, gamma: float) -> Batch:
+    """For each step with n - 1 more after it: the discounted rewards up to the n-th or the episode's end.
+
+    `discount` is what the value of `next_obs` counts for: 0 after termination, but not after a time limit.
+    """
+    count, lanes = len(steps["obs"]) - n + 1, steps["obs"].shape[1]
+    going_on = ~(steps["terminated"] | steps["truncated"])
+    reward, taken = steps["reward"][:count].copy(), np.ones((count, lanes), np.int64)
+    alive = np.ones((count, lanes), bool)
+    for ahead in range(1, n):
+        alive &= going_on[ahead - 1 : ahead - 1 + count]
+        reward += gamma**ahead * steps["reward"][ahead : ahead + count] * alive
+        taken += alive
+    last = np.arange(count)[:, None] + taken - 1, np.arange(lanes)
+    return {
+        "obs": steps["obs"][:count],
+        "action": steps["action"][:count],
+        "reward": reward,
+        "next_obs": steps["next_obs"][last],
+        "discount": (gamma**taken * ~steps["terminated"][last]).astype(np.float32),
+    }

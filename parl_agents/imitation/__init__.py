@@ -1,0 +1,1 @@
+"""From demonstrations to batches, and from plans to actions: what cloning and diffusion share."""

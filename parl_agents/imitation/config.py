@@ -1,0 +1,48 @@
+"""The settings of every algorithm that learns from demonstrations."""
+
+import math
+import os
+from dataclasses import dataclass
+
+from parl_agents.config import BELOW_ONE, COUNT, TEXT, RunConfig, setting, up_to
+from parl_agents.data.windows import check_horizons
+from parl_agents.errors import InputError
+from parl_agents.files import user_path
+
+HORIZON = up_to(1024)
+BATCH = up_to(65536)
+WARMUP_STEPS = 100
+FINAL_RATE = 0.02
+
+
+@dataclass
+class ImitationConfig(RunConfig):
+    dataset: str | None = setting(None, TEXT, "the demonstrations, in any supported layout", resumable=True)
+    observe: tuple[str, ...] = setting(
+        (), TEXT, "a dataset field that the policy sees, as [ENV_FIELD=]FIELD[:FIRST-LAST]; repeat for more"
+    )
+    validation: float = setting(0.1, BELOW_ONE, "the share of the episodes held out for the validation loss")
+    obs_horizon: int = setting(1, HORIZON, "observations that the policy sees")
+    pred_horizon: int = setting(1, HORIZON, "actions that it predicts")
+    action_horizon: int = setting(1, HORIZON, "actions that it takes before it predicts again")
+    frame: str = setting("world", TEXT, "the coordinates in which the network works: world, or a task's own")
+    batch_size: int = setting(256, BATCH, "steps in each update")
+    decay_steps: int | None = setting(
+        None, COUNT, "updates over which the learning rate falls to 2% (default: it stays constant)"
+    )
+    log_every: int = 100
+
+    def __post_init__(self) -> None:
+        if isinstance(self.dataset, str | os.PathLike):
+            # Absolute, so that a run resumes from any folder.
+            self.dataset = os.path.abspath(user_path(self.dataset))
+        super().__post_init__()
+        check_horizons(self.pred_horizon, self.obs_horizon, self.action_horizon)
+        if self.episodes:
+            raise InputError("learning from demonstrations plays no episodes; give the budget as --steps")
+
+    def learning_rate(self, update: int) -> float:
+        """A short warm-up, then half a cosine. It ignores the budget, so a run can be extended."""
+        progress = min(update / self.decay_steps, 1) if self.decay_steps else 0
+        decay = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
+        return self.lr * min((update + 1) / WARMUP_STEPS, 1) * decay

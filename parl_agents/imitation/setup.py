@@ -1,0 +1,18 @@
+"""What comes before an imitation loop."""
+
+from typing import Any
+
+from parl_agents.imitation.config import ImitationConfig
+from parl_agents.imitation.demonstrations import Demonstrations, load_demonstrations
+from parl_agents.runtime.run import Run
+
+
+def set_up(config: ImitationConfig, run: Run) -> tuple[Any, Demonstrations]:
+    """The agent, with the statistics of the training windows, and those windows. The rest validate."""
+    training, validation = load_demonstrations(config, run.task if run.has_task else None)
+    run.keep("demonstrations", training)
+    agent = run.build_agent(training.encoder)
+    agent.fit(training.without_images())
+    if validation:
+        run.validate = lambda: agent.validate(validation.spread(config.batch_size))
+    return agent, training

@@ -1,0 +1,1 @@
+"""Building blocks on Paddle: tensors, layers, distributions, the optimiser, devices and saved state."""

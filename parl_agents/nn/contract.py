@@ -1,0 +1,158 @@
+"""What an algorithm asks of a user's Model, checked before anything is trained."""
+
+import inspect
+import traceback
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_agents.compat import parl
+from parl_agents.errors import InputError
+from parl_agents.naming import name_of, short_name
+from parl_agents.nn import private
+from parl_agents.nn.modes import Modes
+from parl_agents.nn.tensors import tensor
+
+ROWS = 3  # of the trial batch
+
+
+@dataclass(frozen=True)
+class Output:
+    """A tensor of [N, *shape] that a method returns. A size of None may be anything."""
+
+    meaning: str
+    shape: Sequence[int | None]
+    sums_to_one: bool = False
+
+
+@dataclass(frozen=True)
+class Method:
+    """`inputs` has the shape of one row of each argument; a list of shapes for a list of tensors."""
+
+    inputs: Mapping[str, Any]
+    outputs: Sequence[Output]
+    optional: bool = False
+    as_forward: Callable[[paddle.Tensor], paddle.Tensor] | None = None  # from its first output to forward's
+
+
+def has_method(model: Any, name: str) -> bool:
+    """Not `hasattr`, which is also true of a layer of that name."""
+    return callable(getattr(type(model), name, None))
+
+
+def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> Any:
+    """`kind(*arguments.values())`, once each of `methods` has given the right outputs for a trial batch."""
+    name = short_name(name_of(kind))
+    call = f"{name}({', '.join(arguments)})"
+    if isinstance(kind, paddle.nn.Layer) or not callable(kind):
+        raise InputError(f"the model must be a class, or a function that builds one; it is called as {call}")
+    try:
+        inspect.signature(kind).bind(*arguments.values())
+    except TypeError as error:
+        raise InputError(f"the model is built as {call}, which it does not accept ({error})") from error
+    model = kind(*arguments.values())
+    if not isinstance(model, parl.Model):
+        raise InputError(
+            f"{call} must be a parl.Model: derive it from that, with `from parl_agents.compat import parl`"
+        )
+    if not any(not weight.stop_gradient for weight in model.parameters()):
+        raise InputError(
+            f"{name} has no weights to train. Layers in a plain list do not count; use nn.LayerList"
+        )
+    _warn_of_loose_layers(model, name)
+    first = {
+        key: try_out(model, key, method)
+        for key, method in methods.items()
+        if not method.optional or has_method(model, key)
+    }
+    for key, output in first.items():
+        convert = methods[key].as_forward
+        if convert and not np.allclose(convert(output).numpy(), first["forward"].numpy(), atol=1e-4):
+            warnings.warn(
+                f"{name}.{key} and {name}.forward describe different policies, so it would learn one and act "
+                "by the other; compute forward from the same outputs",
+                stacklevel=1,
+            )
+    return model
+
+
+def try_out(model: Any, method_name: str, method: Method) -> paddle.Tensor:
+    """Refuse a method that does not keep to its description. Returns its first output."""
+    label = f"{type(model).__name__}.{method_name}({', '.join(method.inputs)})"
+    call: Any = model if method_name == "forward" else getattr(model, method_name, None)
+    is_inherited = (
+        method_name == "forward" and getattr(model.forward, "__func__", None) is paddle.nn.Layer.forward
+    )
+    if not callable(call) or is_inherited:
+        raise InputError(f"the model lacks the method {label}, which must return {_in_words(method)}")
+    try:
+        with paddle.no_grad(), Modes([model]).evaluating():
+            result = call(*map(_trial, method.inputs.values()))
+    except Exception as error:
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if "paddle" not in frame.filename]
+        given = ", ".join(f"{name} {_shape_in_words(shape)}" for name, shape in method.inputs.items())
+        raise InputError(
+            f"{label} failed on a trial batch of {given}, at {own[-1].filename} line {own[-1].lineno}: "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    results = list(result) if isinstance(result, tuple | list) and len(method.outputs) > 1 else [result]
+    got = [tuple(item.shape) if isinstance(item, paddle.Tensor) else type(item).__name__ for item in results]
+    if len(got) != len(method.outputs) or not all(map(_fits, got, method.outputs)):
+        shown = " and ".join(str(list(item)) if isinstance(item, tuple) else f"a {item}" for item in got)
+        raise InputError(f"{label} must return {_in_words(method)}; for N = {ROWS} it returned {shown}")
+    for output, item in zip(method.outputs, results, strict=True):
+        values = item.numpy()
+        if output.sums_to_one and (values.min() < 0 or abs(values.sum(-1) - 1).max() > 1e-3):
+            raise InputError(
+                f"{label} must return {output.meaning}, but a row is {values[0].round(3).tolist()[:5]}; "
+                "end it with a softmax over the last axis"
+            )
+    return results[0]
+
+
+def _fits(shape: tuple[int, ...] | str, output: Output) -> bool:
+    wanted = (ROWS, *output.shape)
+    return (
+        isinstance(shape, tuple)
+        and len(shape) == len(wanted)
+        and all(b in (a, None) for a, b in zip(shape, wanted, strict=True))
+    )
+
+
+def _trial(shape: Any) -> Any:
+    if isinstance(shape, list):
+        return [_trial(member) for member in shape]
+    return tensor(np.random.default_rng(0).random((ROWS, *shape)))
+
+
+def _shape_in_words(shape: Any) -> str:
+    if isinstance(shape, list):
+        return f"[{', '.join(map(_shape_in_words, shape))}]"
+    return f"[{', '.join(map(str, ['N', *shape]))}]"
+
+
+def _in_words(method: Method) -> str:
+    return " and ".join(
+        f"{output.meaning} of {_shape_in_words(tuple(output.shape))}" for output in method.outputs
+    )
+
+
+def _warn_of_loose_layers(model: Any, name: str) -> None:
+    layers = model.sublayers(include_self=True)
+    known = {id(weight) for weight in model.parameters()}
+    for layer in layers:
+        for attribute, held in private.own_attributes(layer).items():
+            members = (
+                held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else ()
+            )
+            loose = [member for member in members if isinstance(member, paddle.nn.Layer)]
+            if any(id(weight) not in known for member in loose for weight in member.parameters()):
+                warnings.warn(
+                    f"the layers in {name}'s {attribute} will not be trained, as Paddle does not look into a "
+                    f"plain {type(held).__name__}; use nn.LayerList or nn.LayerDict",
+                    stacklevel=1,
+                )

@@ -1,0 +1,63 @@
+"""Building blocks for Models."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import paddle
+from paddle import nn
+
+# (filters, kernel, stride) of each convolution
+NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
+SMALL_CNN = [(16, 3, 2), (32, 3, 1)]
+NATURE_MIN_SIDE = 36
+
+
+class RowLinear(nn.Linear):
+    """A linear layer for [N, inputs] only. As one fused call it costs half as much on small batches."""
+
+    def forward(self, rows: paddle.Tensor) -> paddle.Tensor:
+        # addmm's backward pass crashes on a frozen bias, and paddle2onnx cannot export it.
+        if self.bias.stop_gradient or not paddle.in_dynamic_mode():
+            return super().forward(rows)
+        return paddle.addmm(self.bias, rows, self.weight)
+
+
+def as_rows(batch: paddle.Tensor) -> paddle.Tensor:
+    """[N, values], for a small matrix that is no image."""
+    return batch if batch.ndim == 2 else batch.flatten(1)
+
+
+def linear(inputs: int, outputs: int, gain: float | None = None) -> nn.Linear:
+    """Orthogonal weights scaled by `gain`, or else uniform ones within 1 / sqrt(inputs), as in PyTorch."""
+    return RowLinear(inputs, outputs, *_initializers(inputs, gain))
+
+
+def mlp(sizes: Sequence[int], activation: Any, gain: float | None = None) -> nn.Sequential:
+    """A linear layer and an activation between each pair of sizes."""
+    return nn.Sequential(*[part for size in pairwise(sizes) for part in (linear(*size, gain), activation())])
+
+
+def image_encoder(shape: Sequence[int], features: int, gain: float | None = None) -> nn.Sequential:
+    """From (channels, height, width) to a vector, by the Nature DQN's convolutions or smaller ones."""
+    channels, *sides = shape
+    layers = []
+    for filters, kernel, stride in NATURE_CNN if min(sides) >= NATURE_MIN_SIDE else SMALL_CNN:
+        weight, bias = _initializers(channels * kernel**2, gain)
+        layers += [
+            nn.Conv2D(channels, filters, kernel, stride, weight_attr=weight, bias_attr=bias),
+            nn.ReLU(),
+        ]
+        channels, sides = filters, [(side - kernel) // stride + 1 for side in sides]
+    return nn.Sequential(
+        *layers, nn.Flatten(), linear(channels * math.prod(sides), features, gain), nn.ReLU()
+    )
+
+
+def _initializers(fan_in: int, gain: float | None) -> tuple[paddle.ParamAttr, paddle.ParamAttr]:
+    uniform = nn.initializer.Uniform(-(fan_in**-0.5), fan_in**-0.5)
+    pair = (
+        (uniform, uniform) if gain is None else (nn.initializer.Orthogonal(gain), nn.initializer.Constant(0))
+    )
+    return paddle.ParamAttr(initializer=pair[0]), paddle.ParamAttr(initializer=pair[1])

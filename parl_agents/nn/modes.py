@@ -1,0 +1,45 @@
+"""Training and evaluation mode, which Dropout and BatchNorm go by, at a cost that suits every step."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from paddle.nn import Layer
+
+
+class Modes:
+    """Each layer's flag for `acting` and for `learning`.
+
+    A network that nothing trains, such as a target, always acts. So does a layer that its Model has put
+    in evaluation mode, and a Model's own `train` and `eval` methods have their say.
+    """
+
+    def __init__(self, trained: Iterable[Layer], others: Iterable[Layer] = ()) -> None:
+        trained = list(trained)
+        networks = [*others, *trained]
+        self._layers = [layer for network in networks for layer in network.sublayers(include_self=True)]
+        before = [layer.training for layer in self._layers]
+        pinned = {
+            id(layer) for root in trained if root.training for layer in root.sublayers() if not layer.training
+        }
+        for network in networks:
+            network.eval()
+        self.acting = [layer.training for layer in self._layers]
+        for network in trained:
+            network.train()
+        self.learning = [layer.training and id(layer) not in pinned for layer in self._layers]
+        self.switch(before)
+
+    def switch(self, flags: Sequence[bool]) -> list[bool]:
+        """Set these flags, and return those that were set before."""
+        before = [layer.training for layer in self._layers]
+        for layer, flag in zip(self._layers, flags, strict=True):
+            layer.__dict__["training"] = flag  # Layer.__setattr__ takes ten times as long
+        return before
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        before = self.switch(self.acting)
+        try:
+            yield
+        finally:
+            self.switch(before)

@@ -1,0 +1,183 @@
+"""An agent's holdings as a state for a checkpoint, and back."""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_agents.core import State
+from parl_agents.errors import InputError
+from parl_agents.nn import private
+from parl_agents.nn.holdings import Holdings, place
+from parl_agents.nn.values import fingerprint, from_stored, to_stored
+
+OTHER = "other state"  # with a space, so that it is no attribute's name
+Tensors = dict[str, paddle.Tensor]
+
+
+class StateMismatch(UserWarning, InputError):
+    """A checkpoint and an agent hold different things. Loading warns of it, and resuming raises it."""
+
+
+class Baseline:
+    """An agent as it was built. Values that have not changed since are no state: they follow the settings."""
+
+    def __init__(self, holdings: Holdings) -> None:
+        self._marks = {path: fingerprint(value.now) for path, value in holdings.values.items()}
+        self._paths = {*holdings.networks, *holdings.weights, *holdings.optimizers, *holdings.parts}
+        self._holders = set(holdings.holders)
+
+    def changed(self, holdings: Holdings) -> State:
+        return {
+            path: to_stored(value.now)
+            for path, value in holdings.values.items()
+            if self._marks.get(path) != fingerprint(value.now)
+        }
+
+    def unsaveable(self, holdings: Holdings) -> list[str]:
+        """What a resumed run would not get back, in words."""
+        found = [*holdings.networks, *holdings.weights, *holdings.optimizers, *holdings.parts]
+        late = [path for path in found if path not in self._paths] or [
+            path
+            for path in holdings.values
+            if path not in self._marks and path.rpartition(".")[0] not in self._holders
+        ]
+        return [f"{path}, a {type(item).__name__}" for path, item in holdings.unknown.items()] + [
+            f"{path}, which is in nothing that the agent had when it was built" for path in late[:3]
+        ]
+
+
+def capture(holdings: Holdings, baseline: Baseline) -> State:
+    """A dict of arrays for each network and optimiser, and the rest under OTHER."""
+    state: State = {
+        path: {key: value.numpy() for key, value in tensors.items()}
+        for path, tensors in (_weights(holdings) | _moments(holdings)).items()
+    }
+    other = {"networks": list(holdings.networks), "optimizers": list(holdings.optimizers)}
+    parts = {path: part.state_dict() for path, part in holdings.parts.items()}
+    return state | {
+        OTHER: {**other, "weights": state[OTHER], "parts": parts, "values": baseline.changed(holdings)}
+    }
+
+
+def for_acting(state: State) -> State:
+    """Without the optimisers, which are twice the size of the weights."""
+    kept = {path: group for path, group in state.items() if path not in state[OTHER]["optimizers"]}
+    return kept | {OTHER: state[OTHER] | {"optimizers": None}}
+
+
+def restore(holdings: Holdings, state: State) -> None:
+    """Weights of other shapes are refused before anything changes. What only one side has is named."""
+    other = state.get(OTHER, {"networks": [], "optimizers": [], "parts": {}, "values": {}})
+    saved = state | ({OTHER: other["weights"]} if OTHER in state else {})
+    groups = _weights(holdings) | ({} if other["optimizers"] is None else _moments(holdings, saved))
+    lacking = [path for path in groups if path not in saved and path != "model" and groups[path]]
+    lacking += [path for path in holdings.parts if path not in other["parts"]]
+    unused = [path for path in [*other["networks"], *(other["optimizers"] or ())] if path not in groups]
+    unused += [path for path in other["parts"] if path not in holdings.parts]
+    unused += [
+        path
+        for path in other["values"]
+        if path not in holdings.values and path.rpartition(".")[0] not in holdings.holders
+    ]
+    pairs = []
+    for path in [path for path in groups if path in saved or path == "model"]:
+        tensors, arrays = groups[path], saved.get(path, {})
+        if path in holdings.optimizers and OTHER not in state:
+            # Format 1 kept the moments of only one of the layers that shared a name.
+            lacking += [f"{path} {key}" for key in tensors if "/" in key and key not in arrays]
+        _check_fit(path, tensors, arrays, holdings)
+        pairs += [(tensors[key], arrays[key]) for key in arrays]
+    is_weights_alone = saved.keys() == {"model"}
+    for paths, where in [(lacking, "this agent but not in the checkpoint"), (unused, "the checkpoint alone")]:
+        if paths and not is_weights_alone:
+            warnings.warn(f"{', '.join(paths[:5])}: found in {where}", StateMismatch, stacklevel=2)
+
+    for target, array in pairs:
+        target.set_value(array.astype(target.numpy().dtype))
+    for path in other["parts"].keys() & holdings.parts.keys():
+        holdings.parts[path].load_state_dict(other["parts"][path])
+    put_values(holdings, {path: value for path, value in other["values"].items() if path not in unused})
+
+
+def put_values(holdings: Holdings, values: State) -> None:
+    for path, stored in values.items():
+        holder, _, name = path.rpartition(".")
+        if path in holdings.values:
+            holdings.values[path].put(from_stored(stored, holdings.values[path].now))
+        elif not name.startswith("__"):
+            place(holdings.holders[holder], name, from_stored(stored))
+
+
+def is_finite(holdings: Holdings) -> bool:
+    groups = _weights(holdings) | _moments(holdings)
+    return all(
+        np.isfinite(value.numpy()).all()
+        for path, tensors in groups.items()
+        for value in tensors.values()
+        if _must_be_finite(path, value, holdings)
+    )
+
+
+def _weights(holdings: Holdings) -> dict[str, Tensors]:
+    return {path: network.state_dict() for path, network in holdings.networks.items()} | {
+        OTHER: holdings.weights
+    }
+
+
+def _moments(holdings: Holdings, saved: Any = None) -> dict[str, Tensors]:
+    """Each optimiser's state: for the weights that it trains, and for frozen ones that `saved` has it for."""
+    # Paddle names an optimiser's state from a process-wide counter, so use the layers' own names.
+    places = {
+        w.name: (path, key) for path, tensors in _weights(holdings).items() for key, w in tensors.items()
+    }
+    groups = {}
+    for path, optimizer in holdings.optimizers.items():
+        weights = private.weights_of(optimizer)
+        names = _short_names([places[weight.name] for weight in weights])
+        stored = {key.rpartition(".")[0] for key in (saved or {}).get(path, ())}
+        named = {weight.name: name for weight, name in zip(weights, names, strict=True)}
+        private.create_moments(
+            optimizer, [w for w in weights if not w.stop_gradient or named[w.name] in stored]
+        )
+        groups[path] = {
+            f"{named[weight]}.{kind}": moment
+            for kind, moments in private.moments_of(optimizer).items()
+            for weight, moment in moments.items()
+        }
+    return groups
+
+
+def _short_names(places: Collection[tuple[str, str]]) -> list[str]:
+    """A weight's key, behind its network's path unless it is the last with that key."""
+    left, names = Counter(key for _, key in places), []
+    for path, key in places:
+        left[key] -= 1
+        names.append(f"{path}/{key}" if left[key] else key)
+    return names
+
+
+def _must_be_finite(path: str, value: paddle.Tensor, holdings: Holdings) -> bool:
+    """A buffer may be infinite on purpose, as an attention mask is."""
+    return path not in holdings.networks or private.is_parameter(value)
+
+
+def _check_fit(path: str, tensors: Tensors, saved: dict[str, np.ndarray], holdings: Holdings) -> None:
+    for key in {**tensors, **saved}:
+        here = tuple(tensors[key].shape) if key in tensors else "absent"
+        there = saved[key].shape if key in saved else "absent"
+        # An optimiser has no moments for a weight that has been frozen all along.
+        if here != there and not (path in holdings.optimizers and there == "absent"):
+            raise InputError(
+                f"the checkpoint does not fit this agent: {path} {key} is {there} in the file and {here} "
+                "here. Build the model as it was when saved"
+            )
+        if (
+            key in saved
+            and _must_be_finite(path, tensors[key], holdings)
+            and not np.isfinite(saved[key]).all()
+        ):
+            raise InputError(f"the checkpoint holds NaN or infinity in {path} {key}; use an earlier one")

@@ -1,0 +1,87 @@
+"""metrics.csv as rows of text. It is read by column name, as another program may have saved it again."""
+
+import csv
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from parl_agents.errors import InputError
+
+COLUMNS = ["episodes", "steps", "seconds", "train_return", "loss", "eval_mean", "eval_std", "val_loss"]
+
+
+@dataclass
+class Table:
+    columns: list[str] = field(default_factory=lambda: list(COLUMNS))
+    rows: list[dict[str, str]] = field(default_factory=list)  # in the order of their steps
+
+    @classmethod
+    def read(cls, path: Path) -> "Table":
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            reader = csv.reader(file)
+            try:
+                lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+            except (UnicodeDecodeError, csv.Error) as error:
+                raise _unreadable(path, reader.line_num + 1, f"it is not CSV in UTF-8 ({error})") from error
+        if not lines:
+            return cls()
+        number, header = lines.pop(0)
+        header = [name.strip() for name in header]
+        if missing := [name for name in COLUMNS if name not in header]:
+            raise _unreadable(path, number, f"the header has no column {missing[0]} between its commas")
+        if repeated := [name for name in header if name and header.count(name) > 1]:
+            raise _unreadable(path, number, f"the header has {repeated[0]} twice")
+        if lines and len(lines[-1][1]) < len(header) and not _ends_a_line(path):
+            lines.pop()  # cut short by a crash
+
+        rows = []
+        for number, cells in lines:
+            if "".join(cells[len(header) :]).strip():
+                raise _unreadable(path, number, "it has more cells than the header")
+            row = {
+                name: cell.strip() for name, cell in zip(header, cells, strict=False) if name and cell.strip()
+            }
+            for name in COLUMNS:
+                if (name in row or name == "steps") and to_number(row.get(name, "")) is None:
+                    raise _unreadable(path, number, f"{name} is {row.get(name, '')!r}, which is not a number")
+            rows.append(row)
+        rows.sort(key=lambda row: float(row["steps"]))
+        return cls([*COLUMNS, *(name for name in header if name and name not in COLUMNS)], rows)
+
+    def write(self, path: Path) -> None:
+        with path.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, self.columns, lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(self.rows)
+
+
+def to_number(cell: str) -> float | None:
+    try:
+        return float(cell)
+    except ValueError:
+        return None
+
+
+def read_series(path: Path) -> dict[str, tuple[list[float], list[float]]]:
+    """For each column, the steps at which it has a number, and the numbers."""
+    table = Table.read(path)
+    series: dict[str, tuple[list[float], list[float]]] = {name: ([], []) for name in table.columns}
+    for row in table.rows:
+        for name, cell in row.items():
+            if (value := to_number(cell)) is not None and math.isfinite(value):
+                series[name][0].append(float(row["steps"]))
+                series[name][1].append(value)
+    return series
+
+
+def _ends_a_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, 2)
+        return file.read() in (b"\n", b"\r")
+
+
+def _unreadable(path: Path, line: int, fault: str) -> InputError:
+    return InputError(
+        f"{path}, line {line}, is not as training wrote it: {fault}. Save it as CSV in UTF-8 with commas and "
+        "plain numbers, or move it away and a resumed run begins a new one"
+    )

@@ -1,1 +1,0 @@
-"""What behaviour cloning and Diffusion Policy share: everything but the network and its loss."""

@@ -1,0 +1,91 @@
+"""What a run shows of itself: rows in its log, lines and progress on the console, and its curve."""
+
+import gc
+import time
+import warnings
+from contextlib import ExitStack
+from typing import Any
+
+from parl_agents.console import ProgressBar, say
+from parl_agents.core import Row
+from parl_agents.errors import InputError
+from parl_agents.reporting.log import MetricsLog
+from parl_agents.reporting.plots import draw_curve
+from parl_agents.reporting.table import COLUMNS
+from parl_agents.runtime.plan import Plan
+from parl_agents.runtime.progress import Progress
+from parl_agents.runtime.result import command_line
+from parl_agents.storage.folder import CURVE, RunFolder
+
+DRAW_EVERY_SECONDS = 60
+
+
+class Logbook:
+    def __init__(
+        self, plan: Plan, folder: RunFolder, progress: Progress, target: float | None, cleanup: ExitStack
+    ) -> None:
+        self._plan, self._folder, self._progress, self._target = plan, folder, progress, target
+        self._log = MetricsLog(folder, progress.rows, progress.steps, plan.config.tensorboard)
+        cleanup.callback(self._log.close)
+        cleanup.push(self._offer_resume)
+        self._drawn_at = time.monotonic()
+        self._began = self._drawn_at - progress.seconds
+        progress.rows = self._log.rows
+
+        verb = "Resuming" if plan.resumed else "Training"
+        self._say(f"{verb} {plan.title}, device {plan.device}, seed {plan.config.seed}, in {folder.path}")
+        self._say(plan.settings_in_force)
+        if plan.task and not plan.task.has_limit:
+            self._say(f"Episodes are cut at {plan.task.step_cap:,} steps; --max-episode-steps changes that.")
+        self._unit, total = plan.config.budget
+        self._bar = ProgressBar(total, self._unit, not plan.quiet, progress.count(self._unit))
+        cleanup.callback(self._bar.close)
+
+    def advance(self) -> None:
+        self._bar.move_to(self._progress.count(self._unit))
+
+    def write_row(self, scores: Row) -> Row:
+        self._progress.seconds = time.monotonic() - self._began
+        row = self._progress.take_row() | scores
+        if scores or self._plan.config.verbose:
+            shown = [name for name in row if name in COLUMNS or self._plan.config.verbose]
+            self._say(
+                "  ".join(_in_words(name, row[name]) for name in shown if row[name] or name != "episodes")
+            )
+        row["seconds"] = round(self._progress.seconds, 3)
+        self._log.append(row)
+        self._progress.rows = self._log.rows
+        if time.monotonic() - self._drawn_at > DRAW_EVERY_SECONDS:
+            self._draw()
+            gc.collect()  # a figure is full of cycles, and the command line collects rarely
+        return row
+
+    def sync(self) -> None:
+        """Bring the log and the clock up to date for a checkpoint."""
+        self._log.sync()
+        self._progress.seconds, self._progress.rows = time.monotonic() - self._began, self._log.rows
+
+    def finish(self) -> None:
+        self._bar.close()
+        self._draw()
+
+    def _draw(self) -> None:
+        try:
+            draw_curve(self._folder, self._plan.title, self._target)
+        except Exception as error:  # a viewer holding the file, a broken font cache: none is worth a run
+            warnings.warn(f"{CURVE} could not be drawn ({error}); the run is not affected", stacklevel=1)
+        self._drawn_at = time.monotonic()
+
+    def _offer_resume(self, kind: Any, *details: Any) -> None:
+        if kind and not issubclass(kind, InputError):
+            self._say(
+                "To resume: " + command_line(["train", "--resume"], self._folder.path, self._plan.header)
+            )
+
+    def _say(self, message: str) -> None:
+        if not self._plan.quiet:
+            say(message)
+
+
+def _in_words(name: str, value: float) -> str:
+    return f"{name} {value:,}" if type(value) is int else f"{name} {value:.4g}"

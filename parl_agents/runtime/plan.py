@@ -1,0 +1,42 @@
+"""Everything that is decided before a run begins."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from parl_agents.config import RunConfig
+from parl_agents.core import Callback, State
+from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.task import Task
+from parl_agents.storage.folder import RunFolder
+
+if TYPE_CHECKING:
+    from parl_agents.runtime.agent import BaseAgent
+
+
+@dataclass(frozen=True)
+class Resumed:
+    folder: RunFolder  # already locked
+    state: State  # of its last checkpoint
+
+
+@dataclass(frozen=True)
+class Plan:
+    header: State  # stored in each checkpoint: the names of the algorithm, model and preset, and the settings
+    config: RunConfig
+    task: Task | None
+    build_agent: Callable[[Encoder], "BaseAgent"]
+    # The rest is how this process runs. None of it is stored, so a resumed run may differ.
+    device: str
+    settings_in_force: str = ""
+    output: Path | None = None
+    resumed: Resumed | None = None
+    actors: int = 0
+    ray_address: str | None = None
+    callbacks: Sequence[Callback] = ()
+    quiet: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.header['algo']} on {self.config.env or 'demonstrations'}"

@@ -1,0 +1,37 @@
+"""A run's own replay. It holds raw steps, and gives them out under the statistics of the moment."""
+
+import math
+from collections.abc import Iterator
+
+from parl_agents.config import require_memory
+from parl_agents.core import Batch
+from parl_agents.data.replay.n_step import OBSERVATIONS, NStepReplay
+from parl_agents.data.specs import spec_bytes
+from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.task import Task
+from parl_agents.runtime.actor import step_spec
+
+# A network's activations and gradients for one row, as a guess.
+BYTES_PER_LEARNED_ROW = 4096
+
+
+class Replay(NStepReplay):
+    """Feed it from `run.build_actor(raw=replay.raw)`."""
+
+    def __init__(
+        self, task: Task, encoder: Encoder, capacity: int, n_step: int, gamma: float, seed: int
+    ) -> None:
+        # A stack of frames repeats all but one.
+        new_bytes = math.prod(encoder.shape) // (encoder.input_shape[0] if task.stacks_frames else 1)
+        super().__init__(step_spec(encoder), capacity, n_step, gamma, seed + 1, new_bytes)
+        self.encoder = encoder
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        row_bytes = 2 * spec_bytes(step_spec(self.encoder)) + BYTES_PER_LEARNED_ROW
+        require_memory(size * row_bytes, f"a batch of {size:,} steps", "lower --batch-size")
+        batches = super().batches(size)
+        return map(self._normalized, batches) if self.raw and self.encoder.statistics else batches
+
+    def _normalized(self, batch: Batch) -> Batch:
+        observations = {name: self.encoder.normalize(batch[name]) for name in OBSERVATIONS}
+        return batch | observations | {"reward": self.encoder.scale_reward(batch["reward"])}

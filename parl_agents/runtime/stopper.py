@@ -1,0 +1,56 @@
+"""When a run ends: at its budget, once solved, on a signal, or because a callback says so."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import numpy as np
+
+from parl_agents.config import RunConfig
+from parl_agents.console import say
+from parl_agents.core import Callback, Row
+from parl_agents.runtime.progress import Progress
+from parl_agents.runtime.signals import StopRequest
+from parl_agents.runtime.trained import TrainedAgent
+
+
+class Stopper:
+    def __init__(self, config: RunConfig, progress: Progress) -> None:
+        self._config, self._progress = config, progress
+        self._request, self._called_off = StopRequest(), False
+        self.patience = self._request.patience
+
+    @property
+    def signal(self) -> int | None:
+        return self._request.signal
+
+    @property
+    def is_solved(self) -> bool:
+        return self._progress.solved and self._config.early_stop
+
+    @property
+    def is_over(self) -> bool:
+        unit, total = self._config.budget
+        return self.is_solved or self._called_off or self._progress.count(unit) >= total
+
+    @property
+    def should_stop(self) -> bool:
+        return bool(self.signal) or self.is_over
+
+    def listen(self, cleanup: ExitStack) -> None:
+        cleanup.enter_context(self._request.listening())
+
+    def ask(self, callbacks: Sequence[Callback], row: Row, trained: TrainedAgent) -> None:
+        generator = trained.agent.rng.bit_generator
+        for callback in callbacks:
+            before = generator.state
+            try:
+                answer = callback(dict(row), trained)
+            finally:
+                generator.state = before  # so that sampling in a callback does not change what is learned
+            # Not any true value: a lambda may end in a call that returns a count.
+            self._called_off |= answer is True or answer is np.True_
+
+    def explain_completion(self, quiet: bool) -> None:
+        more = "--no-early-stop" if self.is_solved else "a larger --episodes or --steps"
+        if not quiet and self.is_over:
+            say(f"This run is already complete. To train it further, add {more}.")

@@ -1,0 +1,1 @@
+"""Checkpoints, run folders, and the migrations that keep old ones opening."""

@@ -1,0 +1,122 @@
+"""A run's folder: where it goes, who may write to it, and which checkpoint a path means."""
+
+import itertools
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from parl_agents.errors import InputError
+from parl_agents.files import PARTIAL, StrPath, atomic, remove_partials, user_path
+
+MODELS = Path("models")
+BEST, LAST, METRICS, CURVE = "best.safetensors", "last.safetensors", "metrics.csv", "curve.png"
+LOCK = ".lock"
+SHIPPED = "cartpole.safetensors"
+
+
+def new_folder(label: str) -> Path:
+    """Make a folder under models/ that no other run has, even one started in the same second."""
+    name = f"{re.sub(r'[^0-9A-Za-z_.]+', '-', label).strip('-')}-{time.strftime('%Y%m%d-%H%M%S')}"
+    MODELS.mkdir(exist_ok=True)
+    for attempt in itertools.count(1):
+        folder = MODELS / (name if attempt == 1 else f"{name}-{attempt}")
+        try:
+            folder.mkdir()
+            break
+        except FileExistsError:
+            continue
+    return folder
+
+
+def refuse_used(folder: Path) -> None:
+    if folder.is_file():
+        raise FileExistsError(f"{folder} is a file; --output takes a new or empty folder")
+    if folder.exists() and any(not item.name.startswith((LOCK, PARTIAL)) for item in folder.iterdir()):
+        raise FileExistsError(
+            f"{folder} already holds files; choose another --output, or continue that run with --resume"
+        )
+
+
+class RunFolder:
+    """A folder with one writer. The system lets go of the lock if the process dies."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path  # as the user named it
+        self.location = Path(os.path.abspath(path))  # an environment may change the current folder
+        self._lock = FileLock(self.location / LOCK)
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"another process is training in {path}; stop it, or use another folder"
+            ) from None
+        self._token = (self.location / LOCK).open("rb")  # while this is open, no other file gets its number
+        remove_partials(self.location)
+
+    def check_held(self) -> None:
+        try:
+            is_held = os.path.samestat(os.fstat(self._token.fileno()), os.stat(self.location / LOCK))
+        except FileNotFoundError:
+            is_held = False
+        if not is_held:
+            raise InputError(
+                f"{self.path} was moved or deleted while this run was training in it, so the run has "
+                "stopped. If it was moved, continue it there with --resume"
+            )
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Like `atomic`, and only into the folder that was locked, not a later one of its name."""
+        self.check_held()
+        try:
+            with atomic(self.location / name) as draft:
+                yield draft
+                self.check_held()  # the draft is in the folder now, and would go with it
+        except OSError:
+            self.check_held()
+            raise
+
+    def set_aside(self, name: str, reason: str) -> Path:
+        """Rename a file that the run cannot use, so that nothing of it is lost."""
+        self.check_held()
+        file = self.location / name
+        names = (f"{file.stem}-{reason}{f'-{n}' * (n > 1)}{file.suffix}" for n in itertools.count(1))
+        return file.rename(next(file.with_name(new) for new in names if not file.with_name(new).exists()))
+
+    def close(self) -> None:
+        self._token.close()
+        self._lock.release()
+
+
+def run_to_resume(path: StrPath) -> Path:
+    path = user_path(path)
+    path = path.parent if path.name == LAST else path
+    if not (path / LAST).is_file():
+        raise FileNotFoundError(f"{path} is not a run folder: it has no {LAST} to resume from")
+    return path
+
+
+def policy_file(path: StrPath) -> Path:
+    """A checkpoint file itself, or the best policy of a run folder."""
+    path = user_path(path)
+    if path.is_dir() and not (path / BEST).exists():
+        if (path / LAST).exists():
+            raise FileNotFoundError(f"{path} stopped before its first evaluation; continue it with --resume")
+        raise FileNotFoundError(f"{path} is not a run folder: it has no {BEST}")
+    return path / BEST if path.is_dir() else path
+
+
+def newest_run() -> Path | None:
+    runs = [best.parent for best in MODELS.glob(f"*/{BEST}")]
+    return max(runs, key=lambda run: max(f.stat().st_mtime for f in run.glob("*.safetensors")), default=None)
+
+
+def shipped_policy() -> Path:
+    """Inside the package in a wheel, and under models/ in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / SHIPPED if (package / SHIPPED).exists() else package.parent / "models" / SHIPPED

@@ -1,0 +1,91 @@
+"""The user's code that a run was made with. A checkpoint only names it; the user must give it again."""
+
+import shlex
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from parl_agents.core import State
+from parl_agents.envs.wrappers.by_name import WrapperSource, is_outside
+from parl_agents.errors import InputError
+from parl_agents.naming import CodeNotNamed, is_importable, name_of, short_name
+
+
+def own_code(header: State) -> list[tuple[str, str]]:
+    """Each piece's keyword, which is also its flag, and its stored name."""
+    config = header["config"]
+    single = {"env": config.get("env"), "algo": header["algo"], "model": header["model"]}
+    named = [(keyword, name) for keyword, name in single.items() if name and ":" in name]
+    return named + [("wrap", name) for name in config.get("wrap", ()) if is_outside(name)]
+
+
+def as_flags(code: Sequence[tuple[str, str]]) -> list[str]:
+    pairs = [
+        (f"--{keyword}", name if is_importable(name) else f"module:{short_name(name)}")
+        for keyword, name in code
+    ]
+    return [word for pair in pairs for word in pair]
+
+
+def require_named(header: State, **given: Any) -> None:
+    """Refuse unless each of these keywords that the run needs has a value."""
+    missing = [
+        (keyword, name) for keyword, name in own_code(header) if keyword in given and not given[keyword]
+    ]
+    if not missing:
+        return
+    words = as_flags(missing)
+    if unnamed := [(keyword, short_name(name)) for keyword, name in missing if not is_importable(name)]:
+        keywords = ", ".join(f"{key}=[{name}]" if key == "wrap" else f"{key}={name}" for key, name in unnamed)
+        raise CodeNotNamed(
+            f"this run's {unnamed[0][1]} was passed in Python, and a checkpoint holds no code; pass "
+            f"{keywords} again, or name the modules: {shlex.join(words)}"
+        )
+    raise CodeNotNamed(
+        "this run uses code of its own, and a checkpoint never imports any by itself; "
+        f"if you trust it, add: {shlex.join(words)}",
+        words,
+    )
+
+
+def algorithm_for(header: State, given: Any) -> Any:
+    """The algorithm to use for a stored run. Its module may have been renamed."""
+    stored, name = header["algo"], name_of(given or header["algo"])
+    if name != stored and not (":" in name and ":" in stored and short_name(name) == short_name(stored)):
+        fix = "name that with --algo" if ":" in stored else "leave out --algo"
+        raise InputError(f"this run trains {stored}, not {name}; {fix}")
+    return given or stored
+
+
+def check_model(header: State, given: Any) -> None:
+    stored = header["model"]
+    if given and not stored:
+        raise InputError("this checkpoint was trained with the built-in model; leave out --model or model=")
+    if given and short_name(name_of(given)) != short_name(stored):
+        warnings.warn(
+            f"this run was trained with the model {stored}, and is given {name_of(given)}", stacklevel=1
+        )
+
+
+def wrappers_for(header: State, given: Any) -> list[WrapperSource]:
+    """The run's wrappers in order, with the user's own taken from `given`. Ours may be left out."""
+    stored = list(header["config"]["wrap"])
+    given = as_list(given)
+    mine = [source for source in given if is_outside(name_of(source))]
+    ours = [source for source in given if not is_outside(name_of(source))]
+    if list(map(_identity, mine)) != [_identity(name) for name in stored if is_outside(name)] or (
+        ours and ours != [name for name in stored if not is_outside(name)]
+    ):
+        listed = shlex.join(word for name in stored for word in ("--wrap", name)) or "no --wrap"
+        raise InputError(f"this run was started with {listed}, and keeps its wrappers; name those again")
+    return [mine.pop(0) if is_outside(name) else name for name in stored]
+
+
+def as_list(wrappers: Any) -> list[WrapperSource]:
+    return list(wrappers) if isinstance(wrappers, list | tuple) else [] if wrappers is None else [wrappers]
+
+
+def _identity(source: WrapperSource) -> list[str]:
+    """A wrapper's Name and ARG."""
+    name = name_of(source)
+    return name.split(":", 2)[1:] if is_importable(name) else [short_name(name)]

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+
+from parl_agents.reporting import plots
+from parl_agents.reporting.table import COLUMNS
+from tests.support import tiny_run
+
+
+def scored_run(name, points, **settings):
+    tiny_run("pg", name, steps=1, **settings)
+    rows = [f"1,{steps},0,,,{score},0," for steps, score in points]
+    Path(name, "metrics.csv").write_text("\n".join([",".join(COLUMNS), *rows, "1,9"]))
+
+
+def test_seeds_share_a_band_and_other_settings_get_their_own_line(command, no_curve, monkeypatch):
+    scored_run("a", [(10, 0), (30, 40)], seed=1)
+    scored_run("b", [(10, 10), (20, 50)], seed=2)
+    scored_run("c", [(10, 1), (20, 2)], lr=0.5)
+    drawn, save = [], plots._save
+    monkeypatch.setattr(plots, "_save", lambda axes, *rest: drawn.append(axes) or save(axes, *rest))
+    assert command("plot", "a", "b", "c", "--output", "图.png").status == 0
+
+    both, single = drawn[0].lines
+    assert both.get_xydata().tolist() == [[10, 5], [20, 35], [30, 45]]
+    assert both.get_label().endswith("(2 runs)")
+    assert single.get_label() == "pg CartPole-v1 lr=0.5"
+    assert set(drawn[0].collections[0].get_paths()[0].vertices[:, 1]) == {0, 10, 20, 40, 50}
+    assert Path("图.png").read_bytes().startswith(b"\x89PNG")
+    assert command("plot", "a", "--output", "图.png").status == 2
+
+
+@pytest.mark.parametrize("text", ["steps;eval_mean\n1;2", ",".join(COLUMNS) + "\n1,ten,0,,,1,0,"])
+def test_an_edited_log_is_refused_by_line(command, no_curve, text):
+    scored_run("a", [])
+    Path("a/metrics.csv").write_text(text)
+    assert "metrics.csv, line" in command("plot", "a").err

@@ -1,0 +1,130 @@
+import os
+import pickle
+
+import numpy as np
+import paddle
+import pytest
+from safetensors.numpy import save_file
+
+from parl_agents import evaluate, load_agent
+from parl_agents.algorithms.policy_gradient.agent import PolicyAgent
+from parl_agents.algorithms.policy_gradient.algorithm import PolicyGradient
+from parl_agents.algorithms.policy_gradient.model import PolicyModel
+from parl_agents.compat import parl
+from parl_agents.storage import checkpoint
+from tests.support import ROOT, SHIPPED
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not record its activations")
+OBS = np.random.default_rng(0).normal(size=(6, 4)).astype("float32")
+
+
+def new_agent(hidden=(5,), seed=0):
+    return PolicyAgent(PolicyGradient(PolicyModel(4, 2, hidden), lr=0.1), seed)
+
+
+def practise(agent):
+    return [agent.learn(OBS, agent.sample(OBS), np.arange(6)) for _ in range(3)]
+
+
+def test_nested_state_round_trips(workdir):
+    state = {
+        "a": [np.float64(2) * np.ones(()), {"b": np.arange(6).reshape(2, 3).T}],
+        "big": 2**127,
+        "none": None,
+    }
+    checkpoint.write("state", state)
+    np.testing.assert_equal(checkpoint.read("state"), state)
+    assert os.listdir() == ["state"]
+
+
+def test_a_second_agent_in_this_process_continues_exactly(workdir):
+    first, second = new_agent(), new_agent(seed=9)
+    practise(first)
+    first.save("agent.safetensors")
+    second.restore("agent.safetensors")
+    np.testing.assert_array_equal(
+        load_agent("agent.safetensors").probabilities(OBS), first.probabilities(OBS)
+    )
+    assert practise(first) == practise(second)
+
+
+@pytest.mark.parametrize("hidden", [(6,), (5, 5)])
+def test_other_layer_sizes_are_refused_and_change_nothing(workdir, hidden):
+    new_agent().save("agent")
+    other = new_agent(hidden)
+    before = other.state_dict()
+    with pytest.raises(ValueError, match=r"does not fit this agent: model fc\d"):
+        other.restore("agent")
+    np.testing.assert_equal(other.state_dict(), before)
+
+
+def test_foreign_and_newer_files_are_named(workdir):
+    save_file({"x": np.zeros(1)}, "foreign")
+    save_file({}, "newer", {"format": "parl-agents", "format_version": "3"})
+    save_file({}, "hollow", {"format": "parl-agents", "format_version": "1", "state": '{"algo": "pg"}'})
+    for name, message in [("foreign", "not a parl-agents"), ("newer", "upgrade"), ("hollow", "damaged")]:
+        with pytest.raises(ValueError, match=f"{name}.*{message}"):
+            load_agent(name)
+
+
+def test_a_file_cut_anywhere_is_refused(workdir):
+    parl.Agent.save(new_agent(), "stock")
+    for whole in (SHIPPED.read_bytes(), (workdir / "stock").read_bytes()):
+        for size in [0, 1, 8, 9, *np.random.default_rng(0).integers(len(whole), size=20), len(whole) - 1]:
+            (workdir / "cut").write_bytes(whole[:size])
+            with pytest.raises(ValueError, match="cut"):
+                load_agent("cut")
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4])
+def test_stock_weights_load_with_sizes_from_the_file(workdir, protocol):
+    agent = new_agent((7, 3))
+    paddle.save(agent.alg.model.state_dict(), "model.ckpt", protocol=protocol)
+    np.testing.assert_array_equal(load_agent("model.ckpt").probabilities(OBS), agent.probabilities(OBS))
+    with pytest.raises(ValueError, match="add --env"), pytest.warns(UserWarning, match="read as tanh"):
+        evaluate("model.ckpt")
+
+
+def test_a_checkpoint_from_paddle_2_gives_its_stored_probabilities():
+    path = ROOT.parent / "shared" / "data" / "legacy" / "model.ckpt"
+    if not path.exists():
+        pytest.skip("the reference data is not beside this checkout")
+    expected = np.load(f"{path}.expected.npz")
+    np.testing.assert_allclose(
+        load_agent(path).probabilities(expected["obs"]), expected["prob"], atol=1e-6, rtol=0
+    )
+    assert evaluate(path, "CartPole-v0", episodes=20).mean > 190
+
+
+def test_a_pickle_that_asks_for_more_than_arrays_runs_nothing(workdir):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, ("ran",)
+
+    for value in (MakesFolder(), np.array([MakesFolder()]), np.array([1, "text"], object)):
+        (workdir / "model.ckpt").write_bytes(pickle.dumps({"fc1.weight": value}))
+        with pytest.raises(ValueError, match="nothing in it was run"):
+            load_agent("model.ckpt")
+    assert not os.path.exists("ran")
+
+
+def test_nan_weights_are_refused(workdir):
+    state = checkpoint.read(SHIPPED)
+    state["agent"]["model"]["fc1.bias"][0] = np.nan
+    checkpoint.write("nan", state)
+    with pytest.raises(ValueError, match="NaN"):
+        load_agent("nan")
+
+
+def test_an_observation_of_the_wrong_shape_is_named():
+    with pytest.raises(ValueError, match=r"shape \(3,\), but this agent takes \(4,\)"):
+        load_agent(SHIPPED).predict(np.zeros(3))
+
+
+@pytest.mark.skipif(not paddle.device.cuda.device_count(), reason="there is no GPU")
+def test_checkpoints_move_between_devices(workdir):
+    on_gpu = load_agent(SHIPPED, device="gpu")
+    on_gpu.save("from-gpu")
+    expected = on_gpu.probabilities(OBS)
+    np.testing.assert_allclose(load_agent("from-gpu", device="cpu").probabilities(OBS), expected, atol=1e-3)
+    paddle.set_device("gpu")
