@@ -28,6 +28,7 @@ class Config(OnlineConfig):
 
     steps: int | None = 500_000
     num_envs: int = 16
+    wrap: tuple[str, ...] = ("RewardNorm",)  # keeps the values near unit scale
     hidden: tuple[int, ...] = (64,)
     lr: float = 0.005
     gamma: float = 0.98

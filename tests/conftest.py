@@ -3,6 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
+import parl_agents  # noqa: F401  (chooses the matrix kernel before any test's first product)
+
 
 @pytest.fixture
 def workdir(tmp_path, monkeypatch):

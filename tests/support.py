@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = ROOT / "models" / "cartpole.safetensors"
+A2C = "examples.own_algorithm:A2C"
 
 # The smallest settings at which each algorithm still learns, evaluates and wraps its buffer.
 TINY = {
@@ -19,13 +20,14 @@ TINY = {
         "buffer_size": 100, "sync_every": 70,
         "exploration_steps": 200, "eval_every": 120, "log_every": 60,
     },
+    A2C: {"num_envs": 2, "hidden": 8, "rollout_steps": 20, "eval_every": 120},
 }  # fmt: skip
 
 
 def tiny_run(algo, output, env="CartPole-v1", **settings):
     from parl_agents import train
 
-    settings = {"steps": 200, "eval_episodes": 2, **TINY[algo], **settings}
+    settings = {"steps": 200, "eval_episodes": 2, **TINY[algo if algo in TINY else "pg"], **settings}
     return train(algo, env, output=output, quiet=True, device="cpu", **settings)
 
 

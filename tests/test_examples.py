@@ -1,6 +1,7 @@
 import runpy
 import shutil
 import sys
+from pathlib import Path
 
 from tests.support import ROOT
 
@@ -23,3 +24,10 @@ def test_corridor(command, no_curve):
     assert command("train", "--env", "corridor:Corridor-v0", "--json").json["solved"]
     watched = command("evaluate", "--env", "corridor:Corridor-v0", "--video", "walk.gif", "--json").json
     assert watched["lengths"] == [4]
+
+
+def test_own_algorithm_solves_cartpole(command, no_curve):
+    source = Path(shutil.copy(EXAMPLES / "own_algorithm.py", "."))
+    assert len(source.read_text().splitlines()) < 130
+    assert command("train", "--algo", "own_algorithm:A2C", "--output", "run", "--json").json["solved"]
+    assert command("evaluate", "run", "--algo", "own_algorithm:A2C", "--json").json["mean"] >= 475

@@ -1,7 +1,10 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
+from parl_agents.nn.device import kernel_fingerprint
 from parl_agents.startup import choose_matrix_kernel
 
 
@@ -19,3 +22,10 @@ def test_only_amd_with_avx2_gets_the_kernel_setting(tmp_path, monkeypatch, cpu, 
     (tmp_path / "cpuinfo").write_text(f"vendor_id: {cpu}")
     choose_matrix_kernel(tmp_path / "cpuinfo")
     assert os.environ.get("MKL_DEBUG_CPU_TYPE") == after
+
+
+def test_the_kernel_is_the_same_whichever_is_imported_first():
+    clean = {name: value for name, value in os.environ.items() if name != "MKL_DEBUG_CPU_TYPE"}
+    ask = "from parl_agents.nn.device import kernel_fingerprint; print(kernel_fingerprint())"
+    done = subprocess.run([sys.executable, "-c", f"import paddle; {ask}"], env=clean, capture_output=True)
+    assert int(done.stdout) == kernel_fingerprint()

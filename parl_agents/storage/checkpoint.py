@@ -73,6 +73,8 @@ def read(path: StrPath, skip: Collection[str] = ()) -> State:
             version = _version(path, metadata, checked=bool(checksums))
             try:
                 stored = json.loads(metadata["state"]).items()
+                if not checksums and metadata["state"].count('{"$array": ') != len(file.keys()):
+                    raise ValueError("it does not name all of the arrays")
                 state = {key: tree.unpack(node, file.get_tensor) for key, node in stored if key not in skip}
             except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
                 if checksums:  # the file is whole, so the fault is ours

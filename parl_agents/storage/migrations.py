@@ -6,35 +6,57 @@ from typing import Any
 import numpy as np
 
 from parl_agents.core import State
+from parl_agents.data.spaces import rebuild
 
 _NONE, _NUMBER = type(None), (int, float)
 _RANDOM = {"bit_generator": "PCG64", "state": {"state": int, "inc": int}, "has_uint32": int, "uinteger": int}
 _MOMENTS = {"mean": np.ndarray, "var": np.ndarray, "count": _NUMBER}
-_PROGRESS = dict.fromkeys(
+_PROGRESS: State = dict.fromkeys(
     ["reports", "episodes", "steps", "rows", "returns", "losses", "solved", "row_due"], int
 )
-_PROGRESS_1 = _PROGRESS | dict.fromkeys(["seconds", "return_sum", "loss_sum"], _NUMBER)
-_SPACE_KEYS: dict[str, Any] = {
-    "Dict": {"items": list},
-    "Tuple": {"items": list},
-    "Discrete": {"n": int, "start": int},
-    "MultiDiscrete": {"n": list, "start": list},
-    "MultiBinary": {"n": (int, list)},
-    "Box": {"shape": list, "dtype": str, "low": (*_NUMBER, list), "high": (*_NUMBER, list)},
+_PROGRESS |= dict.fromkeys(["seconds", "return_sum", "loss_sum"], _NUMBER)
+_PLAYING = {"pool": {"starts": list, "actions": list, "obs": dict}, "obs": np.ndarray, "return": np.ndarray}
+_PARTS: State = {
+    "actor": {"random": _RANDOM, "playing?": _PLAYING},
+    "learner?": {"updates": int},
+    "experience?": {"buffer": dict, "waiting": dict, "stored": int},
 }
+_ONLINE_ENCODER = {
+    "images": bool,
+    "reward_discount": (*_NUMBER, _NONE),
+    "statistics": {"obs?": _MOMENTS, "return?": _MOMENTS},
+}
+_IMITATION_ENCODER = {"vectors": list, "images": dict, "fingerprint": str}
+_IMITATION_AGENT = {"normalizer": {"version": int, "low": dict, "high": dict}, "updates": int}
 
 
 def fault_in_format_1(state: State, skipped: Collection[str]) -> str | None:
     """Format 1 has no checksum, so its layout is all that can be checked."""
-    layout: dict[str, Any] = {"agent": {"model": dict, "random": _RANDOM}, "model": (str, _NONE)}
+    layout: State = {"agent": {"model": dict, "random": _RANDOM}, "model": (str, _NONE)}
+    imitates = state.get("algo") in ("bc", "diffusion")
     if state.keys() - {"agent", "model"}:
-        layout |= {"algo": str, "config": dict, "encoder": {"spaces": {"observation": dict, "action": dict}}}
+        encoder = {"spaces": {"observation": dict, "action": dict}} | (
+            _IMITATION_ENCODER if imitates else _ONLINE_ENCODER
+        )
+        layout |= {"algo": str, "config": {"wrap": list}, "encoder": encoder, "best?": {"steps": int}}
+        layout["agent"] |= _IMITATION_AGENT if imitates else {}
+    if state.get("algo") == "dqn":
+        layout["config"] |= {"learning_starts": int, "exploration_steps": int, "final_epsilon": _NUMBER}
     if state.keys() & {"progress", "parts"}:
-        layout |= {"progress": _PROGRESS_1, "parts": dict}
+        layout |= {
+            "progress": _PROGRESS,
+            "parts": _PARTS if state.get("algo") in ("pg", "ppo", "dqn") else dict,
+        }
     layout = {key: wanted for key, wanted in layout.items() if key not in skipped}
-    if fault := next(_misfits(state, layout, ""), None):
+    fault = next(_misfits(state, layout, ""), None)
+    if fault or "encoder" not in layout:
         return fault
-    return next(_encoder_misfits(state["encoder"]), None) if "encoder" in layout else None
+    try:  # only the file's own values are at work here
+        for space in _encoder(state["encoder"])["spaces"].values():
+            rebuild(space)
+    except (LookupError, TypeError, ValueError, AssertionError) as error:
+        return f"its spaces cannot be read ({error!r})"
+    return None
 
 
 def from_format_1(state: State) -> State:
@@ -113,32 +135,13 @@ def _holds_bytes(space: State) -> bool:
 
 
 def _misfits(node: Any, layout: Any, where: str) -> Iterator[str]:
-    """`layout` is a dict of layouts, the text that must stand there, or the types that may."""
+    """`layout` is a dict of them, the text that must be there, or the types that may. A key? may be absent."""
     if not isinstance(layout, dict):
         if not (node == layout if isinstance(layout, str) else isinstance(node, layout)):
             yield f"its {where} is of the wrong kind"
         return
-    for key, wanted in layout.items():
-        if isinstance(node, dict) and key in node:
+    for name, wanted in layout.items():
+        if isinstance(node, dict) and (key := name.rstrip("?")) in node:
             yield from _misfits(node[key], wanted, f"{where}/{key}".lstrip("/"))
-        else:
-            yield f"it lacks {f'{where}/{key}'.lstrip('/')}"
-
-
-def _encoder_misfits(old: State) -> Iterator[str]:
-    if "vectors" in old:
-        yield from _misfits(old, {"vectors": list, "images": dict, "fingerprint": str}, "encoder")
-    else:
-        layout = {"images": bool, "reward_discount": (*_NUMBER, _NONE), "statistics": dict}
-        yield from _misfits(old, layout, "encoder")
-        yield from _misfits(
-            old["statistics"], dict.fromkeys(old["statistics"], _MOMENTS), "encoder/statistics"
-        )
-    spaces = list(old["spaces"].values())
-    for space in spaces:
-        if space.get("type") not in _SPACE_KEYS:
-            yield "one of its spaces is of no known kind"
-        yield from _misfits(space, _SPACE_KEYS[space["type"]], "encoder/spaces")
-        if space["type"] == "Box" and space["dtype"] not in np.sctypeDict:
-            yield "one of its spaces has no known dtype"
-        spaces += [item[1] if space["type"] == "Dict" else item for item in space.get("items", [])]
+        elif not name.endswith("?"):
+            yield f"it lacks {f'{where}/{name}'.lstrip('/')}"

@@ -1,6 +1,8 @@
 import numpy as np
+import paddle
 import pytest
 
+from parl_agents import load_agent
 from parl_agents.algorithms.dqn.agent import DQNAgent
 from parl_agents.algorithms.dqn.algorithm import DQN
 from parl_agents.algorithms.dqn.config import Config
@@ -8,8 +10,11 @@ from parl_agents.algorithms.dqn.model import QNetwork
 from parl_agents.algorithms.dqn.train import epsilon
 from parl_agents.data import ArraySpec
 from parl_agents.data.replay.n_step import NStepReplay
+from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.task import Task
 from parl_agents.runtime import Actor
+from parl_agents.runtime.replay import Replay
+from tests.support import tiny_run
 from tests.toys import Counter, PixelMatch
 
 
@@ -35,7 +40,9 @@ def test_the_double_q_target_and_huber_loss(time_limit, target):
     experience.add(Actor(Counter(1, time_limit), stand_still).collect(1))
 
     error = target - 0.5
-    loss = DQNAgent(algorithm, 2).learn(next(experience.batches(4)))
+    agent = DQNAgent(algorithm, 2)
+    loss = agent.learn(next(experience.batches(4)))
+    assert agent.take_numbers()["q_mean"] == 0.5
     assert loss == pytest.approx(error - 0.5 if error > 1 else error**2 / 2)
     assert algorithm.target_model.get_weights()["layers.0.bias"].tolist() == [50, 10]
     algorithm.sync_target()
@@ -98,3 +105,38 @@ def test_a_buffer_of_images_beyond_memory_is_refused():
 def test_epsilon_falls_linearly_after_the_random_start():
     config = Config(learning_starts=10, exploration_steps=100, final_epsilon=0.2)
     assert [epsilon(steps, config) for steps in (9, 50, 100, 999)] == pytest.approx([1, 0.6, 0.2, 0.2])
+
+
+def test_a_loaded_agent_samples_with_the_epsilon_that_it_had(workdir, no_curve):
+    tiny_run("dqn", "run", steps=120, final_epsilon=0.0)  # its last round began at step 100 of 200
+    agent, obs = load_agent("run"), np.zeros((20_000, 4))
+    assert np.mean(agent.sample(obs) != agent.predict(obs)) == pytest.approx(0.5 / 2, abs=0.01)
+
+
+def test_replay_holds_raw_steps_and_gives_them_under_the_latest_statistics():
+    task = Task(Counter(None), ["ObsNorm", "RewardNorm"])
+    encoder = Encoder.for_task(task, images=True)
+    held = Replay(task, encoder, 1000, n_step=1, gamma=0.9, seed=0)
+    actor = Actor(task, stand_still, encoder=encoder, raw=held.raw)
+    held.add(actor.collect(1))
+    actor.collect(99)  # by now it has seen 0 to 100
+    assert [held.buffer.gather_all()[name].item() for name in ("obs", "next_obs", "reward")] == [0, 1, 1]
+    batch, returns = next(held.batches(1)), np.cumsum(0.99 ** np.arange(100))
+    assert batch["next_obs"].item() == pytest.approx((1 - 50) / np.std(np.arange(101)))
+    assert batch["reward"].item() == pytest.approx(1 / returns.std(), rel=1e-3)
+
+
+def test_the_target_takes_over_buffers_too():
+    model = QNetwork((1,), 2, [])
+    model.register_buffer("scale", paddle.ones([1]))
+    algorithm = DQN(model, lr=0.1)
+    model.scale.set_value(np.float32([3]))
+    algorithm.sync_target()
+    model.scale.set_value(np.float32([4]))
+    assert algorithm.target_model.scale.item() == 3
+
+
+@pytest.mark.parametrize("budget", [{"steps": 40}, {"steps": None, "episodes": 1}])
+def test_a_budget_that_ends_before_learning_starts_is_named(workdir, no_curve, budget):
+    with pytest.warns(UserWarning, match="--learning-starts 100"):
+        tiny_run("dqn", "run", learning_starts=100, **budget)

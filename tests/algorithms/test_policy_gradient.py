@@ -1,4 +1,5 @@
 import numpy as np
+import paddle
 import pytest
 
 from parl_agents import evaluate, load_agent, train
@@ -8,7 +9,8 @@ from parl_agents.algorithms.policy_gradient.model import PolicyModel
 from parl_agents.algorithms.policy_gradient.train import reward_to_go, subtract_baseline
 from parl_agents.compat import parl
 from parl_agents.nn.tensors import tensor
-from tests.support import log_rows
+from parl_agents.runtime import Actor
+from tests.support import ROOT, log_rows
 
 
 def agent_with_logits(logits):
@@ -103,12 +105,12 @@ def test_the_tutorial_preset_is_the_classic_recipe(workdir, no_curve, monkeypatc
     assert recipe.items() <= agent.header["config"].items()
 
 
-@pytest.mark.parametrize(
-    ("env", "random_score", "learned"), [("FrozenLake-v1", 0.015, 0.05), ("Blackjack-v1", -0.39, -0.2)]
-)
-def test_discrete_and_tuple_observations_learn(workdir, no_curve, env, random_score, learned):
+@pytest.mark.parametrize(("env", "learned"), [("FrozenLake-v1", 0.05), ("Blackjack-v1", -0.2)])
+def test_discrete_and_tuple_observations_learn(workdir, no_curve, env, learned):
     result = train(env=env, episodes=4000, num_envs=100, eval_every=4000, lr=0.03, quiet=True)
-    assert evaluate(result.output, episodes=1000).mean > learned > random_score
+    actor = Actor(env, lambda obs: actor.rng.integers(actor.encoder.act_dim, size=len(obs)), 1000, seed=0)
+    actor.play_episodes()
+    assert evaluate(result.output, episodes=1000).mean > learned > np.mean(actor.take_progress()[1])
 
 
 @pytest.mark.slow
@@ -116,3 +118,28 @@ def test_the_default_solves_19_of_20_seeds(workdir, no_curve):
     scores = [evaluate(train(seed=seed, quiet=True).output).mean for seed in range(20)]
     print(scores)
     assert sum(score >= 475 for score in scores) >= 19
+
+
+def test_a_layer_called_logits_is_not_taken_for_the_method():
+    class Mine(parl.Model):
+        def __init__(self):
+            super().__init__()
+            self.body, self.logits = paddle.nn.Linear(2, 2), paddle.nn.Linear(2, 2)
+
+        def forward(self, obs):
+            return paddle.nn.functional.softmax(self.logits(paddle.tanh(self.body(obs))))
+
+    agent, obs = PolicyAgent(PolicyGradient(Mine(), lr=0.1)), [[1.0, -2.0]]
+    expected = -np.log(agent.probabilities(obs)[0, 1])
+    assert agent.learn(obs, [1], [1]) == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_loss_over_many_actions_matches_a_hand_calculation():
+    logits = np.random.default_rng(0).normal(0, 3, 500)
+    loss = agent_with_logits(logits).learn([[0]], [7], [2])
+    assert loss == pytest.approx(2 * (np.log(np.exp(logits).sum()) - logits[7]), rel=1e-5)
+
+
+def test_the_folder_stays_under_200_lines():
+    files = (ROOT / "parl_agents" / "algorithms" / "policy_gradient").glob("*.py")
+    assert sum(len(file.read_text().splitlines()) for file in files) < 200

@@ -6,7 +6,7 @@ from parl_agents.algorithms.ppo.agent import PPOAgent
 from parl_agents.algorithms.ppo.algorithm import PPO
 from parl_agents.algorithms.ppo.config import Config
 from parl_agents.algorithms.ppo.model import ActorCritic
-from parl_agents.algorithms.ppo.train import gae, minibatches, with_advantages
+from parl_agents.algorithms.ppo.train import explained_variance, gae, minibatches, with_advantages
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime import Actor
 from tests.toys import Counter
@@ -62,9 +62,26 @@ def test_the_loss_matches_scipy(discrete):
         {"obs": obs, "action": action, "log_prob": old, "advantage": advantage, "target": target}
     )
     assert loss == pytest.approx(-gain + 0.5 * np.mean((value[:, 0] - target) ** 2) - 0.1 * entropy, abs=1e-4)
+    numbers = {
+        "lr": 3e-4,
+        "entropy": entropy,
+        "policy_loss": -gain,
+        "value_loss": np.mean((value[:, 0] - target) ** 2),
+    }
+    numbers |= {
+        "approx_kl": np.mean(ratio - 1 - np.log(ratio)),
+        "clip_fraction": np.mean(abs(ratio - 1) > 0.2),
+    }
+    assert agent.take_numbers() == pytest.approx(numbers, abs=1e-4)
 
 
 def test_each_pass_holds_every_step_once():
     batches = minibatches({"obs": np.arange(10)}, 4, np.random.default_rng(0))
     for _ in range(2):
         assert sorted(np.concatenate([next(batches)["obs"] for _ in range(3)])) == list(range(10))
+
+
+def test_explained_variance_compares_the_values_errors_with_the_targets():
+    target, value = np.array([1.0, 2, 3, 6]), np.array([1.0, 2, 4, 5])
+    assert explained_variance({"target": target, "advantage": target - value}) == pytest.approx(1 - 0.5 / 3.5)
+    assert np.isnan(explained_variance({"target": np.ones(3), "advantage": np.zeros(3)}))

@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -8,8 +10,8 @@ import paddle
 import pytest
 from PIL import Image
 
-from parl_agents import evaluate, load_agent
-from tests.support import ROOT, tiny_run
+from parl_agents import evaluate, load_agent, train
+from tests.support import ROOT, start, tiny_run
 
 WATCHED = """
 import runpy, sys
@@ -86,6 +88,20 @@ def test_json_underscores_and_a_new_folder_for_each_run(command, no_curve):
         ("--wrap WarpFrame", "WarpFrame"),
         ("--resume nowhere", "not a run folder"),
         ("--algo dqn --buffer-size 1000000000000", "GB"),
+        ("--algo dqn --batch-size 1e9", "--batch-size must be at most"),
+        ("--algo dqn --batch-size 1e8", "lower --batch-size"),
+        ("--algo dqn --gradient-steps 1e9", "--gradient-steps must be at most"),
+        ("--algo dqn --n-step 1e9", "--n-step must be at most"),
+        ("--algo dqn --train-every 1e9", "--train-every must be at most"),
+        ("--algo ppo --batch-size 1e9", "--batch-size must be at most"),
+        ("--algo ppo --epochs 1e9", "--epochs must be at most"),
+        ("--algo ppo --rollout-steps 1e9", "--rollout-steps must be at most"),
+        ("--algo ppo --rollout-steps 1e7 --num-envs 4096", "lower --rollout-steps"),
+        ("--eval-episodes 1e9", "--eval-episodes must be at most"),
+        pytest.param("--hidden " + "8192 " * 9999, "give --hidden fewer", id="deep"),
+        ("--steps 1.5", "--steps"),
+        ("--steps 1e999999999", "--steps"),
+        ("--algo sarsa", "or your own as module:Name"),
     ],
 )
 def test_bad_input_gets_a_message_and_leaves_nothing(command, words, message):
@@ -128,3 +144,81 @@ def test_a_checkpoint_never_imports_a_module(command, no_curve):
     load_agent("run")
     assert "chatty" not in sys.modules
     assert command("evaluate", "run", "--env", "chatty:Match").status == 0
+
+
+def test_counts_may_be_written_as_powers_and_the_settings_in_force_are_printed(command, no_curve):
+    result = command("train", "--algo", "ppo", "--steps", "2.56e2", "--eval-episodes", 1, "--output", "run")
+    assert "Given: steps=256 eval_episodes=1\n  Preset CartPole-v1: target=498.0 lr=0.001" in result.err
+    result = command("train", "--resume", "run", "--steps", "5e2")
+    assert "Given: steps=500\n  From the run, which began with preset CartPole-v1: env=" in result.err
+    assert train(resume="run", steps=7.68e2, quiet=True).steps == 768
+    plain = command("train", "--preset", "none", "--episodes", 1).err
+    assert "Defaults, no preset: " in plain and " lr=0.01 " in plain
+
+
+def test_far_more_threads_than_cores_are_capped(command, no_curve, monkeypatch):
+    used = []
+    monkeypatch.setattr("parl_agents.nn.private.set_threads", used.append)
+    assert "far more than" in command("train", "--threads", 4096, "--episodes", 1).err
+    assert 1 <= used[0] <= os.cpu_count()
+
+
+@pytest.mark.parametrize("folder", ["-d", "./~me", "a 'b' $c"])
+def test_the_printed_command_works_for_any_folder(command, no_curve, monkeypatch, folder):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    words = ["--episodes", 1, "--max-episode-steps", 3, f"--output={folder}"]
+    printed = shlex.split(command("train", *words).out.partition("Watch it: ")[2])
+    assert (printed[0], command(*printed[1:]).status) == ("parl-agents", 0)
+
+
+def test_every_path_expands_the_home_folder(command, no_curve, monkeypatch, tmp_path):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    for words in [
+        "train --episodes 1 --max-episode-steps 3 --output ~/run",
+        "train --resume ~/run --output ~/run --episodes 129",
+        "evaluate ~/run --video ~/pole.gif",
+        "export ~/run --format pdparams --output ~/weights",
+        "plot ~/run --output ~/curves.png",
+    ]:
+        assert command(*words.split()).status == 0, words
+    load_agent("~/run").save("~/agent")
+    load_agent("~/run").restore("~/agent")
+    assert sorted(os.listdir(tmp_path / "home")) == ["agent", "curves.png", "pole.gif", "run", "weights"]
+    assert os.listdir() == []
+
+
+NOISY = """
+import atexit, ctypes, os
+from tests.toys import Match
+libc = ctypes.CDLL(None)
+libc.puts(b"loading")
+atexit.register(print, "leaving")
+atexit.register(libc.puts, b"unloading")
+class Noisy(Match):
+    def reset(self, **options):
+        libc.puts(b"from C"), os.write(1, b"raw"), os.system("echo child"), print("python")
+        return super().reset(**options)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it calls the C library")
+def test_with_json_nothing_that_an_environment_prints_reaches_standard_output(workdir):
+    Path("noisy.py").write_text(NOISY)
+    for script, words in [
+        ("train.py", "--output run --num-envs 1 --eval-episodes 1"),
+        ("evaluate.py", "run"),
+    ]:
+        words = [*words.split(), "--env", "noisy:Noisy", "--episodes", 1, "--json"]
+        out, err = start(script, *words, env={**os.environ, "PYTHONPATH": str(ROOT)}).communicate()
+        assert json.loads(out)["env"] == "noisy:Noisy"
+        assert all(
+            word in err for word in ["loading", "from C", "raw", "child", "python", "leaving", "unloading"]
+        )
+
+
+def test_a_pipe_gets_occasional_lines_of_progress(command, no_curve, monkeypatch):
+    words = ["train", "--episodes", 12, "--num-envs", 4, "--eval-episodes", 1]
+    assert re.findall(r"\d+/12 .*", command(*words).err) == ["12/12 episodes (100%)"]
+    monkeypatch.setattr("parl_agents.console.LINE_EVERY_SECONDS", 0)
+    assert "\n4/12 episodes (33%)\n8/12 episodes (67%)\n" in command(*words).err

@@ -1,13 +1,19 @@
+import errno
 import json
+import os
+import shutil
 import subprocess
 import sys
 
 import numpy as np
+import paddle
 import pytest
 
 from parl_agents import export, load_agent
+from parl_agents.nn.tensors import tensor
 from tests import toys
-from tests.support import SHIPPED, tiny_run
+from tests.stored import tasks
+from tests.support import ROOT, SHIPPED, tiny_run
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 CASES = [
@@ -15,6 +21,8 @@ CASES = [
     ("ppo", toys.PixelMatch, []),
     ("ppo", toys.ContinuousMatch, []),
     ("dqn", toys.OffsetMatch, ["FrameStack:2", "ObsNorm"]),
+    ("dqn", toys.PixelMatch, ["FrameStack:2", "ObsNorm"]),
+    ("ppo", tasks.Grid, []),
 ]
 RUNNERS = {
     "paddle": "import paddle\nrun = lambda path, obs: paddle.jit.load(path)(paddle.to_tensor(obs)).numpy()",
@@ -84,3 +92,51 @@ def test_stock_restore_reads_exported_weights(command):
 def test_bare_weights_are_refused_when_they_would_lose_the_statistics(workdir):
     with pytest.raises(ValueError, match="ObsNorm statistics"):
         export(tiny_run("pg", "run", wrap=["ObsNorm"]).output, "pdparams", "weights")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on file sizes")
+@pytest.mark.parametrize("format", ["paddle", "pdparams"])
+def test_a_write_that_fails_leaves_the_old_export_whole(workdir, format):
+    import resource
+
+    files = export(SHIPPED, format, "out/policy")
+    before = [file.read_bytes() for file in files]
+    run, limits = tiny_run("pg", "run", hidden=[256, 256]).output, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(OSError):
+            export(run, format, "out/policy", overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_bytes() for file in files] == before
+    assert len(os.listdir("out")) == len(files)
+
+
+def test_neither_file_is_replaced_if_the_second_does_not_fit(workdir, monkeypatch):
+    files = export(SHIPPED, "paddle", "out/policy")
+    before, copy = [file.read_bytes() for file in files], shutil.copyfile
+
+    def fill_up(source, target):
+        if source.endswith(".pdiparams"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return copy(source, target)
+
+    monkeypatch.setattr(shutil, "copyfile", fill_up)
+    with pytest.raises(OSError, match="No space"):
+        export(tiny_run("pg", "run").output, "paddle", "out/policy", overwrite=True)
+    assert [file.read_bytes() for file in files] == before
+
+
+@pytest.mark.parametrize("name", ["ppo-box", "ppo-image", "ppo-grid", "ppo-dict", "dqn-grid", "dqn-dict"])
+def test_a_stored_run_exports_with_the_same_inputs(workdir, name):
+    task, run = tasks.RUNS[name], ROOT / "tests" / "stored" / "format-1" / name
+    export(run, "paddle", "policy")
+    agent, observations = load_agent(run), tasks.observations(task)
+    inputs = observations
+    if task is tasks.Rover:
+        scaled = [
+            obs | {"camera": obs["camera"].ravel() / 255, "gear": np.eye(3)[obs["gear"]]} for obs in inputs
+        ]
+        inputs = [np.concatenate(list(obs.values())) for obs in scaled]
+    expected = list(map(agent.predict if task is tasks.Dial else agent.probabilities, observations))
+    np.testing.assert_allclose(paddle.jit.load("policy")(tensor(inputs)).numpy(), expected, atol=1e-5)

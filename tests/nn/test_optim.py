@@ -3,7 +3,7 @@ import paddle
 import pytest
 
 from parl_agents.nn.layers import RowLinear
-from parl_agents.nn.optim import descend, zero_faded_moments
+from parl_agents.nn.optim import FusedAdam, descend, zero_faded_moments
 from parl_agents.nn.tensors import tensor
 
 
@@ -32,3 +32,19 @@ def test_only_faded_moments_are_zeroed():
         0,
         pytest.approx(0.1),
     ]
+
+
+def test_fused_adam_equals_paddles_plain_one_while_layers_freeze_and_thaw():
+    ours, theirs = (paddle.nn.Sequential(kind(3, 3), kind(3, 2)) for kind in (RowLinear, paddle.nn.Linear))
+    theirs.set_state_dict(ours.state_dict())
+    optimizers = (
+        FusedAdam(0.1, parameters=ours.parameters()),
+        paddle.optimizer.Adam(0.1, parameters=theirs.parameters()),
+    )
+    for frozen in [(0, 1), (), (3,), (2,), (1, 2, 3), ()]:
+        for network, optimizer in zip((ours, theirs), optimizers, strict=True):
+            for index, weight in enumerate(network.parameters()):
+                weight.stop_gradient = index in frozen
+            descend(optimizer, network(tensor([[1, 2, 3], [0, -1, 1]])).square().sum(), 1000.0)
+    for mine, reference in zip(ours.parameters(), theirs.parameters(), strict=True):
+        np.testing.assert_allclose(mine.numpy(), reference.numpy(), atol=1e-5)

@@ -4,7 +4,7 @@ import pytest
 
 from parl_agents.reporting import plots
 from parl_agents.reporting.table import COLUMNS
-from tests.support import tiny_run
+from tests.support import log_rows, tiny_run
 
 
 def scored_run(name, points, **settings):
@@ -35,3 +35,20 @@ def test_an_edited_log_is_refused_by_line(command, no_curve, text):
     scored_run("a", [])
     Path("a/metrics.csv").write_text(text)
     assert "metrics.csv, line" in command("plot", "a").err
+
+
+def test_any_column_can_be_drawn(command, no_curve, monkeypatch):
+    tiny_run("pg", "run")
+    drawn, save = [], plots._save
+    monkeypatch.setattr(plots, "_save", lambda axes, *rest: drawn.append(axes) or save(axes, *rest))
+    assert command("plot", "run", "--column", "entropy").status == 0
+    logged = [[int(row["steps"]), float(row["entropy"])] for row in log_rows("run")]
+    assert (drawn[0].lines[0].get_xydata().tolist(), drawn[0].get_ylabel()) == (logged, "entropy")
+    assert "episode_length" in command("plot", "run", "--column", "length", "--output", "other.png").err
+
+
+def test_failing_to_draw_the_curve_never_ends_a_run(workdir, monkeypatch):
+    monkeypatch.setattr("parl_agents.runtime.logbook.DRAW_EVERY_SECONDS", 0)
+    monkeypatch.setattr(plots, "_new_axes", lambda title: 1 / 0)
+    with pytest.warns(UserWarning, match="could not be drawn"):
+        assert tiny_run("pg", "run").steps >= 200

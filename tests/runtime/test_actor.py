@@ -4,6 +4,7 @@ import pytest
 from parl_agents.data import UniformReplayBuffer
 from parl_agents.envs.task import Task
 from parl_agents.runtime import Actor, Learner
+from tests.stored.tasks import Grid
 from tests.toys import Counter, PixelMatch
 
 
@@ -70,3 +71,26 @@ def test_the_learner_counts_updates_and_fires_triggers():
     assert (learner.run(4), learner.run(3), learner.updates, fired) == (1.5, 5, 7, [3, 6])
     with pytest.raises(ValueError, match="ran out"):
         learner.run()
+
+
+def test_whole_episodes_feed_observers_with_real_steps_only():
+    lengths = iter([9, 2, 5])  # the first copy only shows its spaces
+    actor = Actor(lambda: Counter(next(lengths)), left, num_envs=2)
+    buffer = UniformReplayBuffer(actor.spec, batch_size=2)
+    actor.observers.append(buffer.add_batch)
+    episodes, seen = actor.play_episodes(), buffer.gather_all()
+    assert episodes["reward"].T.tolist() == [[1, 1, 0, 0, 0], [1] * 5]
+    assert actor.take_progress() == (7, [2, 5])
+    assert seen["obs"][..., 0].tolist() == [[0, 1, 0, 1, 0], [0, 1, 2, 3, 4]]
+    np.testing.assert_array_equal(seen["next_obs"], seen["obs"] + 1)
+    assert np.argwhere(seen["terminated"]).tolist() == [[0, 1], [0, 3], [1, 4]]
+    assert np.argwhere(seen["truncated"]).tolist() == [[0, 4]]
+
+
+def test_a_small_matrix_keeps_its_axes_for_hand_made_parts():
+    assert Actor(Grid, left).spec["obs"].shape == (1, 10, 10)
+
+
+def test_a_rollout_beyond_memory_is_refused():
+    with pytest.raises(ValueError, match="GB of memory"):
+        Actor(Counter, left).collect(10**12)

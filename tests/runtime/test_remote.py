@@ -12,10 +12,12 @@ import numpy as np
 import psutil
 import pytest
 
-from parl_agents import evaluate, train
+from parl_agents import evaluate, load_agent, train
 from parl_agents.runtime.remote import join_lanes
 from parl_agents.storage import checkpoint
-from tests.support import ROOT, log_rows, start, wait_until
+from tests import toys
+from tests.plugins import Counting
+from tests.support import A2C, ROOT, log_rows, start, wait_until
 
 SLOW_RUN = ["--env", "my_toys:SlowMatch", "--num-envs", 4, "--wrap", "ObsNorm", "--eval-episodes", 1]
 
@@ -108,12 +110,12 @@ def test_after_the_learner_is_killed_it_resumes_with_other_actors(pids):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["pg", "ppo"])
+@pytest.mark.parametrize("algo", ["pg", "ppo", A2C])
 def test_remote_actors_solve_cartpole(workdir, algo):
     pytest.importorskip("ray")
     result = train(algo, actors=2, quiet=True)
     assert result.solved
-    assert evaluate(result.output).mean >= 475
+    assert evaluate(result.output, algo=algo).mean >= 475
 
 
 @pytest.mark.slow
@@ -172,3 +174,14 @@ def test_a_run_outlives_one_of_two_nodes(pids, monkeypatch, tmp_path_factory):
         roots = [psutil.Process(process.pid) for process in started if process.poll() is None]
         for process in [member for root in roots for member in [root, *root.children(recursive=True)]]:
             process.kill()
+
+
+def test_an_outside_algorithm_plays_remotely_with_all_that_it_holds(workdir, no_curve):
+    pytest.importorskip("ray")
+    train(Counting, toys.Counter, actors=2, num_envs=2, steps=18, output="run", quiet=True)
+    rows = log_rows("run")
+    # Each round of three steps adds 1 to `rounds` in the learner, and 3 to `calls` in each actor.
+    assert [row["seen_rounds"] for row in rows] == ["0.0", "1.0", "2.0"]
+    assert [row["distinct"] for row in rows] == ["6.0"] * 3
+    assert len({row["first"] for row in rows}) == 3
+    assert load_agent("run/last.safetensors", algo=Counting).agent.calls == 9

@@ -1,5 +1,7 @@
 import os
 import pickle
+import warnings
+from collections import deque
 
 import numpy as np
 import paddle
@@ -11,6 +13,7 @@ from parl_agents.algorithms.policy_gradient.agent import PolicyAgent
 from parl_agents.algorithms.policy_gradient.algorithm import PolicyGradient
 from parl_agents.algorithms.policy_gradient.model import PolicyModel
 from parl_agents.compat import parl
+from parl_agents.errors import InputError
 from parl_agents.storage import checkpoint
 from tests.support import ROOT, SHIPPED
 
@@ -128,3 +131,56 @@ def test_checkpoints_move_between_devices(workdir):
     expected = on_gpu.probabilities(OBS)
     np.testing.assert_allclose(load_agent("from-gpu", device="cpu").probabilities(OBS), expected, atol=1e-3)
     paddle.set_device("gpu")
+
+
+def test_containers_and_scalars_come_back_as_they_were(workdir):
+    state = {
+        "by state": {(1, 2): np.float32(0.1), 3: {4, 5}, "$array": "text"},
+        "recent": deque([(1, "a")], maxlen=3),
+        "a/b": np.zeros(1),
+        "a": {"b": np.ones(1)},
+    }
+    checkpoint.write("state", state)
+    assert repr(checkpoint.read("state")) == repr(state)
+    with pytest.raises(ValueError, match="cannot hold parts/noise, which is a Tensor"):
+        checkpoint.write("other", {"parts": {"noise": paddle.ones([1])}})
+    assert os.listdir() == ["state"]
+
+
+def test_a_bit_flipped_anywhere_is_refused_by_name(workdir):
+    new_agent().save("whole")
+    whole, rng = (workdir / "whole").read_bytes(), np.random.default_rng(0)
+    near_the_checksum = range(whole.index(b"crc32") - 2, whole.index(b"crc32") + 18)
+    for place in [*range(9), *near_the_checksum, *rng.integers(len(whole), size=300), len(whole) - 1]:
+        flipped = bytearray(whole)
+        flipped[place] ^= 1 << rng.integers(8)
+        (workdir / "flipped").write_bytes(flipped)
+        with pytest.raises(ValueError, match=r"flipped.*damaged"):
+            load_agent("flipped")
+
+
+def test_damage_to_the_header_of_format_1_never_shows_a_traceback(workdir):
+    whole, rng = (
+        (ROOT / "tests/stored/format-1/ppo-box/best.safetensors").read_bytes(),
+        np.random.default_rng(0),
+    )
+    refused = 0
+    for place in rng.integers(int.from_bytes(whole[:8], "little"), size=400):
+        flipped = bytearray(whole)
+        flipped[place] ^= 1 << rng.integers(5)
+        (workdir / "flipped").write_bytes(flipped)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                load_agent("flipped")
+        except InputError:
+            refused += 1
+    assert refused > 300
+
+
+@pytest.mark.parametrize("path", ["new", SHIPPED])
+def test_a_bug_of_ours_is_not_blamed_on_the_file(workdir, monkeypatch, path):
+    load_agent(SHIPPED).save("new")
+    monkeypatch.setattr(PolicyAgent, "load_state_dict", lambda self, state: state["misspelt"])
+    with pytest.raises(KeyError, match="misspelt"):
+        load_agent(path)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from parl_agents import algorithms, evaluate, export, load_agent, train
 from parl_agents.data import load
+from parl_agents.moved import MOVED
 from parl_agents.nn.tensors import tensor
 from tests.stored import tasks
 from tests.support import TINY, assert_same_arrays, log_rows
@@ -97,3 +99,8 @@ def test_a_copy_of_the_policy_gradient_folder_trains_once_it_is_in_folders(comma
         train("mine", output=output, steps=steps, eval_episodes=2, quiet=True, device="cpu", **TINY["pg"])
     train(resume="stopped", steps=400, quiet=True, device="cpu")
     assert_same_arrays("straight/last.safetensors", "stopped/last.safetensors")
+
+
+@pytest.mark.parametrize("old", MOVED)
+def test_a_moved_module_is_the_same_under_its_old_name(old):
+    assert import_module(f"parl_agents.{old}") is import_module(f"parl_agents.{MOVED[old]}")

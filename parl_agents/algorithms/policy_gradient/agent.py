@@ -7,7 +7,7 @@ import paddle
 from numpy.typing import ArrayLike
 
 from parl_agents.errors import InputError
-from parl_agents.nn.distributions import draw, entropy
+from parl_agents.nn.distributions import draw
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.agent import BaseAgent
 
@@ -36,5 +36,4 @@ class PolicyAgent(BaseAgent):
                 f"learn needs one action and one reward for each of {len(obs)} observations; "
                 f"got {len(act)} and {len(reward)}"
             )
-        self.record(entropy=entropy(self.probabilities(obs[:: len(obs) // 256 + 1])))  # for the log
         return self.alg.learn(tensor(obs), tensor(act, "int64"), tensor(reward)).item()

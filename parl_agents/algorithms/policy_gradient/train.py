@@ -10,6 +10,7 @@ from parl_agents.algorithms.policy_gradient.algorithm import PolicyGradient
 from parl_agents.algorithms.policy_gradient.config import Config
 from parl_agents.algorithms.policy_gradient.model import PolicyModel, own_model
 from parl_agents.envs.encoder import Encoder
+from parl_agents.nn.distributions import entropy
 from parl_agents.runtime.run import Run
 
 
@@ -22,7 +23,9 @@ def train(config: Config, run: Run) -> None:
         returns = reward_to_go(episodes["reward"], config.gamma)
         if config.baseline:
             returns = subtract_baseline(returns, live)
-        loss = agent.learn(episodes["obs"][live], episodes["action"][live], returns[live])
+        obs = episodes["obs"][live]
+        agent.record(entropy=entropy(agent.probabilities(obs[:: len(obs) // 256 + 1])))  # for the log
+        loss = agent.learn(obs, episodes["action"][live], returns[live])
         run.report(loss)  # evaluates, logs and saves
 
 
