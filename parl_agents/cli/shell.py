@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, TypeVar
 
 from parl_agents.console import Forgiving, say
 from parl_agents.errors import InputError
@@ -23,6 +23,7 @@ COMMANDS = {
     "plot": "draw the learning curves of several runs",
     "data": "inspect and convert episode datasets",
 }
+Entered = TypeVar("Entered", bound="Shell")
 
 
 class Shell:
@@ -49,7 +50,7 @@ class Shell:
     def show(self, text: object) -> None:
         print(text, file=self._result)
 
-    def __enter__(self) -> "Shell":
+    def __enter__(self: Entered) -> Entered:
         collect_garbage_rarely()
         self._stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *origin, **more: say(f"note: {message}")

@@ -4,33 +4,55 @@ import argparse
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
+import parl_agents
 from parl_agents.algorithms import FOLDERS
 from parl_agents.cli.flags import add_settings
 from parl_agents.cli.shell import Shell, count
 from parl_agents.runtime.result import Interrupted, TrainResult, command_line
-from parl_agents.storage import checkpoint
-from parl_agents.storage.folder import BEST
 
 
 def main(words: Sequence[str], own_process: bool = True) -> int:
-    with Shell("train", words, own_process) as shell:
-        _add_arguments(shell.parser)
-        add_settings(shell.parser, shell.words)
-        options = vars(shell.parse())
-        as_json = options.pop("json", False)
+    with TrainCommand(words, own_process) as command:
+        options = command.options()
+        command.report(parl_agents.train(**options))
+    return command.status
 
-        from parl_agents.api.training import train  # only now, so that --help needs no Paddle
 
-        try:
-            result = train(**options)
-        except Interrupted as stop:
-            result, shell.status = stop.result, 128 + stop.signal
-        if as_json:
-            shell.show(json.dumps({**asdict(result), "interrupted": bool(shell.status)}, default=str))
+class TrainCommand(Shell):
+    """Flags in, and a summary out. What happens between is `train`."""
+
+    def __init__(self, words: Sequence[str], own_process: bool = True) -> None:
+        super().__init__("train", words, own_process)
+
+    def options(self) -> dict[str, Any]:
+        """The flags that were given, as keywords of `train`."""
+        _add_arguments(self.parser)
+        add_settings(self.parser, self.words)
+        return {name: value for name, value in vars(self.parse()).items() if name != "json"}
+
+    def report(self, result: TrainResult) -> None:
+        if "--json" in self.words:
+            self.show(
+                json.dumps(
+                    {
+                        **{k: v for k, v in asdict(result).items() if k != "own_code"},
+                        "interrupted": bool(self.status),
+                    },
+                    default=str,
+                )
+            )
         else:
-            shell.show(f"Stopped and saved in {result.output}" if shell.status else _summary(result))
-    return shell.status
+            self.show(f"Stopped and saved in {result.output}" if self.status else _summary(result))
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
+        if not isinstance(error, Interrupted):
+            return super().__exit__(kind, error, traceback)
+        self.status = 128 + error.signal
+        self.report(error.result)
+        super().__exit__(None, None, None)
+        return True
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,6 +75,5 @@ def _summary(result: TrainResult) -> str:
         outcome = "Trained" if result.val_loss is None else f"Best validation loss {result.val_loss:.4g}"
         return f"{outcome} after {spent}. Saved in {result.output}"
     outcome = f"Solved {result.env} with score" if result.solved else f"Best score on {result.env}"
-    header = checkpoint.read(result.output / BEST, skip=["agent", "encoder"])
-    watch = command_line(["evaluate"], result.output, header, "--render")
+    watch = command_line(["evaluate"], result.output, result.own_code, "--render")
     return f"{outcome} {result.score:.4g} after {spent}. Saved in {result.output}. Watch it: {watch}"

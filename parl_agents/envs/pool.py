@@ -86,7 +86,7 @@ class EnvPool:
                 if terminated or truncated:
                     self.take_episodes()
                     return False
-        return all(np.array_equal(self._obs[name], saved) for name, saved in state["obs"].items())
+        return all(np.array_equal(self._obs.get(name, ()), saved) for name, saved in state["obs"].items())
 
     def close(self) -> None:
         for env in self.envs:

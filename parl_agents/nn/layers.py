@@ -18,10 +18,11 @@ class RowLinear(nn.Linear):
     """A linear layer for [N, inputs] only. As one fused call it costs half as much on small batches."""
 
     def forward(self, rows: paddle.Tensor) -> paddle.Tensor:
+        bias = self.bias
         # addmm's backward pass crashes on a frozen bias, and paddle2onnx cannot export it.
-        if self.bias.stop_gradient or not paddle.in_dynamic_mode():
+        if bias.stop_gradient or not paddle.in_dynamic_mode():
             return super().forward(rows)
-        return paddle.addmm(self.bias, rows, self.weight)
+        return paddle.addmm(bias, rows, self.weight)
 
 
 def as_rows(batch: paddle.Tensor) -> paddle.Tensor:

@@ -28,6 +28,7 @@ class Modes:
             network.train()
         self.learning = [layer.training and id(layer) not in pinned for layer in self._layers]
         self.switch(before)
+        self.current: list[bool] | None = None  # the mode of the agent's method that is running
 
     def switch(self, flags: Sequence[bool]) -> list[bool]:
         """Set these flags, and return those that were set before."""

@@ -1,5 +1,6 @@
 """Every use of Paddle's private attributes. After an upgrade of Paddle, look here first."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +8,15 @@ import numpy as np
 import paddle
 from paddle.optimizer import Optimizer
 
+_paddle_dtype = functools.cache(paddle.base.framework.convert_np_dtype_to_dtype_)
 _LAYER_ATTRIBUTES = {*vars(paddle.nn.Layer())}
 
 
-def fill(tensor: paddle.Tensor, array: np.ndarray) -> None:
-    tensor.get_tensor().set(array, paddle.framework._current_expected_place())
+def new_tensor(array: np.ndarray) -> paddle.Tensor:
+    place = paddle.framework._current_expected_place()
+    result = paddle._C_ops.empty(array.shape, _paddle_dtype(array.dtype), place)
+    result.get_tensor().set(array, place)
+    return result
 
 
 def set_threads(count: int) -> None:
@@ -59,19 +64,45 @@ class FusedAdam(paddle.optimizer.Adam):
     is frozen, thawed or left out of a loss, it would update the wrong ones.
     """
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, use_multi_tensor=True, **options)
-        self._paired: dict[int, list[int]] = {}
+    def __init__(
+        self,
+        learning_rate: Any,
+        parameters: Sequence[paddle.Tensor],
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+    ) -> None:
+        super().__init__(learning_rate, beta2=beta2, epsilon=epsilon, parameters=parameters)
+        self._stepped: list[int] = []
+        self._moments: list[list[paddle.Tensor]] = []  # of those weights; empty if they cannot be fused
+        self._rate: tuple[float, Any] = (-1.0, None)
 
-    def _create_optimization_pass(self, parameters_and_grads: Any, param_group_idx: int = 0) -> Any:
-        pairs = (
-            parameters_and_grads["params"] if isinstance(parameters_and_grads, dict) else parameters_and_grads
-        )
-        stepped = [id(weight) for weight, _ in pairs]
-        if stepped != self._paired.get(param_group_idx):
-            self._paired[param_group_idx] = stepped
-            tables = [self._param_dict, self._moment1_dict, self._moment2_dict, self._moment2_max_dict]
-            for table in filter(None, [*tables, self._beta1_pow_acc_dict, self._beta2_pow_acc_dict]):
-                for lists in table.values():
-                    lists[param_group_idx].clear()
-        return super()._create_optimization_pass(parameters_and_grads, param_group_idx)
+    def step(self) -> None:
+        pairs = [
+            (w, grad) for w in self._parameter_list if not w.stop_gradient and (grad := w.grad) is not None
+        ]
+        weights, gradients = [weight for weight, _ in pairs], [grad for _, grad in pairs]
+        if (stepped := list(map(id, weights))) != self._stepped:
+            self._stepped, self._moments = stepped, []
+            if all(map(_is_ordinary, weights, gradients)):
+                create_moments(self, weights)
+                kinds = "moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc"
+                self._moments = [[self._accumulators[kind][w.name] for w in weights] for kind in kinds]
+        if not (weights and self._moments):
+            super().step()
+            return
+        if (rate := self.get_lr()) != self._rate[0]:
+            self._rate = rate, new_tensor(np.array(rate, np.float32))
+        first, second, *powers = self._moments
+        with paddle.no_grad():
+            paddle._C_ops.merged_adam_(
+                weights, gradients, [self._rate[1]] * len(weights), first, second, None, *powers, None,
+                self._beta1, self._beta2, self._epsilon, False, False, False,
+            )  # fmt: skip
+
+
+def _is_ordinary(weight: paddle.Tensor, gradient: paddle.Tensor) -> bool:
+    """Dense float32, with no rate or regulariser of its own."""
+    has_own = is_parameter(weight) and (
+        weight.regularizer or weight.optimize_attr.get("learning_rate", 1) != 1
+    )
+    return weight.dtype == paddle.float32 and gradient.is_dense() and not has_own

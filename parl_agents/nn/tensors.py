@@ -10,7 +10,4 @@ from parl_agents.nn import private
 
 def tensor(values: Any, dtype: str = "float32") -> paddle.Tensor:
     """Like `paddle.to_tensor`, which in Paddle 3.3 leaks about 100 bytes a call and takes twice as long."""
-    array = np.asarray(values, dtype, order="C")
-    result = paddle.empty(array.shape, dtype)
-    private.fill(result, array)
-    return result
+    return private.new_tensor(np.asarray(values, dtype, order="C"))

@@ -36,11 +36,16 @@ def learning(method: Callable[..., Any]) -> Callable[..., Any]:
 def _in_mode(method: Callable[..., Any], flags: Callable[[Modes], list[bool]]) -> Callable[..., Any]:
     @functools.wraps(method)
     def switched(self: "BaseAgent", *arguments: Any, **options: Any) -> Any:
-        before = self._modes.switch(flags(self._modes))
+        modes, outer = self._modes, self._modes.current
+        wanted = flags(modes)
+        if wanted is outer:  # called from another method in this mode
+            return method(self, *arguments, **options)
+        before, modes.current = modes.switch(wanted), wanted
         try:
             return method(self, *arguments, **options)
         finally:
-            self._modes.switch(before)
+            modes.switch(before)
+            modes.current = outer
 
     return switched
 

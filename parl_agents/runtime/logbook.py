@@ -16,6 +16,7 @@ from parl_agents.runtime.plan import Plan
 from parl_agents.runtime.progress import Progress
 from parl_agents.runtime.result import command_line
 from parl_agents.storage.folder import CURVE, RunFolder
+from parl_agents.storage.own_code import own_code
 
 DRAW_EVERY_SECONDS = 60
 
@@ -79,7 +80,8 @@ class Logbook:
     def _offer_resume(self, kind: Any, *details: Any) -> None:
         if kind and not issubclass(kind, InputError):
             self._say(
-                "To resume: " + command_line(["train", "--resume"], self._folder.path, self._plan.header)
+                "To resume: "
+                + command_line(["train", "--resume"], self._folder.path, own_code(self._plan.header))
             )
 
     def _say(self, message: str) -> None:

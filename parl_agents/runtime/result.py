@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from parl_agents.core import State
 from parl_agents.naming import spelled
-from parl_agents.storage.own_code import as_flags, own_code
+from parl_agents.storage.own_code import as_flags
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ class TrainResult:
     steps: int
     seconds: float
     device: str
+    own_code: Sequence[tuple[str, str]] = field(default=(), repr=False)  # for printed commands
 
 
 class Interrupted(KeyboardInterrupt):
@@ -32,8 +32,8 @@ class Interrupted(KeyboardInterrupt):
         self.result, self.signal = result, signal
 
 
-def command_line(words: Sequence[str], folder: Path, header: State, *more: str) -> str:
+def command_line(words: Sequence[str], folder: Path, own_code: Sequence[tuple[str, str]], *more: str) -> str:
     """A command on a run, to paste into a shell. It names the run's own code again."""
     path = str(folder)
     path = os.path.join(".", path) if path.startswith(("-", "~")) else path
-    return spelled([*words, path, *more, *as_flags(own_code(header))])
+    return spelled([*words, path, *more, *as_flags(own_code)])

@@ -19,6 +19,7 @@ from parl_agents.runtime.players import build_player
 from parl_agents.runtime.result import Interrupted, TrainResult
 from parl_agents.runtime.saver import Saver
 from parl_agents.runtime.stopper import Stopper
+from parl_agents.storage.own_code import own_code
 
 Part = TypeVar("Part", bound=Stateful)
 
@@ -118,7 +119,7 @@ class Run:
         result = TrainResult(
             self._plan.header["algo"], self.config.env, self.folder, progress.solved,
             saver.best.get("eval_mean"), saver.best.get("val_loss"), progress.episodes, progress.steps,
-            progress.seconds, self._plan.device,
+            progress.seconds, self._plan.device, own_code(self._plan.header),
         )  # fmt: skip
         if stopper.signal and not stopper.is_over:
             raise Interrupted(result, stopper.signal)

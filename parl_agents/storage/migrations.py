@@ -15,11 +15,20 @@ _PROGRESS: State = dict.fromkeys(
     ["reports", "episodes", "steps", "rows", "returns", "losses", "solved", "row_due"], int
 )
 _PROGRESS |= dict.fromkeys(["seconds", "return_sum", "loss_sum"], _NUMBER)
-_PLAYING = {"pool": {"starts": list, "actions": list, "obs": dict}, "obs": np.ndarray, "return": np.ndarray}
+_STEP = ["obs", "action", "reward", "next_obs", "terminated", "truncated"]
+_PLAYING = {
+    "pool": {"starts": [{"seed?": int, "random_state?": _RANDOM}], "actions": list, "obs": dict},
+    "obs": np.ndarray,
+    "return": np.ndarray,
+}
 _PARTS: State = {
     "actor": {"random": _RANDOM, "playing?": _PLAYING},
     "learner?": {"updates": int},
-    "experience?": {"buffer": dict, "waiting": dict, "stored": int},
+    "experience?": {
+        "buffer": dict,
+        "waiting": {"?": _NONE} | dict.fromkeys(_STEP, np.ndarray),
+        "stored": int,
+    },
 }
 _ONLINE_ENCODER = {
     "images": bool,
@@ -135,12 +144,19 @@ def _holds_bytes(space: State) -> bool:
 
 
 def _misfits(node: Any, layout: Any, where: str) -> Iterator[str]:
-    """`layout` is a dict of them, the text that must be there, or the types that may. A key? may be absent."""
+    """`layout` is a dict of them, a list of one, the text that must be there, or the types that may.
+
+    A key that ends in a question mark may be absent, and so may all keys of a dict that has "?".
+    """
+    if isinstance(layout, list) and isinstance(node, list):
+        for index, item in enumerate(node):
+            yield from _misfits(item, layout[0], f"{where}/{index}")
+        return
     if not isinstance(layout, dict):
         if not (node == layout if isinstance(layout, str) else isinstance(node, layout)):
             yield f"its {where} is of the wrong kind"
         return
-    for name, wanted in layout.items():
+    for name, wanted in layout.items() if node or "?" not in layout else ():
         if isinstance(node, dict) and (key := name.rstrip("?")) in node:
             yield from _misfits(node[key], wanted, f"{where}/{key}".lstrip("/"))
         elif not name.endswith("?"):

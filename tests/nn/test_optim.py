@@ -48,3 +48,11 @@ def test_fused_adam_equals_paddles_plain_one_while_layers_freeze_and_thaw():
             descend(optimizer, network(tensor([[1, 2, 3], [0, -1, 1]])).square().sum(), 1000.0)
     for mine, reference in zip(ours.parameters(), theirs.parameters(), strict=True):
         np.testing.assert_allclose(mine.numpy(), reference.numpy(), atol=1e-5)
+
+
+def test_fused_adam_keeps_a_weights_own_rate():
+    layer = paddle.nn.Linear(
+        1, 1, paddle.ParamAttr(learning_rate=0.5, initializer=paddle.nn.initializer.Constant(0))
+    )
+    descend(FusedAdam(0.1, layer.parameters()), layer(tensor([[1]])).sum(), 1000.0)
+    assert (layer.weight.item(), layer.bias.item()) == pytest.approx((-0.05, -0.1))
