@@ -19,10 +19,13 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
+from parl_agents.startup import large_import
+
 # Paddle warns at import when ccache is missing; it matters only for compiling custom operators.
 warnings.filterwarnings("ignore", message="No ccache found")
 
-import paddle  # noqa: E402
+with large_import():
+    import paddle
 
 __all__ = ["parl"]
 

@@ -13,6 +13,7 @@ MAX_WIDTH = 8192
 MAX_EPISODES = 1_000_000  # in one evaluation
 MAX_REPEATS = 1_000_000  # updates or passes in one round of learning
 MAX_STEPS_AT_ONCE = 100_000_000  # in one batch or rollout
+SURELY_FITS_BYTES = 1 << 26
 # Keywords and flags of `train` itself, which no setting can share.
 TAKEN = {"algo", "preset", "model", "output", "resume", "device", "actors", "ray_address", "callbacks"}
 TAKEN |= {"quiet", "json", "help"}
@@ -78,6 +79,8 @@ def checked(name: str, value: Any, rule: Rule) -> Any:
 
 def require_memory(size: float, what: str, fix: str) -> None:
     """The system hands out pages only as they are written, so without this a run would die hours in."""
+    if size < SURELY_FITS_BYTES:  # asking the system takes time
+        return
     import psutil
 
     if size > (available := psutil.virtual_memory().available):

@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable
 from typing import Any, TextIO
 
-from tqdm import tqdm
-
 LINE_EVERY_SECONDS = 30
 
 
@@ -39,27 +37,39 @@ class Forgiving:
 
 def say(message: str) -> None:
     """A line above the progress bar."""
-    tqdm.write(message, file=Forgiving(sys.stderr))
+    if _can_redraw():
+        from tqdm import tqdm
+
+        tqdm.write(message, file=Forgiving(sys.stderr))
+    else:
+        print(message, file=Forgiving(sys.stderr))
+
+
+def _can_redraw() -> bool:
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
 class ProgressBar:
     """A bar in a terminal or notebook, and an occasional line in a file or pipe."""
 
     def __init__(self, total: int, unit: str, shown: bool, done: int = 0) -> None:
-        can_redraw = sys.stderr.isatty() or "ipykernel" in sys.modules
-        self._bar = tqdm(
-            total=total, initial=done, unit=f" {unit}", leave=False, disable=not (shown and can_redraw)
-        )
+        self._bar = None
+        if shown and _can_redraw():
+            from tqdm import tqdm
+
+            self._bar = tqdm(total=total, initial=done, unit=f" {unit}", leave=False)
         self._total, self._unit, self._done = total, unit, done
-        self._in_lines, self._said_at = shown and not can_redraw, time.monotonic()
+        self._in_lines, self._said_at = shown and self._bar is None, time.monotonic()
 
     def move_to(self, done: int) -> None:
         done = min(done, self._total)
-        self._bar.update(done - self._done)
+        if self._bar is not None:
+            self._bar.update(done - self._done)
         self._done = done
         if self._in_lines and (done == self._total or time.monotonic() - self._said_at >= LINE_EVERY_SECONDS):
             self._said_at = time.monotonic()
             say(f"{done:,}/{self._total:,} {self._unit} ({done / self._total:.0%})")
 
     def close(self) -> None:
-        self._bar.close()
+        if self._bar is not None:
+            self._bar.close()

@@ -3,6 +3,8 @@
 import atexit
 import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -19,10 +21,22 @@ def choose_matrix_kernel(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
         os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
 
 
-def collect_garbage_rarely() -> None:
-    """Importing Paddle makes a few hundred thousand objects, and none is garbage.
+@contextmanager
+def large_import() -> Iterator[None]:
+    """Importing Paddle or Matplotlib makes many thousands of objects. None is garbage, so skip the scans."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            if not gc.get_freeze_count():  # or the program has frozen objects of its own
+                gc.freeze()
+                gc.unfreeze()  # into the oldest generation, which is seldom scanned
+            gc.enable()
 
-    Scanning them again and again, and once more at exit, costs a sixth of a CartPole run.
-    """
+
+def collect_garbage_rarely() -> None:
+    """Scanning those objects again and again, and once more at exit, costs a sixth of a CartPole run."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

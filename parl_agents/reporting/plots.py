@@ -10,6 +10,7 @@ import numpy as np
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic
 from parl_agents.reporting.log import read_metrics
+from parl_agents.startup import large_import
 from parl_agents.storage import checkpoint
 from parl_agents.storage.folder import CURVE, LAST, RunFolder
 
@@ -86,7 +87,8 @@ def _labels(folders: Sequence[Path]) -> list[str]:
 def _new_axes(title: str) -> Any:
     # Paddle turns on everyone's log, and Matplotlib logs that it is listing fonts.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
-    from matplotlib.figure import Figure
+    with large_import():
+        from matplotlib.figure import Figure
 
     axes = Figure(figsize=(7, 4)).add_axes((0.12, 0.13, 0.84, 0.78))
     axes.set_title(title, parse_math=False)

@@ -35,8 +35,7 @@ def step_spec(encoder: Encoder) -> dict[str, ArraySpec]:
 def check_rollout_fits(encoder: Encoder, steps: int, lanes: int, fix: str) -> None:
     """Refuse a `collect` that memory could not hold. The steps exist twice while they are stacked."""
     size = steps * (2 * lanes * spec_bytes(step_spec(encoder)) + STEP_OVERHEAD_BYTES)
-    if size > 1 << 28:  # asking the system takes as long as a step
-        require_memory(size, f"a rollout of {steps:,} steps of {lanes} environments", fix)
+    require_memory(size, f"a rollout of {steps:,} steps of {lanes} environments", fix)
 
 
 class Actor:
