@@ -2,6 +2,7 @@
 
 import csv
 import math
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -66,11 +67,19 @@ def read_series(path: Path) -> dict[str, tuple[list[float], list[float]]]:
     """For each column, the steps at which it has a number, and the numbers."""
     table = Table.read(path)
     series: dict[str, tuple[list[float], list[float]]] = {name: ([], []) for name in table.columns}
+    texts = {}
     for row in table.rows:
         for name, cell in row.items():
-            if (value := to_number(cell)) is not None and math.isfinite(value):
+            if (value := to_number(cell)) is None:
+                texts[name] = cell
+            elif math.isfinite(value):
                 series[name][0].append(float(row["steps"]))
                 series[name][1].append(value)
+    for name, cell in texts.items():
+        if series[name][0]:  # otherwise it is a column of notes
+            warnings.warn(
+                f"{path}: {name} holds {cell!r}, which is not a number and is left out", stacklevel=1
+            )
     return series
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from parl_agents.reporting import plots
+from parl_agents.reporting.log import read_metrics
 from parl_agents.reporting.table import COLUMNS
 from tests.support import log_rows, tiny_run
 
@@ -52,3 +53,13 @@ def test_failing_to_draw_the_curve_never_ends_a_run(workdir, monkeypatch):
     monkeypatch.setattr(plots, "_new_axes", lambda title: 1 / 0)
     with pytest.warns(UserWarning, match="could not be drawn"):
         assert tiny_run("pg", "run").steps >= 200
+
+
+def test_text_among_the_numbers_of_a_column_is_named(tmp_path):
+    (tmp_path / "metrics.csv").write_text(
+        "episodes,steps,seconds,train_return,loss,eval_mean,eval_std,val_loss,q_mean,notes\n"
+        "1,10,,,,,,,0.5,fine\n2,20,,,,,,,(0.25),\n"
+    )
+    with pytest.warns(UserWarning, match=r"q_mean holds '\(0.25\)'") as said:
+        assert read_metrics(tmp_path)["q_mean"] == ([10], [0.5])
+    assert len(said) == 1
