@@ -7,8 +7,9 @@ from parl_agents import moved, startup
 
 if TYPE_CHECKING:
     from parl_agents.api import evaluate, export, load_agent, train
+    from parl_agents.envs.checking import check
 
-__all__ = ["evaluate", "export", "load_agent", "train"]
+__all__ = ["check", "evaluate", "export", "load_agent", "train"]
 
 startup.choose_matrix_kernel()
 moved.install()
@@ -18,4 +19,6 @@ def __getattr__(name: str) -> Any:
     # On first use, so that `parl_agents.envs`, `parl_agents.data` and --help work without Paddle.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("parl_agents.api"), name)
+    return getattr(
+        importlib.import_module(f"parl_agents.{'envs.checking' if name == 'check' else 'api'}"), name
+    )

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import KW_ONLY, MISSING, Field, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -50,25 +50,36 @@ FRACTION = Rule(float, "a number from 0 to 1", lambda value: 0 <= value <= 1)
 BELOW_ONE = Rule(float, "at least 0 and below 1", lambda value: 0 <= value < 1)
 SWITCH = Rule(bool, "true or false")
 TEXT = Rule(str, "text")
+ARGUMENTS = Rule(dict, "a dict with text for keys", lambda value: all(isinstance(key, str) for key in value))
 DISCOUNT = Rule(float, "above 0 and at most 1", lambda value: 0 < value <= 1)
 SEED = Rule(int, "a whole number from 0 to 4294967295", lambda value: 0 <= value < 2**32)
 WIDTH = Rule(int, f"whole numbers from 1 to {MAX_WIDTH}", lambda value: 1 <= value <= MAX_WIDTH)
 LANES = up_to(4096)
+WORKERS = Rule(int, "a whole number from 0 to 256", lambda value: 0 <= value <= 256)
 _PLAIN_RULES = {bool: SWITCH, int: Rule(int, "a whole number"), float: NUMBER, str: TEXT}
 
 
-def setting(default: Any, rule: Rule, help: str, *, resumable: bool = False, most: int | None = None) -> Any:
+def setting(
+    default: Any,
+    rule: Rule,
+    help: str,
+    *,
+    resumable: bool = False,
+    most: int | None = None,
+    before: Any = MISSING,
+) -> Any:
     """A checked field. A `resumable` one may be changed on resume, as it does not alter what is learned.
 
-    Training refuses a value above `most`; a run that was stored with one still opens.
+    Training refuses a value above `most`; a run that was stored with one still opens. A run that was stored
+    without the setting gets `before`, or else the default.
     """
-    about = {"rule": rule, "help": help, "resumable": resumable, "most": most}
+    about = {"rule": rule, "help": help, "resumable": resumable, "most": most, "before": before}
     about |= {"many": isinstance(default, tuple), "optional": default is None}
     return field(default=default, metadata=about)
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.replace("_", "-").replace("env-args", "env-arg")
 
 
 def checked(name: str, value: Any, rule: Rule) -> Any:
@@ -124,6 +135,19 @@ class RunConfig:
     verbose: bool = setting(False, SWITCH, "print every row of the log, not only evaluations", resumable=True)
     tensorboard: bool = setting(False, SWITCH, "also write TensorBoard event files", resumable=True)
     threads: int = setting(1, LANES, "CPU threads for matrix products; wide networks gain", resumable=True)
+    _: KW_ONLY
+    env_args: Mapping[str, Any] | None = setting(
+        None,
+        ARGUMENTS,
+        "an argument of the environment's constructor; repeat the flag for more",
+        resumable=True,
+    )
+    eval_env: str | None = setting(None, TEXT, "evaluate on this environment instead", resumable=True)
+    eval_env_args: Mapping[str, Any] | None = setting(
+        None, ARGUMENTS, "an argument for evaluation alone, such as held-out data", resumable=True
+    )
+    workers: int = setting(0, WORKERS, "step the environments in N subprocesses", resumable=True)
+    single_env: bool = setting(False, SWITCH, "for a simulator that can exist only once")
 
     def __post_init__(self) -> None:
         for name, about in self.settings().items():
@@ -166,6 +190,15 @@ class OnlineConfig(RunConfig):
     env: str | None = "CartPole-v1"
     num_envs: int = setting(1, LANES, "copies of the environment, stepped together")
     gamma: float = setting(0.99, DISCOUNT, "the discount")
+    _: KW_ONLY
+    mask: bool = setting(False, SWITCH, "play only the actions that the environment allows")
+    auto_scale: bool = setting(
+        True, SWITCH, "bring observations and rewards in real units near unit scale", before=False
+    )
+
+    def for_single_env(self) -> dict[str, Any]:
+        """The settings that --single-env changes. Whole episodes are played one after another."""
+        return {} if self.unit == "episodes" else {"num_envs": 1}
 
 
 def check_names_are_free(kind: type[RunConfig], algorithm: str) -> None:

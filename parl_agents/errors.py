@@ -5,5 +5,9 @@ class InputError(ValueError):
     """A user's mistake. The message names the cause and the fix."""
 
 
+class EnvFault(InputError):
+    """The environment was found and built, but declares or returns what cannot be used."""
+
+
 class EnvCrash(RuntimeError):
     """The user's own code raised, usually an environment's. Its traceback is the cause."""

@@ -37,7 +37,7 @@ def config_class(algo: AlgorithmSource) -> type[RunConfig]:
 
 
 def presets(algo: AlgorithmSource) -> dict[str, Any]:
-    """A folder's tuned settings: by id under "envs", for any "images", and by name under "named"."""
+    """A folder's tuned settings: by id in "envs", for any "images", by flag in "switches", and "named"."""
     found, stored = recipe(algo), dict[str, Any]()
     if isinstance(found, ModuleType) and found.__name__.endswith(".train"):
         file = Path(inspect.getfile(found)).with_name("presets.json")
@@ -45,7 +45,7 @@ def presets(algo: AlgorithmSource) -> dict[str, Any]:
             stored = json.loads(file.read_bytes()) if file.exists() else {}
         except ValueError as error:
             raise InputError(f"{file} is not JSON ({error}); mend it") from error
-    return {"envs": {}, "images": {}, "named": {}} | stored
+    return {"envs": {}, "images": {}, "switches": {}, "named": {}} | stored
 
 
 def _is_built_in(algo: AlgorithmSource) -> bool:

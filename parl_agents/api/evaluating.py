@@ -2,20 +2,28 @@
 
 import sys
 import time
-from contextlib import closing, suppress
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from parl_agents.algorithms import AlgorithmSource
 from parl_agents.api.loading import agent_from, read_policy
-from parl_agents.config import COUNT, LANES, MAX_EPISODES, SEED, checked
+from parl_agents.api.tasks import arguments
+from parl_agents.config import ARGUMENTS, COUNT, LANES, MAX_EPISODES, SEED, WORKERS, checked
 from parl_agents.data.formats import check_writable, save
-from parl_agents.envs.lookup import EnvSource
+from parl_agents.envs.arguments import Arguments
+from parl_agents.envs.lookup import EnvSource, source_name
+from parl_agents.envs.pool import EnvPool
+from parl_agents.envs.single import Slot
 from parl_agents.envs.spaces import Fields
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
-from parl_agents.reporting.viewers import Video, Window, WindowClosed, has_display
+from parl_agents.naming import short_name
+from parl_agents.reporting.video import recording
+from parl_agents.reporting.viewers import Window, WindowClosed, has_display
 from parl_agents.runtime.evaluation import Evaluation, play
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.storage import own_code
@@ -38,11 +46,16 @@ def evaluate(
     format: str | None = None,
     overwrite: bool = False,
     device: str | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    mask: bool = False,
+    workers: int = 0,
+    single_env: bool = False,
 ) -> Evaluation:
     """Play greedy episodes, as `python evaluate.py` does. Episode i is seeded with `seed + i`.
 
     `policy` is a run folder, a checkpoint file, or an agent from `load_agent`. By default it plays
     100 episodes, or 1 when watched. `algo`, `model` and `wrap` give the run's own code again.
+    `env_args` go over the run's. A run's own `mask` and `single_env` hold without being given.
     """
     watched = render or video is not None
     episodes = checked("episodes", (1 if watched else 100) if episodes is None else episodes, COUNT)
@@ -53,45 +66,60 @@ def evaluate(
         raise InputError("--record PATH and --format F go together")
     if record is not None and format is not None:
         check_writable(record, format, overwrite)
-    if isinstance(policy, TrainedAgent):
+    workers = checked("workers", workers, WORKERS)
+    env_args = None if env_args is None else checked("env_args", env_args, ARGUMENTS)
+    if isinstance(policy, TrainedAgent) and (policy.encoder.masked or not mask):
         own_code.require_named(policy.header, env=env, wrap=wrap)
         agent = policy
     else:
-        state = read_policy(policy, model)
+        state = policy.state_dict() if isinstance(policy, TrainedAgent) else read_policy(policy, model)
         own_code.require_named(state, env=env, algo=algo, model=model, wrap=wrap)
-        agent = agent_from(state, algo, model, device)
-    task = _task_for(agent, env, wrap, max_episode_steps)
+        agent = agent_from(state, algo, model, device, mask)
 
-    result, played = Evaluation(task.name, scored_by=agent.header["config"]["score"]), list[Fields]()
-    with closing(
-        task.pool(1 if watched else min(episodes, num_envs), training=False, render=watched)
-    ) as pool:
-        fps = pool.envs[0].metadata.get("render_fps") or 30
-        windowed = render and has_display()
-        if render and not windowed and video is None:
-            video = Path(f"episode-{time.strftime('%Y%m%d-%H%M%S')}.gif")
-            print("There is no display, so the episode is saved as a GIF.", file=sys.stderr)
-        viewers: list[Video | Window] = [] if video is None else [Video(user_path(video), fps, overwrite)]
-        viewers += [Window(task.name, fps)] if windowed else []
-        pool.monitors[0].viewers = [viewer.show for viewer in viewers]
-        with suppress(WindowClosed):
+    with ExitStack() as cleanup:
+        is_single = single_env or agent.header["config"]["single_env"]
+        slot = cleanup.enter_context(closing(Slot())) if is_single else None
+        options = {"workers": 0 if watched else workers, "slot": slot, "render": watched}
+        task = _task_for(agent, env, env_args, wrap, max_episode_steps, options)
+        agent = agent.fitted_to(task)
+        result, played = Evaluation(task.title, scored_by=agent.header["config"]["score"]), list[Fields]()
+        pool = task.pool(1 if watched or slot else min(episodes, num_envs), training=False)
+        cleanup.callback(pool.close)
+        if isinstance(pool, EnvPool) and watched:
+            result.video, pool.monitors[0].viewers = _viewers(task, render, video, overwrite, cleanup)
+        try:
             play(agent, pool, range(seed, seed + episodes), result, None if record is None else played)
-        for viewer in viewers:
-            viewer.close()
-        result.video = None if video is None else user_path(video)
+        except WindowClosed:
+            if result.video:
+                print("The window was closed, so the video is cut short.", file=sys.stderr)
+    if not task.has_limit and task.step_cap in result.lengths:
+        warnings.warn(
+            f"{result.lengths.count(task.step_cap)} of the episodes were cut short at {task.step_cap:,} "
+            "steps; --max-episode-steps changes that",
+            stacklevel=1,
+        )
 
     if played and record is not None and format is not None:
         spaces: dict[str, Any] = {
             "observation_space": task.spaces.observation,
             "action_space": task.spaces.action,
         }
-        env_id = task.name if ":" not in task.name else None
-        for note in save(played, record, format, overwrite, env_id=env_id, fps=fps, warn=False, **spaces):
+        env_id = task.name if ":" not in task.name and not task.args else None
+        for note in save(
+            played, record, format, overwrite, env_id=env_id, fps=task.frames_per_second, warn=False, **spaces
+        ):
             print(f"note: {note}", file=sys.stderr)
     return result
 
 
-def _task_for(agent: TrainedAgent, env: EnvSource | None, wrap: Any, max_episode_steps: int | None) -> Task:
+def _task_for(
+    agent: TrainedAgent,
+    env: EnvSource | None,
+    env_args: Arguments | None,
+    wrap: Any,
+    max_episode_steps: int | None,
+    options: dict[str, Any],
+) -> Task:
     config = agent.header["config"]
     if env is None and config["env"] is None:
         raise InputError(
@@ -100,8 +128,33 @@ def _task_for(agent: TrainedAgent, env: EnvSource | None, wrap: Any, max_episode
     if max_episode_steps is not None:
         max_episode_steps = checked("max_episode_steps", max_episode_steps, COUNT)
     source = config["env"] if env is None else env
-    task = Task(
-        source, own_code.wrappers_for(agent.header, wrap), max_episode_steps or config["max_episode_steps"]
+    # Stored arguments are those of one environment, whose module may have been renamed.
+    stored = {
+        _bare_name(config["eval_env"]): config["eval_env_args"],
+        _bare_name(config["env"]): config["env_args"],
+    }
+    args = arguments(source, stored.get(_bare_name(source_name(source))), env_args, "env_args")
+    wrappers, limit = (
+        own_code.wrappers_for(agent.header, wrap),
+        max_episode_steps or config["max_episode_steps"],
     )
-    agent.encoder.check_fits(task)
-    return task
+    return Task(source, wrappers, limit, args=args, masked=agent.encoder.masked, **options)
+
+
+def _bare_name(name: str | None) -> str | None:
+    return short_name(name) if name and ":" in name else name
+
+
+def _viewers(
+    task: Task, render: bool, video: StrPath | None, overwrite: bool, cleanup: ExitStack
+) -> tuple[Path | None, list[Callable[[Any], None]]]:
+    """Where the video goes, and what is shown each frame."""
+    windowed = render and has_display()
+    if render and not windowed and video is None:
+        video = f"episode-{time.strftime('%Y%m%d-%H%M%S')}.gif"
+        print("There is no display, so the episode is saved as a GIF.", file=sys.stderr)
+    path = None if video is None else user_path(video)
+    viewers = [cleanup.enter_context(recording(path, task.frames_per_second, overwrite))] if path else []
+    if windowed:
+        viewers.append(cleanup.enter_context(closing(Window(task.name, task.frames_per_second))).show)
+    return path, viewers

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Discrete
 from parl_agents.algorithms import AlgorithmSource, recipe
 from parl_agents.api.settings import stored_config
 from parl_agents.compat import parl
-from parl_agents.config import RunConfig
+from parl_agents.config import OnlineConfig, RunConfig
 from parl_agents.core import State
 from parl_agents.deploy.export import export_policy
 from parl_agents.envs.encoder import Encoder
@@ -30,13 +30,19 @@ from parl_agents.storage.folder import BEST, LAST, policy_file
 
 
 def load_agent(
-    path: StrPath, *, algo: AlgorithmSource | None = None, model: Any = None, device: str | None = None
+    path: StrPath,
+    *,
+    algo: AlgorithmSource | None = None,
+    model: Any = None,
+    device: str | None = None,
+    mask: bool = False,
 ) -> TrainedAgent:
     """The best policy of a run folder, or the one in a checkpoint file, ours or stock PARL's.
 
     A run trained with its own `algo` or `model` needs it again. By default Paddle's device is left as it is.
+    With `mask`, a policy that was trained without one takes one too.
     """
-    return agent_from(read_policy(path, model), algo, model, device)
+    return agent_from(read_policy(path, model), algo, model, device, mask)
 
 
 def export(
@@ -67,13 +73,18 @@ def read_policy(path: StrPath, model: Any) -> State:
     return state if "algo" in state else _describe_bare_weights(file, state, model)
 
 
-def agent_from(state: State, algo: AlgorithmSource | None, model: Any, device: str | None) -> TrainedAgent:
+def agent_from(
+    state: State, algo: AlgorithmSource | None, model: Any, device: str | None, mask: bool = False
+) -> TrainedAgent:
     if device is not None:
         select_device(device)
     own_code.require_named(state, algo=algo, model=model)
     own_code.check_model(state, model)
     algo = own_code.algorithm_for(state, algo)
-    config, encoder = stored_config(algo, state), Encoder.from_state_dict(state["encoder"])
+    config = stored_config(algo, state)
+    encoder = Encoder.from_state_dict(state["encoder"] | ({"masked": True} if mask else {}))
+    if mask and not (isinstance(config, OnlineConfig) and encoder.actions.counts):
+        raise InputError("a mask needs a policy that learned discrete actions by playing; leave out --mask")
     agent = build_agent(recipe(algo).build_agent, config, resolve(model, "--model"), encoder)
     agent.load_state_dict(state["agent"])
     header = {

@@ -4,18 +4,30 @@ import difflib
 import os
 import shlex
 import textwrap
-from dataclasses import asdict, dataclass, fields, replace
+from contextlib import ExitStack
+from dataclasses import MISSING, asdict, dataclass, fields, replace
 from typing import Any
 
 from parl_agents.algorithms import AlgorithmSource, config_class, presets
-from parl_agents.config import OnlineConfig, RunConfig, check_names_are_free, flag, require_memory
+from parl_agents.api.tasks import Given, open_tasks
+from parl_agents.config import (
+    ARGUMENTS,
+    OnlineConfig,
+    RunConfig,
+    check_names_are_free,
+    checked,
+    flag,
+    require_memory,
+)
 from parl_agents.core import State
 from parl_agents.data.images import is_image
+from parl_agents.envs.arguments import as_words, storable
 from parl_agents.envs.lookup import EnvSource, source_name
 from parl_agents.envs.task import Task
+from parl_agents.envs.wrappers.by_name import as_list
 from parl_agents.errors import InputError
 from parl_agents.naming import name_of
-from parl_agents.storage.own_code import as_list, wrappers_for
+from parl_agents.storage.own_code import wrappers_for
 
 BYTES_PER_WEIGHT = 16  # with its gradient and Adam's two moments
 
@@ -24,6 +36,7 @@ BYTES_PER_WEIGHT = 16  # with its gradient and Adam's two moments
 class Settings:
     config: RunConfig
     task: Task | None
+    eval_task: Task | None
     preset: str | None
     origins: dict[str, str]  # for some settings, where the value came from
     rest: str  # where the others came from
@@ -34,7 +47,8 @@ class Settings:
         }
         for name in self.config.settings():
             if (value := getattr(self.config, name)) not in (None, ()):
-                text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+                items = as_words(value) if isinstance(value, dict) else value
+                text = ",".join(map(str, items)) if isinstance(items, tuple | list) else str(value)
                 groups[self.origins.get(name, self.rest)].append(f"{name}={shlex.quote(text)}")
         layout: dict[str, Any] = {
             "initial_indent": "  ",
@@ -46,25 +60,29 @@ class Settings:
 
 
 def new_settings(
-    algo: AlgorithmSource, env: EnvSource | None, preset: str | None, given: dict[str, Any]
+    algo: AlgorithmSource,
+    env: EnvSource | None,
+    preset: str | None,
+    given: dict[str, Any],
+    cleanup: ExitStack,
 ) -> Settings:
-    tuned, kind, wrappers = presets(algo), config_class(algo), given.get("wrap")
-    given = _known(algo, env, given)
+    tuned, kind = presets(algo), config_class(algo)
+    passed = Given(env, None if given.get("wrap") is None else as_list(given["wrap"]), given)
+    given, switch = _known(algo, env, given), None
     if preset is None:
-        preset = given.get("env", kind.env)
-        base = tuned["envs"].get(preset, {})
+        switch = next((name for name in tuned["switches"] if given.get(name)), None)
+        preset = switch or given.get("env", kind.env)
+        base = tuned["switches" if switch else "envs"].get(preset, {})
     else:
         base = _preset(algo, preset)
+    base = {name: value for name, value in base.items() if name != "target" or "eval_env" not in given}
     config = kind(**base | given)
-    source = env or config.env
-    task = (
-        Task(source, config.wrap if wrappers is None else as_list(wrappers), config.max_episode_steps)
-        if source
-        else None
-    )
-    if task and not base and preset != "none" and any(map(is_image, task.spaces.fields.values())):
+    task, eval_task = open_tasks(config, passed, cleanup)
+    if task and (switch or not base) and preset != "none" and any(map(is_image, task.spaces.fields.values())):
         preset, base = "images", tuned["images"]
         config = kind(**base | given)
+    alone = config.for_single_env() if isinstance(config, OnlineConfig) and config.single_env else {}
+    config = kind(**base | alone | given)
     if task is None and isinstance(config, OnlineConfig):
         raise InputError(f"{name_of(algo)} needs an environment; name one with --env")
     if not config.budget[1]:
@@ -74,20 +92,33 @@ def new_settings(
     require_memory(
         BYTES_PER_WEIGHT * weights, "a network of these hidden layers", "give --hidden fewer or narrower ones"
     )
-    origins = dict.fromkeys(base, f"Preset {preset}") | dict.fromkeys(given, "Given")
+    origins = dict.fromkeys(base, f"Preset {preset}") | dict.fromkeys(alone, "For one environment")
+    origins |= dict.fromkeys(given, "Given")
     return Settings(
-        config, task, preset if base else None, origins, "Defaults" if base else "Defaults, no preset"
+        config,
+        task,
+        eval_task,
+        preset if base else None,
+        origins,
+        "Defaults" if base else "Defaults, no preset",
     )
 
 
 def resumed_settings(
-    algo: AlgorithmSource, saved: State, env: EnvSource | None, preset: str | None, given: dict[str, Any]
+    algo: AlgorithmSource,
+    saved: State,
+    env: EnvSource | None,
+    preset: str | None,
+    given: dict[str, Any],
+    cleanup: ExitStack,
 ) -> Settings:
-    stored, wrappers = stored_config(algo, saved), wrappers_for(saved, given.get("wrap"))
+    stored, passed = stored_config(algo, saved), Given(env, wrappers_for(saved, given.get("wrap")), given)
     given = {name: value for name, value in _known(algo, env, given).items() if name != "wrap"}
     if preset is not None:  # the first command may be repeated, with --resume added
         fixed = [name for name, about in stored.settings().items() if not about["resumable"]]
         given = {name: value for name, value in _preset(algo, preset).items() if name in fixed} | given
+    for name in given.keys() & {"env_args", "eval_env_args"}:
+        given[name] = (getattr(stored, name) or {}) | given[name]
     config = replace(stored, **given)
     before, after = asdict(stored), asdict(config)
     changed = [name for name in config.settings() if before[name] != after[name]]
@@ -98,12 +129,16 @@ def resumed_settings(
                 "settings; leave the flag out, or start a new run"
             )
     config.check_limits(changed)
-    if isinstance(env, str) and env != stored.env and ":" not in (stored.env or ""):
+    if isinstance(env, str) and config.env != stored.env and ":" not in (stored.env or ""):
         raise InputError(f"this run trains on {stored.env or 'no environment'}, not {env}; leave out --env")
-    source = env or stored.env
-    task = Task(source, wrappers, config.max_episode_steps) if source else None
     began = f", which began with preset {saved['preset']}" if saved["preset"] else ""
-    return Settings(config, task, saved["preset"], dict.fromkeys(changed, "Given"), f"From the run{began}")
+    return Settings(
+        config,
+        *open_tasks(config, passed, cleanup),
+        saved["preset"],
+        dict.fromkeys(changed, "Given"),
+        f"From the run{began}",
+    )
 
 
 def stored_config(algo: AlgorithmSource, saved: State) -> RunConfig:
@@ -113,7 +148,10 @@ def stored_config(algo: AlgorithmSource, saved: State) -> RunConfig:
             f"the checkpoint has the setting {unknown[0]}, which {saved['algo']} has not; use the code that "
             "wrote it"
         )
-    return kind(**saved["config"])
+    before = {
+        name: about["before"] for name, about in kind.settings().items() if about["before"] is not MISSING
+    }
+    return kind(**before | saved["config"])
 
 
 def _preset(algo: AlgorithmSource, name: str) -> dict[str, Any]:
@@ -136,6 +174,11 @@ def _known(algo: AlgorithmSource, env: EnvSource | None, given: dict[str, Any]) 
     }
     if "wrap" in given:
         given["wrap"] = [name_of(source) if callable(source) else source for source in as_list(given["wrap"])]
+    for name in given.keys() & {"env_args", "eval_env_args"}:
+        if arguments := storable(checked(name, given.pop(name), ARGUMENTS)):
+            given[name] = arguments
+    if "eval_env" in given:
+        given["eval_env"] = source_name(given["eval_env"])
     if "episodes" in given or "steps" in given:  # one budget replaces the other
         given = {"episodes": None, "steps": None} | given
     if env == "":

@@ -1,6 +1,7 @@
 """Starting and resuming runs."""
 
 import inspect
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -56,28 +57,42 @@ def train(
         resumed = None if resume is None else _open_run(run_to_resume(resume), output, cleanup)
         if resumed:
             saved = resumed.state
-            own_code.require_named(saved, env=env, algo=algo, model=model, wrap=settings.get("wrap"))
+            own_code.require_named(
+                saved,
+                env=env,
+                algo=algo,
+                model=model,
+                wrap=settings.get("wrap"),
+                eval_env=settings.get("eval_env"),
+            )
             own_code.check_model(saved, model)
             algo = own_code.algorithm_for(saved, algo)
-            chosen = resumed_settings(algo, saved, env, preset, settings)
+            chosen = resumed_settings(algo, saved, env, preset, settings, cleanup)
             saved["progress"]["solved"] &= chosen.config.target == saved["config"].get("target")
         else:
             algo = algo or "pg"
-            chosen = new_settings(algo, env, preset, settings)
+            chosen = new_settings(algo, env, preset, settings, cleanup)
             if output is not None:
                 refuse_used(output)
 
         config, algorithm = chosen.config, recipe(algo)
         if actors and not isinstance(config, OnlineConfig):
             raise InputError(f"{name_of(algo)} learns from a dataset and has no actors; leave out --actors")
+        if actors and config.single_env:
+            raise InputError("--single-env keeps its one environment in this process; leave out --actors")
+        if isinstance(config, OnlineConfig) and config.workers > config.num_envs:
+            warnings.warn(
+                f"--workers {config.workers} has only --num-envs {config.num_envs} to share; raise that",
+                stacklevel=1,
+            )
         if config.tensorboard:
             require("tensorboardX", "tensorboard")
         use_threads(config.threads)
         header = {"algo": name_of(algo), "config": asdict(config), "model": model and name_of(model)}
         build = partial(build_agent, algorithm.build_agent, config, resolve(model, "--model"))
         plan = Plan(
-            header | {"preset": chosen.preset}, config, chosen.task, build, device, chosen.in_words(), output,
-            resumed, actors, ray_address, _callbacks(callbacks), quiet,
+            header | {"preset": chosen.preset}, config, chosen.task, chosen.eval_task, build, device,
+            chosen.in_words(), output, resumed, actors, ray_address, _callbacks(callbacks), quiet,
         )  # fmt: skip
         run = Run(plan, cleanup)
         algorithm.train(config, run)  # the algorithm's own loop, such as algorithms/policy_gradient/train.py

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from statistics import fmean
 
 import parl_agents
-from parl_agents.cli.shell import Shell, add_own_code, count
+from parl_agents.cli.shell import Shell, add_environment, add_own_code, count
 from parl_agents.console import say
 from parl_agents.data.formats import FORMATS
 from parl_agents.storage.folder import newest_run, shipped_policy
@@ -28,6 +28,8 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a run folder or a checkpoint (default: the newest run, or the shipped policy)",
     )
     add("--env", help="play this environment (default: the one it was trained on)")
+    add_environment(parser)
+    add("--workers", type=count, default=0, metavar="N", help="step the environments in N subprocesses")
     add_own_code(parser, "algo", "model", "wrap")
     add("--episodes", type=count, metavar="N", help="how many to play (default: 100, or 1 when watched)")
     add("--seed", type=count, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
@@ -54,15 +56,23 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
     returns = result.returns
     if args.json:
         summary = {"mean": result.mean, "std": result.std} if returns else {"mean": None, "std": None}
-        shell.show(json.dumps({"path": path, **asdict(result), **summary}, default=str))
+        listed = {name: value for name, value in asdict(result).items() if name != "infos"}
+        shell.show(json.dumps({"path": path, **listed, **summary, "info": result.info}, default=str))
         return
     if returns:
+        digits = ".3g" if 0 < max(map(abs, returns)) < 10 and any(value % 1 for value in returns) else ".1f"
         shell.show(
-            f"{result.env}: mean {result.mean:.1f}, std {result.std:.1f}, range {min(returns):.1f} to "
-            f"{max(returns):.1f}, over {len(returns)} episode{'s' * (len(returns) > 1)}"
+            f"{result.env}: mean {result.mean:{digits}}, std {result.std:{digits}}, range "
+            f"{min(returns):{digits}} to {max(returns):{digits}}, over {len(returns)} "
+            f"episode{'s' * (len(returns) > 1)}"
         )
         if result.scored_by == "max_reward":
             shell.show(f"Score, the mean of each episode's best reward: {fmean(result.scores):.3f}")
+        for key, mean in result.info.items():
+            had = sum(key in numbers for numbers in result.infos)
+            shell.show(
+                f"info/{key}: mean {mean:.4g}" + f", in the {had} episodes that had it" * (had < len(returns))
+            )
     else:
         shell.show("The window was closed before an episode ended.")
     if result.video:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from parl_agents.algorithms import FOLDERS, config_class
-from parl_agents.cli.shell import count
+from parl_agents.cli.shell import KeyValues, count
 from parl_agents.config import RunConfig, check_names_are_free, flag
 from parl_agents.storage import checkpoint, own_code
 from parl_agents.storage.folder import LAST, run_to_resume
@@ -34,7 +34,7 @@ def add_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
 
 def _chosen_algorithm(words: Sequence[str]) -> str:
     early = argparse.ArgumentParser("parl-agents train", add_help=False, allow_abbrev=False)
-    for name in ("algo", "resume", "env", "model", "wrap"):
+    for name in ("algo", "resume", "env", "eval-env", "model", "wrap"):
         early.add_argument(f"--{name}")
     given = vars(early.parse_known_args(words)[0])
     if (resume := given.pop("resume")) is None:
@@ -53,7 +53,7 @@ def _add_setting(group: Any, name: str, about: Mapping[str, Any], defaults: dict
         for algo, v in defaults.items()
         if v not in (None, ())
     }
-    same = len(shown) == len(defaults) and len(set(shown.values())) == 1
+    same = len(shown) == len(defaults) and len(set(map(str, shown.values()))) == 1
     listed = str(next(iter(shown.values()))) if same else ", ".join(f"{a} {v}" for a, v in shown.items())
     options: dict[str, Any] = {
         "help": (about["help"] + f" (default: {listed})" * bool(listed)).replace("%", "%%")
@@ -61,6 +61,8 @@ def _add_setting(group: Any, name: str, about: Mapping[str, Any], defaults: dict
     convert = count if kind is int else kind
     if kind is bool:
         options["action"] = argparse.BooleanOptionalAction
+    elif kind is dict:
+        options["action"] = KeyValues
     else:
         options |= {"type": convert, "metavar": {int: "N", float: "X"}.get(kind, name.upper())}
     if about["many"]:

@@ -18,6 +18,7 @@ from parl_agents.startup import collect_garbage_rarely
 
 COMMANDS = {
     "train": "train a policy, or resume a run",
+    "check": "play an environment briefly, and say what would spoil training",
     "evaluate": "score, watch or record a policy",
     "export": "write a policy for use without this package",
     "plot": "draw the learning curves of several runs",
@@ -103,6 +104,30 @@ def add_own_code(parser: argparse.ArgumentParser, *names: str) -> None:
     for name in names:
         options: dict[str, Any] = {"action": "extend", "nargs": "+"} if name == "wrap" else {}
         parser.add_argument(f"--{name}", metavar="MODULE:NAME", help="name the run's own again", **options)
+
+
+def add_environment(parser: argparse.ArgumentParser) -> None:
+    """The flags that say how to build and play an environment, for commands other than `train`."""
+    add = parser.add_argument
+    add(
+        "--env-arg", action=KeyValues, dest="env_args", help="an argument of its constructor; repeat for more"
+    )
+    add("--mask", action="store_true", help="play only the actions that the environment allows")
+    add("--single-env", action="store_true", help="for a simulator that can exist only once")
+
+
+class KeyValues(argparse.Action):
+    """A dict, from a flag that is repeated with KEY=VALUE."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.metavar = "KEY=VALUE"
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        from parl_agents.envs.arguments import parse_arguments
+
+        given = parse_arguments([values], option_string or "")
+        setattr(namespace, self.dest, (getattr(namespace, self.dest, None) or {}) | given)
 
 
 def _family(error: BaseException | None) -> Any:

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_agents.deploy.folding import fold
 from parl_agents.deploy.graph import Deployed
+from parl_agents.envs.actions import Action
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Fields
 from parl_agents.errors import InputError
@@ -37,7 +39,7 @@ def export_policy(
     policy: paddle.nn.Layer,
     model: paddle.nn.Layer,
     encoder: Encoder,
-    act: Callable[[Fields], np.ndarray],
+    act: Callable[[Fields], Action],
     format: str,
     output: Path,
     overwrite: bool,
@@ -71,16 +73,17 @@ def _save_weights(model: paddle.nn.Layer, encoder: Encoder, path: str) -> None:
             "this policy needs its ObsNorm statistics, which a file of weights cannot hold; "
             "use --format paddle or --format onnx"
         )
+    fold(model, encoder)
     paddle.save(model.state_dict(), path)
 
 
-def _save_graph(graph: Deployed, encoder: Encoder, act: Callable[[Fields], np.ndarray], prefix: str) -> None:
+def _save_graph(graph: Deployed, encoder: Encoder, act: Callable[[Fields], Action], prefix: str) -> None:
     fields, inputs = _trial_batch(encoder)
     chosen = act(fields)
     graph.eval()
     try:
         with paddle.no_grad():
-            expected = graph(inputs).numpy()
+            expected = _arrays(graph(*inputs))
         agrees = _agrees(expected, chosen, encoder)
     except (AttributeError, TypeError, ValueError):  # it gave a tuple, say
         agrees = False
@@ -90,35 +93,47 @@ def _save_graph(graph: Deployed, encoder: Encoder, act: Callable[[Fields], np.nd
             "each discrete action, or the continuous action. Give the agent a policy_network() that "
             "returns a layer which does"
         )
-    spec = paddle.static.InputSpec([None, *encoder.input_shape], "float32", "obs")
+    specs = [paddle.static.InputSpec([None, *shape], "float32", name) for name, shape in graph.inputs.items()]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about Paddle's own internals
-        paddle.jit.save(graph, prefix, [spec])
+        paddle.jit.save(graph, prefix, specs)
         try:  # Paddle does not notice a write that failed
-            written = paddle.jit.load(prefix)(inputs).numpy()
+            written = _arrays(paddle.jit.load(prefix)(*inputs))
         except Exception as error:
             raise OSError(f"the export in {Path(prefix).parent} does not load; is that disk full?") from error
-    if not np.allclose(written, expected, rtol=1e-3, atol=1e-4):
+    if not all(np.allclose(*pair, rtol=1e-3, atol=1e-4) for pair in zip(written, expected, strict=True)):
         raise InputError(
             "the traced graph gives other outputs than the Model does. Keep its forward to Paddle's "
             "operators, with no NumPy or randomness; and check that the disk is not full"
         )
 
 
-def _trial_batch(encoder: Encoder) -> tuple[Fields, paddle.Tensor]:
-    """Observations by field, and the same as an export's input."""
+def _trial_batch(encoder: Encoder) -> tuple[Fields, list[paddle.Tensor]]:
+    """Observations by field, and the same as an export's inputs."""
     fields = {}
     for name, space in encoder.spaces.fields.items():
         space.seed(0)
         drawn = np.array([space.sample() for _ in range(TRIAL_ROWS)])
         fields[name] = drawn.clip(-1e4, 1e4) if drawn.dtype.kind == "f" else drawn  # "no bound" is often 3e38
-    is_box = encoder.spaces.is_one_array
-    return fields, tensor(fields["obs"] if is_box else encoder.join(fields, list(encoder.observed)))
+    inputs = [fields["obs"] if encoder.spaces.is_one_array else encoder.join(fields, list(encoder.observed))]
+    if encoder.masked:
+        fields["mask"] = np.ones((TRIAL_ROWS, encoder.actions.options), bool)
+        inputs.append(fields["mask"])
+    inputs += [np.zeros((TRIAL_ROWS, encoder.memory))] if encoder.memory else []
+    return fields, list(map(tensor, inputs))
 
 
-def _agrees(output: np.ndarray, chosen: np.ndarray, encoder: Encoder) -> bool:
+def _arrays(outputs: Any) -> list[np.ndarray]:
+    return [output.numpy() for output in (outputs if isinstance(outputs, list | tuple) else [outputs])]
+
+
+def _agrees(outputs: list[np.ndarray], chosen: Any, encoder: Encoder) -> bool:
     if not encoder.discrete:
-        return np.allclose(encoder.decode(output), chosen, rtol=1e-3, atol=1e-3)
+        pairs = zip(outputs, encoder.actions.named(chosen).values(), strict=False)
+        return all(
+            np.allclose(*pair, rtol=1e-3, atol=1e-3 * encoder.actions.radius.max(initial=1)) for pair in pairs
+        )
+    output = outputs[0]
     space: Any = encoder.spaces.action
     if output.shape != (len(chosen), encoder.act_dim) or not np.allclose(output.sum(1), 1, atol=1e-3):
         return False

@@ -1,12 +1,15 @@
 """The Encoder's work and the policy as one network: observations in, probabilities or actions out."""
 
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import paddle
 
-from parl_agents.data.images import channels_last
+from parl_agents.envs.actions import Actions, first_option
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.wrappers.normalization import OBS_CLIP, is_warm
+from parl_agents.nn.sight import to_channel_first
 
 
 class Greedy(paddle.nn.Layer):
@@ -22,34 +25,103 @@ class Greedy(paddle.nn.Layer):
 
 
 class Deployed(paddle.nn.Layer):
+    """Takes what `inputs` names, and gives the action, or each of its parts, then any memory."""
+
     def __init__(self, policy: paddle.nn.Layer, encoder: Encoder) -> None:
         super().__init__()
-        self.policy, self.shape, self.discrete = policy, encoder.shape, encoder.discrete
-        rank = len(encoder.input_shape)
-        moves_channels = len(encoder.shape) > 1 and channels_last(encoder.input_shape)
-        self.axes = [*range(rank - 2), rank, rank - 2, rank - 1] if moves_channels else None
+        self.policy, self.encode, self.decode = policy, _Encode(encoder), _Decode(encoder.actions)
+        self.shape, self.has_memory = encoder.shape, bool(encoder.memory)
+        self.inputs = {"obs": encoder.input_shape}
+        self.inputs |= {"mask": (encoder.actions.options,)} if encoder.masked else {}
+        self.inputs |= {"memory": (encoder.memory,)} if encoder.memory else {}
+
+    def forward(self, obs: paddle.Tensor, second: Any = None, third: Any = None) -> Any:
+        more = [part for part in (second, third) if part is not None]
+        rows = paddle.concat([self.encode(obs), *more], axis=1) if more else self.encode(obs)
+        rows = rows.reshape([-1, *self.shape])
+        outputs = self.decode(self.policy(rows))
+        if self.has_memory:
+            outputs.append(self.policy.remember(rows))
+        return outputs if len(outputs) > 1 else outputs[0]
+
+
+class _Constants(paddle.nn.Layer):
+    def hold(self, **constants: Any) -> None:
+        self.held = set(constants)
+        for name, value in constants.items():
+            self.register_buffer(name, paddle.to_tensor(np.array(value, np.float32)))
+
+
+class _Encode(_Constants):
+    """From [batch, *input_shape] to [batch, width]."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.width, self.picture = (
+            encoder.width,
+            encoder.input_shape if len(encoder.model_shape) > 1 else None,
+        )
         constants: dict[str, Any] = {}
         if span := encoder.observed.get("obs"):
             constants["full_scale"] = [span[1]]
-        if (stats := encoder.statistics.get("obs")) and is_warm(stats):
+        stats = encoder.statistics.get("obs")
+        self.clips = bool(stats and is_warm(stats))
+        if self.clips or encoder.rescaling:
+            moments = (
+                [encoder.in_network_order(x[None]).ravel() for x in (stats.mean, stats.std)] if stats else ()
+            )
+            mean, std = moments or encoder.affine()
             # In float32 the mean alone would be too coarse for a small spread far from zero.
-            mean = stats.mean.astype("float32")
-            constants |= {"mean": mean, "mean_remainder": stats.mean - mean, "std": stats.std}
-        if not encoder.discrete:
-            space: Any = encoder.spaces.action
-            constants |= {"low": space.low, "high": space.high}
-        self.constants = set(constants)
-        for name, value in constants.items():
-            self.register_buffer(name, paddle.to_tensor(value, "float32"))
+            constants |= {"mean": mean, "mean_remainder": mean - mean.astype("float32"), "std": std}
+        self.hold(**constants)
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        if "full_scale" in self.constants:
+        if "full_scale" in self.held:
             obs = obs / self.full_scale
-        if "mean" in self.constants:
-            obs = paddle.clip((obs - self.mean - self.mean_remainder) / self.std, -OBS_CLIP, OBS_CLIP)
-        if self.axes:
-            obs = obs.transpose(self.axes)
-        output = self.policy(obs.reshape([-1, *self.shape]))
+        if self.picture:
+            obs = to_channel_first(obs, self.picture)
+        obs = obs.reshape([-1, self.width])
+        if "mean" in self.held:
+            obs = (obs - self.mean - self.mean_remainder) / self.std
+        return paddle.clip(obs, -OBS_CLIP, OBS_CLIP) if self.clips else obs
+
+
+class _Decode(_Constants):
+    """What `Actions.decode` does to the greedy action. The probabilities of a plain Discrete pass through."""
+
+    def __init__(self, actions: Actions) -> None:
+        super().__init__()
+        self.discrete, self.options, self.rounds = (
+            actions.discrete,
+            actions.options,
+            bool(actions.whole.any()),
+        )
+        self.choices = list(pairwise(np.cumsum([0, *actions.counts]).tolist()))
+        self.parts = [
+            (actions.columns[n].start, actions.columns[n].stop, p.shape) for n, p in actions.parts.items()
+        ]
+        constants: dict[str, Any] = {}
+        if actions.choosing and not actions.discrete:
+            firsts = [np.broadcast_to(first_option(p), p.shape).ravel() for p in actions.choosing.values()]
+            constants["first"] = np.concatenate(firsts)
+        if actions.boxes:
+            largest = np.finfo(np.float32).max
+            constants |= {"low": actions.low.clip(-largest), "high": actions.high.clip(max=largest)}
+            constants |= {"centre": actions.centre, "radius": actions.radius, "whole": actions.whole}
+        self.hold(**constants)
+
+    def forward(self, output: paddle.Tensor) -> list[paddle.Tensor]:
         if self.discrete:
-            return output
-        return paddle.minimum(paddle.maximum(output.reshape([-1, *self.low.shape]), self.low), self.high)
+            return [output]
+        columns = []
+        if "first" in self.held:
+            best = [output[:, start:stop].argmax(1, keepdim=True) for start, stop in self.choices]
+            columns.append(paddle.concat(best, axis=1).astype("float32") + self.first)
+        if "low" in self.held:
+            values = output.reshape([-1, self.options + self.low.shape[0]])[:, self.options :]
+            values = paddle.minimum(paddle.maximum(values * self.radius + self.centre, self.low), self.high)
+            if self.rounds:
+                values = self.whole * paddle.floor(values + 0.5) + (1 - self.whole) * values
+            columns.append(values)
+        row = paddle.concat(columns, axis=1)
+        return [row[:, start:stop].reshape([-1, *shape]) for start, stop, shape in self.parts]

@@ -2,19 +2,23 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from parl_agents.core import State
 from parl_agents.data.fields import checked_choices, choice_counts
 from parl_agents.data.images import BYTES, Range, channel_first, image_shape, is_image, to_unit
+from parl_agents.envs.actions import Action, Actions
+from parl_agents.envs.scaling import RewardUnit
 from parl_agents.envs.spaces import Fields, Spaces, holds_bytes
 from parl_agents.envs.task import Task
 from parl_agents.envs.wrappers.normalization import RunningMeanStd, scale_reward, standardize
-from parl_agents.errors import InputError
+from parl_agents.errors import EnvFault, InputError
 
 MAX_ONE_HOT = 10_000
 
@@ -22,12 +26,12 @@ MAX_ONE_HOT = 10_000
 class Encoder:
     """Discrete parts become one-hot, bytes become 0 to 1, and the parts of a Dict or Tuple are joined.
 
-    `shape` is that of one encoded observation. With `images`, an array with two long axes keeps them and goes
-    channel-first; all else is a vector. `act_dim` counts the choices, or the values of a continuous action.
-    The ObsNorm and RewardNorm statistics live here, so one set serves every copy of the environment.
+    With `images`, an array with two long axes keeps them and goes channel-first; all else is a vector. That
+    is `model_shape`. `shape` is that of a whole encoded observation: the same, or if there is a mask or a
+    `memory`, one row of the `width` values, the mask and the memory.
 
     `observed` chooses the fields, each with the range to map to 0 to 1 or None. `cameras` names the fields
-    that a network should see as pictures.
+    that a network should see as pictures. Statistics live here, so one set serves every environment.
     """
 
     def __init__(
@@ -39,24 +43,29 @@ class Encoder:
         *,
         observed: Mapping[str, Range | None] | None = None,
         cameras: Sequence[str] | None = None,
+        masked: bool = False,
+        memory: int = 0,
     ) -> None:
         self.spaces, self.images, self.reward_discount = spaces, images, reward_discount
+        self.actions, self.masked, self.memory = Actions(spaces), masked, memory
+        self.discrete, self.act_dim = self.actions.discrete, self.actions.outputs
         space: Any = spaces.observation
         self._is_box = spaces.is_one_array
         self.observed = dict(observed or {name: value_range(part) for name, part in spaces.fields.items()})
         self._keeps_axes = (
             images and self._is_box and 2 <= len(space.shape) <= 4 and sorted(space.shape)[-2] >= 8
         )
-        if cameras is None:
-            cameras = ["obs"] if self._keeps_axes and is_image(space) else []
-        self.cameras = list(cameras)
+        pictures = [name for name, part in spaces.fields.items() if isinstance(part, Box) and is_image(part)]
+        self.cameras = list((pictures if images else []) if cameras is None else cameras)
+        self.pads = True  # whether convolutions reach every row and column; in format 1 they did not
         self.width = sum(_width(spaces.fields[name]) for name in self.observed)
         self.input_shape: tuple[int, ...] = space.shape if self._is_box else (self.width,)
-        self.shape: tuple[int, ...] = image_shape(space.shape) if self._keeps_axes else (self.width,)
+        self.model_shape: tuple[int, ...] = image_shape(space.shape) if self._keeps_axes else (self.width,)
+        self._extra = self.actions.options * masked + memory
+        self.shape = (self.width + self._extra,) if self._extra else self.model_shape
 
-        action: Any = spaces.action
-        self.discrete = isinstance(action, Discrete)
-        self.act_dim = int(action.n) if self.discrete else math.prod(action.shape)
+        self.rescaling: dict[str, np.ndarray] = {}  # a FieldScale's arrays, for the `width` values
+        self.reward_unit: RewardUnit | None = None
         self.statistics: dict[str, RunningMeanStd] = {}
         if normalize_obs:
             self.statistics["obs"] = RunningMeanStd(epsilon=0, shape=self.input_shape)
@@ -64,26 +73,43 @@ class Encoder:
             self.statistics["return"] = RunningMeanStd()
 
     @classmethod
-    def for_task(cls, task: Task, images: bool) -> "Encoder":
-        return cls(task.spaces, images, task.normalize_obs, task.reward_discount)
-
-    @property
-    def network_shape(self) -> tuple[int, ...]:
-        """`shape` if that is an image's, and otherwise a vector's."""
-        return self.shape if self.cameras else (self.width,)
+    def for_task(cls, task: Task, images: bool, memory: int = 0) -> "Encoder":
+        return cls(
+            task.spaces, images, task.normalize_obs, task.reward_discount, masked=task.masked, memory=memory
+        )
 
     def check_fits(self, task: Task) -> None:
-        if self.spaces.describe() != task.spaces.describe():
-            raise InputError(
-                f"the checkpoint does not fit {task.name}: it was trained on {self.spaces.describe()}, but "
-                f"the environment has {task.spaces.describe()}. Name the right one with --env"
+        ours, theirs = self.spaces.describe(), task.spaces.describe()
+        if ours == theirs:
+            other = Actions(task.spaces)
+            if ((other.low <= self.actions.high) & (self.actions.low <= other.high)).all():
+                return
+            ours, theirs = f"the actions {self.spaces.action}", str(task.spaces.action)
+        raise InputError(
+            f"the checkpoint does not fit {task.name}: it was trained on {ours}, but the environment has "
+            f"{theirs}. Name the right one with --env"
+        )
+
+    def fitted_to(self, task: Task) -> "Encoder":
+        """One with the same statistics, whose actions suit that environment too."""
+        self.check_fits(task)
+        fitted, ours = copy.copy(self), self.actions
+        fitted.actions = theirs = Actions(task.spaces)
+        if (theirs.low > ours.low).any() or (theirs.high < ours.high).any():
+            warnings.warn(
+                f"the policy was trained on the actions {ours.space}; they are clipped to {theirs.space}",
+                stacklevel=1,
             )
+        theirs.low, theirs.high = np.maximum(theirs.low, ours.low), np.minimum(theirs.high, ours.high)
+        theirs.load_state_dict(ours.state_dict())
+        return fitted
 
     def require_discrete(self, algorithm: str) -> None:
         if not self.discrete:
+            kind = "are continuous" if self.actions.is_box else "have several parts"
             raise InputError(
-                f"{algorithm} needs discrete actions, but this environment's are continuous "
-                f"({self.spaces.action}); use --algo ppo"
+                f"{algorithm} needs discrete actions, but this environment's {kind} ({self.spaces.action}); "
+                "use --algo ppo"
             )
 
     def encode(self, obs: Fields, learn: np.ndarray | slice | None = None) -> np.ndarray:
@@ -95,21 +121,41 @@ class Encoder:
         values = self._numbers("obs", obs["obs"]) if self._is_box else self.join(obs, list(self.observed))
         if learn is not None and (stats := self.statistics.get("obs")):
             stats.update(values[learn])
-        return self.in_network_order(values)
+        values = self.in_network_order(values)
+        if learn is not None and (stats := self.statistics.get("followed")):
+            stats.update(values.reshape(len(values), -1)[learn][:, self.rescaling["follows"]])
+        if not self._extra:
+            return values
+        mask = [obs["mask"]] if self.masked else []
+        memory = obs["memory"] if "memory" in obs else np.zeros((len(values), self.memory))
+        return np.concatenate([values.reshape(len(values), -1), *mask, memory], axis=1, dtype=np.float32)
 
     def normalize(self, arranged: np.ndarray) -> np.ndarray:
         """The second half of `encode`: the statistics as they are now."""
-        stats = self.statistics.get("obs")
-        if stats is None:
+        if not (self.rescaling or "obs" in self.statistics):
             return arranged
-        in_order = copy.copy(stats)
-        in_order.mean, in_order.var = (
-            self.in_network_order(part[None])[0] for part in (stats.mean, stats.var)
-        )
-        return standardize(arranged, in_order)
+        rows = arranged.reshape(len(arranged), -1).copy()
+        if self.rescaling:
+            shift, divisor = self.affine()
+            rows[:, : self.width] = (rows[:, : self.width] - shift) / divisor
+        else:
+            in_order = copy.copy(stats := self.statistics["obs"])
+            in_order.mean, in_order.var = (
+                self.in_network_order(x[None]).ravel() for x in (stats.mean, stats.var)
+            )
+            rows[:, : self.width] = standardize(rows[:, : self.width], in_order)
+        return rows.reshape(arranged.shape)
+
+    def affine(self) -> tuple[np.ndarray, np.ndarray]:
+        """The shift and the divisor of each arranged value, as they are now."""
+        shift, divisor = self.rescaling["shift"], self.rescaling["divisor"]
+        if stats := self.statistics.get("followed"):
+            shift, divisor, follows = shift.copy(), divisor.copy(), self.rescaling["follows"]
+            shift[follows], divisor[follows] = stats.mean, np.maximum(np.sqrt(stats.var), divisor[follows])
+        return shift, divisor
 
     def in_network_order(self, values: np.ndarray) -> np.ndarray:
-        """From [batch, *input_shape] to [batch, *shape]."""
+        """From [batch, *input_shape] to [batch, *model_shape]."""
         return channel_first(values) if self._keeps_axes else values.reshape(len(values), self.width)
 
     def join(self, obs: Fields, names: Sequence[str]) -> np.ndarray:
@@ -122,14 +168,19 @@ class Encoder:
         ends = np.cumsum([_width(self.spaces.fields[name]) for name in self.observed]).tolist()
         return dict(zip(self.observed, map(slice, [0, *ends], ends), strict=True))
 
-    def decode(self, choice: np.ndarray) -> np.ndarray:
+    def allowed(self, encoded: np.ndarray) -> np.ndarray:
+        """The mask in a batch of encoded observations, as [batch, options]."""
+        if not self.masked:
+            return np.ones((len(encoded), self.actions.options), bool)
+        return encoded[:, self.width : self.width + self.actions.options] > 0
+
+    def decode(self, choice: np.ndarray) -> Action:
         """A batch of the network's choices as the environment's actions."""
-        space: Any = self.spaces.action
-        if self.discrete:
-            return choice + space.start
-        return np.clip(choice.reshape(-1, *space.shape), space.low, space.high).astype(space.dtype)
+        return self.actions.decode(choice)
 
     def scale_reward(self, reward: np.ndarray) -> np.ndarray:
+        if self.reward_unit:
+            return reward / self.reward_unit.unit
         stats = self.statistics.get("return")
         return reward if stats is None else np.asarray(scale_reward(reward, stats))
 
@@ -144,20 +195,34 @@ class Encoder:
             "reward_discount": self.reward_discount,
             "observed": {name: span and list(span) for name, span in self.observed.items()},
             "cameras": self.cameras,
+            "pads": self.pads,
+            "masked": self.masked,
+            "memory": self.memory,
+            "actions": self.actions.state_dict(),
+            "rescaling": self.rescaling,
+            "reward_unit": self.reward_unit and asdict(self.reward_unit),
             "statistics": statistics,
         }
 
     def load_state_dict(self, state: State) -> None:
         """Encode as the saved encoder did, whatever the rules for a new run are."""
-        self.observed, self.cameras = dict(state["observed"]), list(state["cameras"])
-        for name, stats in self.statistics.items():
-            saved = state["statistics"][name]
+        self.observed, self.cameras, self.pads = (
+            dict(state["observed"]),
+            list(state["cameras"]),
+            state["pads"],
+        )
+        self.actions.load_state_dict(state["actions"])
+        self.rescaling = state["rescaling"]
+        self.reward_unit = state["reward_unit"] and RewardUnit(**state["reward_unit"])
+        for name, saved in state["statistics"].items():
+            stats = self.statistics.setdefault(name, RunningMeanStd())
             stats.mean, stats.var, stats.count = saved["mean"].copy(), saved["var"].copy(), saved["count"]
 
     @classmethod
     def from_state_dict(cls, state: State) -> "Encoder":
         settings = state["images"], "obs" in state["statistics"], state["reward_discount"]
-        encoder = cls(Spaces.from_json(state["spaces"]), *settings, observed=state["observed"])
+        more = {name: state[name] for name in ("observed", "masked", "memory")}
+        encoder = cls(Spaces.from_json(state["spaces"]), *settings, **more)
         encoder.load_state_dict(state)
         return encoder
 
@@ -182,7 +247,5 @@ def _width(space: Any) -> int:
         return math.prod(space.shape)
     width = int(choice_counts(space).sum())
     if width > MAX_ONE_HOT:
-        raise InputError(
-            f"{space} has over {MAX_ONE_HOT:,} values, too many to one-hot; observe a Box instead"
-        )
+        raise EnvFault(f"{space} has over {MAX_ONE_HOT:,} values, too many to one-hot; observe a Box instead")
     return width

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 from gymnasium import spaces
 
-from parl_agents.errors import InputError
+from parl_agents.errors import EnvFault, InputError
 
 
 def is_modern(env: Any) -> bool:
@@ -23,12 +23,12 @@ def accepts(function: Any, keyword: str) -> bool:
     return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
-def five_values(result: tuple[Any, ...]) -> tuple[Any, ...]:
+def five_values(result: Any) -> Any:
     """Split the old `done` into termination and truncation."""
     if len(result) != 4:
         return result
     obs, reward, done, info = result
-    timed_out = bool(done and info.get("TimeLimit.truncated"))
+    timed_out = bool(done and isinstance(info, dict) and info.get("TimeLimit.truncated"))
     return obs, reward, bool(done) and not timed_out, timed_out, info
 
 
@@ -48,6 +48,8 @@ class LegacyEnv(gymnasium.Env):
         self.metadata = {"render_modes": modes, "render_fps": fps}
         self._draws_on_request = "rgb_array" in modes and not getattr(env, "render_mode", None)
         self.render_mode = "rgb_array" if "rgb_array" in modes else None
+        if hasattr(env, "action_masks"):
+            self.action_masks = env.action_masks
         # gym's wrappers pass any keyword on, so the innermost environment decides.
         self._seeds_at_reset = accepts(getattr(env, "unwrapped", env).reset, "seed")
 
@@ -91,4 +93,4 @@ def _convert(space: Any) -> spaces.Space:
         return spaces.Tuple([_convert(part) for part in space.spaces])
     if "Dict" in kinds:
         return spaces.Dict([(key, _convert(part)) for key, part in space.spaces.items()])
-    raise InputError(f"the space {space} is not supported; use Box, Discrete, Tuple or Dict")
+    raise EnvFault(f"the space {space} is not supported; use Box, Discrete, Tuple or Dict")

@@ -3,16 +3,18 @@
 import copy
 import dataclasses
 import difflib
+import functools
+import importlib.util
 import os
-import re
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator, parse_env_id
 
+from parl_agents.envs.arguments import check_accepted
 from parl_agents.envs.legacy import LegacyEnv, accepts, is_modern
 from parl_agents.errors import EnvCrash, InputError
 from parl_agents.extras import require
@@ -21,45 +23,66 @@ from parl_agents.naming import import_module
 # An id, "module:Id", an environment, or a function that makes one.
 EnvSource = str | gymnasium.Env | Callable[[], Any]
 
-_ATARI_ID = re.compile(r"ALE/.*|\w+NoFrameskip-v\d")
+# The packages that register ids when they are imported, each with its extra and what marks its ids.
+_PROVIDERS = {
+    "ale_py": ("atari", ("ALE/", "NoFrameskip-")),
+    "gym_pusht": ("pusht", ("gym_pusht/",)),
+    "minigrid": ("minigrid", ("MiniGrid-", "BabyAI-")),
+}
 
 
 def source_name(source: EnvSource) -> str:
     """The name that a checkpoint records. An object's name holds a colon, like "module:Id"."""
     if isinstance(source, str):
-        return source
+        return source if ":" in source else _with_version(source)
     named = getattr(getattr(source, "spec", None), "id", None) or getattr(source, "__name__", None)
     return f"<python:{named or type(getattr(source, 'unwrapped', source)).__name__}>"
 
 
-def create(source: EnvSource, render: bool) -> tuple[gymnasium.Env, Any]:
-    """Make a bare environment. Also return its registration, or None."""
+def find(source: EnvSource) -> Any:
+    """A registration, an environment, or what makes one."""
     _quiet_pygame()
-    found = _find(source) if isinstance(source, str) else source
-    if hasattr(found, "entry_point"):
-        return _from_registration(found, render), found
-    if isinstance(found, type) or not hasattr(found, "step"):
-        if not callable(found):
-            raise InputError(f"{source!r} is not an environment, its id, or a function that makes one")
-        env = _call(found, {}, render)
-    else:
-        try:
-            env = copy.deepcopy(found)
-        except Exception as error:
-            raise InputError(
-                f"the environment cannot be copied ({error}); pass a function that makes one instead"
-            ) from error
-    return env if is_modern(env) else LegacyEnv(env), getattr(env, "spec", None)
+    found = _look_up(source) if isinstance(source, str) else source
+    if not (is_registration(found) or is_built(found) or callable(found)):
+        raise InputError(f"{source!r} is not an environment, its id, or a function that makes one")
+    return found
 
 
-def _find(name: str) -> Any:
+def is_registration(found: Any) -> bool:
+    return hasattr(found, "entry_point")
+
+
+def is_built(found: Any) -> bool:
+    return not isinstance(found, type) and hasattr(found, "step")
+
+
+def create(found: Any, args: Mapping[str, Any], render: bool, limit: int | None) -> gymnasium.Env:
+    """A new environment from what `find` gave. `limit` replaces a registered time limit."""
+    _quiet_pygame()
+    if is_registration(found):
+        return _from_registration(found, args, render, limit)
+    if not is_built(found):
+        check_accepted(found, args)
+        return modernised(_call(found, {**_copied(args), **_mode(found, render)}))
+    try:
+        return modernised(copy.deepcopy(found))
+    except Exception as error:
+        raise InputError(
+            f"the environment cannot be copied ({error}); pass a function that makes one instead, or "
+            "single_env=True"
+        ) from error
+
+
+def modernised(env: Any) -> gymnasium.Env:
+    return env if is_modern(env) else LegacyEnv(env)
+
+
+def _look_up(name: str) -> Any:
     module_name, _, env_id = name.rpartition(":")
     module = import_module(module_name, "--env") if module_name else None
-    if env_id.startswith("gym_pusht/"):
-        require("gym_pusht", "pusht")
-    elif _ATARI_ID.fullmatch(env_id):
-        ale = require("ale_py", "atari")
-        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    for package, (extra, marks) in _PROVIDERS.items():
+        if env_id not in gymnasium.registry and not module and any(mark in env_id for mark in marks):
+            require(package, extra)
 
     known: dict[str, Any] = dict(gymnasium.registry)
     if module and "gym" in sys.modules:
@@ -70,44 +93,85 @@ def _find(name: str) -> Any:
         return known[env_id]
     if module and hasattr(module, env_id):
         return getattr(module, env_id)
+    if _with_version(env_id) not in known:
+        for package in filter(importlib.util.find_spec, _PROVIDERS):
+            require(package, _PROVIDERS[package][0])
+        known |= gymnasium.registry
+    if _with_version(env_id) in known:
+        return known[_with_version(env_id)]
     by_lower_case = {key.lower(): key for key in known}
     nearest = difflib.get_close_matches(env_id.lower(), by_lower_case, n=1)
     hint = f"did you mean {by_lower_case[nearest[0]]}?" if nearest else "for your own, use --env module:Id"
     raise InputError(f"unknown environment {name!r}; {hint}")
 
 
-def _from_registration(spec: Any, render: bool) -> gymnasium.Env:
+def _with_version(env_id: str) -> str:
+    """An id with no version means the latest."""
+    if env_id in gymnasium.registry:
+        return env_id
+    try:
+        namespace, name, version = parse_env_id(env_id)
+    except gymnasium.error.Error:
+        return env_id
+    latest = find_highest_version(namespace, name) if version is None else None
+    return env_id if latest is None else f"{env_id}-v{latest}"
+
+
+def _from_registration(spec: Any, args: Mapping[str, Any], render: bool, limit: int | None) -> gymnasium.Env:
+    if spec.entry_point is None:
+        raise InputError(f"{spec.id} is registered with no entry_point; give it one that makes a single copy")
     if str(spec.entry_point).startswith("gymnasium.envs.box2d"):
         require("Box2D", "box2d")
+    elif str(spec.entry_point).startswith("ale_py"):
+        ale = require("ale_py", "atari")
+        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
     try:
         creator = spec.entry_point if callable(spec.entry_point) else load_env_creator(spec.entry_point)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise InputError(f"{spec.id} needs a package that is not installed: {error}") from error
-    if isinstance(spec, EnvSpec) and is_modern(creator):
-        # Monitor applies the time limit; Gymnasium's checks would cost a call on every step.
-        bare = dataclasses.replace(
-            spec, max_episode_steps=None, order_enforce=False, disable_env_checker=True
-        )
-        mode: dict[str, Any] = {"render_mode": "rgb_array"} if render and _can_draw(creator) else {}
-        return _call(lambda: gymnasium.make(bare, **mode), {}, render=False)
-    env = _call(creator, getattr(spec, "kwargs", None) or getattr(spec, "_kwargs", {}), render)
-    return env if is_modern(env) else LegacyEnv(env)
+    registered = getattr(spec, "kwargs", None) or getattr(spec, "_kwargs", {})
+    check_accepted(creator, {**registered, **args})
+    given = {**_copied(args), **_mode(creator, render)}
+    if not isinstance(spec, EnvSpec):
+        return modernised(_call(creator, copy.deepcopy(registered) | given))
+    # Monitor applies the time limit, unless it lies under the registration's own wrappers. Gymnasium's checks
+    # would cost a call on every step.
+    bare = dataclasses.replace(
+        spec,
+        entry_point=spec.entry_point if is_modern(creator) else functools.partial(_modern_from, creator),
+        max_episode_steps=(limit or spec.max_episode_steps) if spec.additional_wrappers else None,
+        order_enforce=False,
+        disable_env_checker=True,
+    )
+    return _call(functools.partial(gymnasium.make, bare), given)
 
 
-def _can_draw(creator: Any) -> bool:
+def _modern_from(creator: Callable[..., Any], /, **kwargs: Any) -> gymnasium.Env:
+    return modernised(creator(**kwargs))
+
+
+def _copied(args: Mapping[str, Any]) -> dict[str, Any]:
+    """A list that one copy changes must not change the next. A user's large object stays shared."""
+    return {key: copy.deepcopy(v) if isinstance(v, list | dict) else v for key, v in args.items()}
+
+
+def _mode(creator: Any, render: bool) -> dict[str, Any]:
     metadata = getattr(creator, "metadata", None)
     listed = not isinstance(metadata, dict) or "rgb_array" in metadata.get("render_modes", [])
-    return listed and accepts(creator, "render_mode")
+    return {"render_mode": "rgb_array"} if render and listed and accepts(creator, "render_mode") else {}
 
 
-def _call(creator: Callable[..., Any], kwargs: dict[str, Any], render: bool) -> Any:
-    if render and _can_draw(creator):
-        kwargs = {**kwargs, "render_mode": "rgb_array"}
+def _call(creator: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
     try:
         return creator(**kwargs)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise InputError(f"the environment needs a package that is not installed: {error}") from error
+    except InputError:
+        raise
     except Exception as error:
+        refused = [key for key in kwargs if f"unexpected keyword argument {key!r}" in str(error)]
+        if refused and isinstance(error, TypeError):
+            raise InputError(f"the environment takes no argument {refused[0]}; leave it out") from error
         raise EnvCrash("making the environment raised the exception above") from error
 
 

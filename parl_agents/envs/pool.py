@@ -2,31 +2,58 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
 
-from parl_agents.core import Row
-from parl_agents.data.fields import check_finite, check_shape
+from parl_agents.core import Row, State
+from parl_agents.envs import insides
+from parl_agents.envs.actions import Action, Actions
+from parl_agents.envs.masks import as_flags, offered_mask
 from parl_agents.envs.monitor import Monitor
+from parl_agents.envs.observations import Observations
+from parl_agents.envs.outcomes import info_numbers, one_number
+from parl_agents.envs.single import Borrowed
 from parl_agents.envs.spaces import Fields, Spaces
-from parl_agents.errors import InputError
+from parl_agents.errors import EnvFault, InputError
 
 Step = tuple[Fields, np.ndarray, np.ndarray, np.ndarray]  # obs, reward, terminated, truncated
 
 
-class EnvPool:
-    """Never resets by itself, so the observation that ends an episode is the true final one."""
+class Pool(Protocol):
+    """Enough to play one whole episode in each lane."""
 
-    def __init__(self, envs: list[gymnasium.Env], monitors: list[Monitor], spaces: Spaces) -> None:
-        self.envs, self.monitors, self.spaces, self.size = envs, monitors, spaces, len(envs)
-        self._obs = {name: np.zeros((self.size, *s.shape), s.dtype) for name, s in spaces.fields.items()}
-        self._discrete = isinstance(spaces.action, gymnasium.spaces.Discrete)
+    size: int
+
+    def reset(self, seeds: Sequence[int]) -> Fields: ...
+
+    def step(self, action: Action, live: np.ndarray) -> Step: ...
+
+    def take_episodes(self) -> list[tuple[int, Row]]: ...
+
+    def close(self) -> None: ...
+
+
+class EnvPool:
+    """Never resets by itself, so the observation that ends an episode is the true final one.
+
+    If it is `masked`, its observations have one more field, "mask".
+    """
+
+    def __init__(
+        self, envs: list[gymnasium.Env], monitors: list[Monitor], spaces: Spaces, masked: bool = False
+    ) -> None:
+        self.envs, self.monitors, self.size = envs, monitors, len(envs)
+        self.actions, self._obs = Actions(spaces), Observations(spaces, self.size)
+        self._allowed = np.ones((self.size, self.actions.options), bool) if masked else None
         self._lengths = [0] * self.size  # of whole games, in the wrapped environment's steps
+        self._ended: list[tuple[int, Row]] = []
         # How each lane's episode began and the actions since: enough to play it again on resume.
-        self._starts: list[dict[str, Any]] = [{} for _ in envs]
-        self._actions: list[list[Any]] = [[] for _ in envs]
+        self._starts: list[State] = [{} for _ in envs]
+        self._taken: list[list[Action]] = [[] for _ in envs]  # a batch each, of which the lane has a row
+        self._generators: list[str] | None = None
+        self._has_lives = hasattr(envs[0].unwrapped, "ale")
 
     def reset(self, seeds: Sequence[int]) -> Fields:
         for lane, seed in enumerate(seeds):
@@ -34,114 +61,122 @@ class EnvPool:
             self._lengths[lane] = 0
         return self._observe()
 
-    def restart(self, lanes: np.ndarray) -> Fields:
+    def restart(self, lanes: Sequence[int] | np.ndarray) -> Fields:
         """Begin a new episode in these lanes, carrying on their random streams."""
         for lane in lanes:
-            self._begin(lane, {"random_state": self.envs[lane].unwrapped.np_random.bit_generator.state})
+            self._generators = self._generators or insides.generator_paths(self.envs[lane])
+            generators = insides.at_paths(self.envs[lane], self._generators)
+            self._begin(lane, {"generators": {path: insides.state_of(g) for path, g in generators.items()}})
         return self._observe()
 
-    def step(self, actions: np.ndarray, live: np.ndarray | None = None) -> Step:
+    def step(self, action: Action, live: np.ndarray | None = None) -> Step:
         """Step every lane. To play whole games, pass the lanes still `live`; the rest stand still."""
         reward = np.zeros(self.size)
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
-        chosen = actions.tolist() if self._discrete else actions
-        for lane in range(self.size) if live is None else np.flatnonzero(live).tolist():
-            self._actions[lane].append(chosen[lane])
-            self._lengths[lane] += 1
-            # The environment gets a copy, which it may change.
-            action = chosen[lane] if self._discrete else chosen[lane].copy()
-            obs, reward[lane], terminated[lane], truncated[lane], _ = self.envs[lane].step(action)
-            if live is not None and terminated[lane] and not self.monitors[lane].ended:
-                obs, terminated[lane] = self.envs[lane].reset()[0], False  # only a life was lost
-            self._store(lane, obs)
+        lanes = range(self.size) if live is None else np.flatnonzero(live).tolist()
+        if self._allowed is not None and not self._allows(action, self._allowed)[lanes].all():
+            raise InputError("the policy chose an action that the mask forbids; wrap its Model in `masked`")
+        rows = self.actions.rows(action)
+        for lane in lanes:
+            if live is None:  # a whole game is never resumed
+                self._taken[lane].append(action)
+            reward[lane], terminated[lane], truncated[lane] = self._advance(
+                lane, rows[lane], live is not None
+            )
         if not math.isfinite(reward.sum()):
-            raise InputError("the environment returned a NaN or infinite reward; mend its step()")
+            raise EnvFault("the environment returned a NaN or infinite reward; mend its step()")
         return self._observe(), reward, terminated, truncated
 
     def take_episodes(self) -> list[tuple[int, Row]]:
         """The lane and the numbers of each episode that ended since the last call. Returns are raw."""
-        ended: list[tuple[int, Row]] = []
-        for lane, monitor in enumerate(self.monitors):
-            while monitor.finished_returns:
-                ended.append((lane, _numbers(monitor.finished_returns.pop(0), self._lengths[lane])))
-                self._lengths[lane] = 0
-        return ended
+        ended, self._ended = self._ended, []
+        return sorted(ended, key=lambda pair: pair[0])
 
-    def state_dict(self) -> dict[str, Any]:
-        actions = [np.array(taken, self.spaces.action.dtype) for taken in self._actions]
+    def was_interrupted(self) -> bool:
+        """Whether a borrowed environment has since played for someone else."""
+        env = self.monitors[0].env
+        return isinstance(env, Borrowed) and env.was_interrupted
+
+    def state_dict(self) -> State:
+        actions = []
+        for lane, batches in enumerate(self._taken):
+            taken = {
+                name: np.array([self.actions.named(batch)[name][lane] for batch in batches], part.dtype)
+                for name, part in self.actions.parts.items()
+            }
+            actions.append(taken.get("action", taken))
         return {"starts": list(self._starts), "actions": actions, "obs": self._observe()}
 
-    def replay(self, state: dict[str, Any]) -> bool:
+    def replay(self, state: State) -> bool:
         """Play the unfinished episodes again. Return whether each arrived where it was saved."""
-        for lane, (start, actions) in enumerate(zip(state["starts"], state["actions"], strict=True)):
-            if "random_state" in start:
-                self.envs[lane].reset(seed=0)  # gives it a generator to restore into
-                self.envs[lane].unwrapped.np_random.bit_generator.state = start["random_state"]
-            self._begin(lane, start)
-            self._lengths[lane] = len(actions)
-            for action in actions.tolist() if self._discrete else actions:
-                self._actions[lane].append(action)
-                obs, _, terminated, truncated, _ = self.envs[lane].step(action)
-                self._store(lane, obs)
-                if terminated or truncated:
-                    self.take_episodes()
-                    return False
-        return all(np.array_equal(self._obs.get(name, ()), saved) for name, saved in state["obs"].items())
+        for lane, (start, taken) in enumerate(zip(state["starts"], state["actions"], strict=True)):
+            if not self._replay_lane(lane, start, self.actions.named(taken)):
+                self._ended = []
+                return False
+        now = self._observe()
+        return all(np.array_equal(now.get(name, ()), saved) for name, saved in state["obs"].items())
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
 
-    def _begin(self, lane: int, start: dict[str, Any]) -> None:
-        self._starts[lane], self._actions[lane] = start, []
-        self._store(lane, self.envs[lane].reset(seed=start.get("seed"))[0])
+    def _replay_lane(self, lane: int, start: State, taken: Fields) -> bool:
+        if "generators" in start:
+            self.envs[lane].reset(seed=0)  # gives it generators to restore into
+            for path, generator in insides.at_paths(self.envs[lane], list(start["generators"])).items():
+                try:
+                    insides.set_state(generator, start["generators"][path])
+                except (LookupError, TypeError, ValueError):  # the environment has another kind now
+                    return False
+        self._begin(lane, start)
+        self._lengths[lane] = 0
+        for index in range(len(next(iter(taken.values())))):
+            row = {name: values[index : index + 1] for name, values in taken.items()}
+            if not self._is_possible(row, lane):
+                return False
+            batch = {name: np.broadcast_to(v, (self.size, *v.shape[1:])) for name, v in row.items()}
+            self._taken[lane].append(batch)
+            if any(self._advance(lane, self.actions.rows(row.get("action", row))[0], whole_game=False)[1:]):
+                return False
+        return True
 
-    def _store(self, lane: int, obs: Any) -> None:
-        # Copied at once, because some environments reuse one buffer.
-        for name, value in (("obs", obs),) if "obs" in self._obs else self.spaces.split(obs).items():
-            column = self._obs[name]
-            shape = value.shape if isinstance(value, np.ndarray) else np.shape(value)
-            if shape != column.shape[1:] and not (shape == () and column[lane].size == 1):
-                label, by = f"the environment's {name}", "but its observation_space says"
-                check_shape(label, shape, column.shape[1:], "Make the two agree.", by)
-            column[lane] = value
+    def _is_possible(self, row: Fields, lane: int) -> bool:
+        boxes = self.actions.boxes.items()
+        is_inside = all(((box.low <= row[name]) & (row[name] <= box.high)).all() for name, box in boxes)
+        return is_inside and (self._allowed is None or self._allows(row, self._allowed[lane : lane + 1])[0])
+
+    def _allows(self, action: Action, allowed: np.ndarray) -> Any:
+        return np.take_along_axis(allowed, self.actions.chosen_options(action), axis=1).all(axis=1)
+
+    def _advance(self, lane: int, action: Any, whole_game: bool) -> tuple[float, bool, bool]:
+        obs, reward, terminated, truncated, info = self.envs[lane].step(action)
+        self._lengths[lane] += 1
+        if terminated or truncated:
+            monitor = self.monitors[lane]
+            if monitor.ended or truncated or not self._has_lives:
+                numbers = episode_numbers(monitor.raw_return, self._lengths[lane])
+                self._ended.append((lane, numbers | info_numbers(info)))
+                self._lengths[lane] = 0
+            elif whole_game:
+                (obs, info), terminated = self.envs[lane].reset(), False  # only a life was lost
+        self._obs.store(lane, obs)
+        if self._allowed is not None:
+            given = None if terminated else offered_mask(self.envs[lane], obs, info)
+            self._allowed[lane] = as_flags(given, self.actions, at_end=terminated or truncated)
+        return reward if type(reward) is float else one_number(reward, "the reward"), terminated, truncated
+
+    def _begin(self, lane: int, start: State) -> None:
+        self._starts[lane], self._taken[lane] = start, []
+        obs, info = self.envs[lane].reset(seed=start.get("seed"))
+        self._obs.store(lane, obs)
+        if self._allowed is not None:
+            self._allowed[lane] = as_flags(offered_mask(self.envs[lane], obs, info), self.actions)
 
     def _observe(self) -> Fields:
-        for name, column in self._obs.items():
-            check_finite(name, column, "Mend the environment's observations.")
-        return {name: column.copy() for name, column in self._obs.items()}
+        return (
+            self._obs.copy() if self._allowed is None else self._obs.copy() | {"mask": self._allowed.copy()}
+        )
 
 
-class NativePool:
-    """Gymnasium's own vector environment, for one episode per lane.
-
-    It resets a finished lane on the next step; what that lane does afterwards is ignored.
-    """
-
-    def __init__(self, env: gymnasium.vector.VectorEnv) -> None:
-        self.env, self.size = env, env.num_envs
-        self._returns, self._lengths = np.zeros(self.size), np.zeros(self.size, int)
-
-    def reset(self, seeds: Sequence[int]) -> Fields:
-        self._returns, self._lengths = np.zeros(self.size), np.zeros(self.size, int)
-        return {"obs": self.env.reset(seed=int(seeds[0]))[0]}
-
-    def step(self, actions: np.ndarray, live: np.ndarray) -> Step:
-        obs, reward, terminated, truncated, _ = self.env.step(actions)
-        reward = reward * live
-        self._returns += reward
-        self._lengths += live
-        return {"obs": obs}, reward, terminated & live, truncated & live
-
-    def take_episodes(self) -> list[tuple[int, Row]]:
-        return list(enumerate(map(_numbers, self._returns.tolist(), self._lengths.tolist())))
-
-    def close(self) -> None:
-        self.env.close()
-
-
-Pool = EnvPool | NativePool
-
-
-def _numbers(raw_return: float, length: int) -> Row:
+def episode_numbers(raw_return: float, length: int) -> Row:
     return {"train_return": raw_return, "episode_length": length}

@@ -9,10 +9,11 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 from parl_agents.data.spaces import describe, rebuild
-from parl_agents.errors import InputError
+from parl_agents.errors import EnvFault
 
 # Observations by name, as in episode datasets: "obs", or "obs/NAME" for the parts of a Dict or Tuple.
 Fields = dict[str, np.ndarray]
+ARRAY_SPACES = Box | Discrete | MultiDiscrete | MultiBinary
 
 
 @dataclass(frozen=True)
@@ -21,21 +22,25 @@ class Spaces:
     action: Space
 
     def __post_init__(self) -> None:
-        for name, space in self.fields.items():
-            if not isinstance(space, Box | Discrete | MultiDiscrete | MultiBinary):
-                raise InputError(
-                    f"{name} is a {type(space).__name__} space, which has no fixed size; "
-                    "wrap the environment so that it gives Box or Discrete observations"
-                )
-        if not isinstance(self.action, Box | Discrete):
-            raise InputError(
-                f"the actions are {self.action}; wrap the environment so that they are Discrete or Box"
-            )
+        for kind, fields in {"observations": self.fields, "actions": self.action_fields}.items():
+            if not fields:
+                raise EnvFault(f"the space of the {kind} is empty; give it a Box or a Discrete")
+            for name, space in fields.items():
+                if not isinstance(space, ARRAY_SPACES):
+                    raise EnvFault(
+                        f"{name} is a {type(space).__name__} space, which has no fixed size and is not "
+                        f"supported; wrap the environment so that it has Box or Discrete {kind}"
+                    )
 
     @cached_property
     def fields(self) -> dict[str, Any]:
         """The space of each part of an observation."""
-        return dict(_leaves(self.observation, self.observation, "obs"))
+        return dict(leaves(self.observation, self.observation, "obs"))
+
+    @cached_property
+    def action_fields(self) -> dict[str, Any]:
+        """The same for an action. A Dict's keys are sorted, so that their order is of no account."""
+        return dict(leaves(self.action, self.action, "action", sort=True))
 
     @property
     def is_one_array(self) -> bool:
@@ -43,10 +48,10 @@ class Spaces:
 
     def split(self, obs: Any) -> dict[str, Any]:
         """Name the parts of an observation."""
-        return dict(_leaves(self.observation, obs, "obs"))
+        return dict(leaves(self.observation, obs, "obs"))
 
     def describe(self) -> str:
-        parts = {**dict(sorted(self.fields.items())), "action": self.action}
+        parts = {**dict(sorted(self.fields.items())), **self.action_fields}
         return ", ".join(f"{name} {_in_words(space)}" for name, space in parts.items())
 
     def to_json(self) -> dict[str, Any]:
@@ -62,12 +67,23 @@ def holds_bytes(space: Space) -> bool:
     return isinstance(space, Box) and space.dtype == np.uint8 and int(space.high.max()) == 255
 
 
-def _leaves(space: Space, value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(space, Dict | Tuple):
-        for key in space.spaces if isinstance(space, Dict) else range(len(space)):
-            yield from _leaves(space[key], value[key], f"{name}/{key}")  # type: ignore[index]
-    else:
+def leaves(space: Space, value: Any, name: str, sort: bool = False) -> Iterator[tuple[str, Any]]:
+    """The name and the value of each part that is not a Dict or Tuple."""
+    if not isinstance(space, Dict | Tuple):
         yield name, value
+        return
+    keys: Any = space.spaces if isinstance(space, Dict) else range(len(space))
+    for key in sorted(keys, key=str) if sort and isinstance(space, Dict) else keys:
+        yield from leaves(space[key], value[key], f"{name}/{key}", sort)
+
+
+def assemble(space: Space, parts: Mapping[str, Any], name: str) -> Any:
+    """The inverse of `leaves`."""
+    if isinstance(space, Dict):
+        return {key: assemble(member, parts, f"{name}/{key}") for key, member in space.items()}
+    if isinstance(space, Tuple):
+        return tuple(assemble(member, parts, f"{name}/{index}") for index, member in enumerate(space))
+    return parts[name]
 
 
 def _in_words(space: Space) -> str:

@@ -1,27 +1,123 @@
-"""An environment with its wrappers: everything needed to make more copies of it."""
+"""An environment with its arguments and wrappers: everything needed to make more copies of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from parl_agents.envs.lookup import EnvSource, create, source_name
+from parl_agents.envs import insides, lookup
+from parl_agents.envs.arguments import with_arguments
+from parl_agents.envs.missions import without_mission
 from parl_agents.envs.monitor import Monitor
-from parl_agents.envs.pool import EnvPool, NativePool, Pool
+from parl_agents.envs.native import NATIVE_FROM, NativePool, is_native
+from parl_agents.envs.pool import EnvPool, Pool
+from parl_agents.envs.single import Borrowed, Slot
 from parl_agents.envs.spaces import Spaces
+from parl_agents.envs.wrappers.atari import frame_rate
 from parl_agents.envs.wrappers.by_name import WrapperSource, parse_wrappers, wrap
 from parl_agents.envs.wrappers.normalization import DEFAULT_REWARD_DISCOUNT
-from parl_agents.errors import InputError
+from parl_agents.errors import EnvCrash, InputError
+
+if TYPE_CHECKING:
+    from parl_agents.envs.workers import WorkerPool
 
 DEFAULT_STEP_CAP = 10_000
-# One step of a native vector environment costs about as much as this many single ones.
-NATIVE_FROM = 8
 
 
 class Task:
+    """`args` go to the constructor. With a `slot`, all its pools share the one copy that the slot holds."""
+
     def __init__(
-        self, source: EnvSource, wrappers: Sequence[WrapperSource] = (), max_episode_steps: int | None = None
+        self,
+        source: lookup.EnvSource,
+        wrappers: Sequence[WrapperSource] = (),
+        max_episode_steps: int | None = None,
+        *,
+        args: Mapping[str, Any] | None = None,
+        masked: bool = False,
+        workers: int = 0,
+        slot: Slot | None = None,
+        render: bool = False,
     ) -> None:
-        self.source, self.name = source, source_name(source)
+        self.source, self.args = lookup.find(source), dict(args or {})
+        self.name = lookup.source_name(source)
+        self.title = with_arguments(self.name, args)
+        self.masked, self.workers, self.slot, self._render = masked, workers, slot, render
+        if self.args and lookup.is_built(self.source):
+            raise InputError(
+                "this environment is already built, so it takes no env_args; pass its class or id"
+            )
+        if slot and workers:
+            raise InputError("--single-env keeps its one environment in this process; leave out --workers")
+        is_registered = lookup.is_registration(self.source)
+        # As for gymnasium.make, this argument is the time limit and not the constructor's.
+        asked = self.args.pop("max_episode_steps", None) if is_registered else None
+        self._limit = max_episode_steps or (asked if isinstance(asked, int) and asked > 0 else None)
+        self.repeats = True  # whether a seed and the same actions repeat an episode; a run finds that out
+        self._set_wrappers(wrappers)
+
+        env = self._copy()
+        spec = self.source if is_registered else env.spec
+        self.threshold: float | None = getattr(spec, "reward_threshold", None)
+        applied = min((layer._max_episode_steps for layer in insides.time_limits(env)), default=None)
+        own_limit = getattr(spec, "max_episode_steps", None) or applied
+        atari_limit = ((getattr(spec, "kwargs", None) or {}) | self.args).get("max_num_frames_per_episode")
+        self.has_limit = bool(self._limit or own_limit or atari_limit)
+        self.step_cap: int = self._limit or own_limit or atari_limit or DEFAULT_STEP_CAP
+        self._native = is_native(self.source) and not (
+            self.args or self.wrappers or masked or workers or slot
+        )
+        with self._wrapped(Monitor(env, self.step_cap), training=True) as wrapped:
+            self.spaces = Spaces(wrapped.observation_space, wrapped.action_space)
+            self.frames_per_second: float = frame_rate(wrapped) or wrapped.metadata.get("render_fps") or 30
+        if masked and all(
+            isinstance(part, gymnasium.spaces.Box) for part in self.spaces.action_fields.values()
+        ):
+            raise InputError(
+                f"--mask needs discrete actions, but these are {self.spaces.action}; leave it out"
+            )
+
+    def pool(self, size: int, training: bool) -> "EnvPool | WorkerPool":
+        """`size` separate copies. Without `training`, rewards and episode ends are the game's own."""
+        if not self.workers:
+            return self.local_pool(size, training)
+        from parl_agents.envs.workers import WorkerPool
+
+        return WorkerPool(partial(self.local_pool, training=training), size, self.workers)
+
+    def episode_pool(self, size: int, training: bool) -> Pool:
+        """The fastest way to play `size` whole episodes side by side. With a slot, it has one lane."""
+        if self._native and size >= NATIVE_FROM:
+            return NativePool(size, self.step_cap)
+        return self.pool(1 if self.slot else size, training)
+
+    def local_pool(self, size: int, training: bool) -> EnvPool:
+        """A pool in this process."""
+        if self.slot and size > 1:
+            raise InputError("--single-env has one environment, so this algorithm needs --num-envs 1")
+        monitors = [Monitor(self._copy(), self.step_cap)]
+        try:
+            monitors.extend(Monitor(self._copy(), self.step_cap) for _ in range(size - 1))
+        except EnvCrash as error:
+            for monitor in monitors:
+                monitor.close()
+            raise EnvCrash(
+                "making another copy of the environment raised the exception above; if it can exist only "
+                "once, add --single-env"
+            ) from error.__cause__
+        if self._render and monitors[0].render_mode != "rgb_array":
+            raise InputError(
+                f"{self.name} cannot render: it needs render_mode='rgb_array', listed in its "
+                "metadata['render_modes']. Evaluate it without --render and --video"
+            )
+        if len({id(insides.layers(monitor)[0]) for monitor in monitors}) < size:
+            raise InputError(
+                f"{self.name} returns the same environment each time; make a new one, or add --single-env"
+            )
+        return EnvPool([self._wrapped(m, training) for m in monitors], monitors, self.spaces, self.masked)
+
+    def _set_wrappers(self, wrappers: Sequence[WrapperSource]) -> None:
         parsed = parse_wrappers(wrappers)
         arguments = {name: argument for name, argument in parsed if isinstance(name, str)}
         # These two keep statistics, so the Encoder applies them once to all copies together.
@@ -37,42 +133,21 @@ class Task:
             if name not in ("ObsNorm", "RewardNorm")
         ]
 
-        env, spec = create(source, render=False)
-        self.threshold: float | None = getattr(spec, "reward_threshold", None)
-        own_limit = getattr(spec, "max_episode_steps", None)
-        atari_limit = getattr(spec, "kwargs", {}).get("max_num_frames_per_episode")
-        self.has_limit = bool(max_episode_steps or own_limit or atari_limit)
-        self.step_cap: int = max_episode_steps or own_limit or atari_limit or DEFAULT_STEP_CAP
-        # Others' vector environments may reset or truncate differently; this one is known.
-        self._native = (
-            isinstance(source, str)
-            and not self.wrappers
-            and (
-                getattr(spec, "vector_entry_point", None)
-                == "gymnasium.envs.classic_control.cartpole:CartPoleVectorEnv"
-            )
+    def _wrapped(self, monitor: Monitor, training: bool) -> gymnasium.Env:
+        return without_mission(wrap(monitor, self.wrappers, training))
+
+    def _copy(self) -> gymnasium.Env:
+        return (
+            Borrowed(self.slot, self._make, not lookup.is_built(self.source)) if self.slot else self._make()
         )
-        self._kwargs = dict(spec.kwargs) if self._native else {}
-        with wrap(Monitor(env, self.step_cap), self.wrappers) as wrapped:
-            self.spaces = Spaces(wrapped.observation_space, wrapped.action_space)
 
-    def pool(self, size: int, training: bool, render: bool = False) -> EnvPool:
-        """`size` separate copies. Without `training`, rewards and episode ends are the game's own."""
-        monitors = [Monitor(create(self.source, render)[0], self.step_cap) for _ in range(size)]
-        if render and monitors[0].render_mode != "rgb_array":
-            raise InputError(
-                f"{self.name} cannot render: it needs render_mode='rgb_array', listed in its "
-                "metadata['render_modes']. Evaluate it without --render and --video"
-            )
-        if len({id(monitor.unwrapped) for monitor in monitors}) < size:
-            raise InputError(f"{self.name} returns the same environment each time; it must make a new one")
-        envs: list[gymnasium.Env] = [wrap(monitor, self.wrappers, training) for monitor in monitors]
-        return EnvPool(envs, monitors, self.spaces)
-
-    def episode_pool(self, size: int, training: bool) -> Pool:
-        """The fastest way to play `size` whole episodes side by side."""
-        if self._native and size >= NATIVE_FROM:
-            from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
-
-            return NativePool(CartPoleVectorEnv(size, self.step_cap, **self._kwargs))
-        return self.pool(size, training)
+    def _make(self) -> gymnasium.Env:
+        if self.slot and lookup.is_built(self.source):
+            env = lookup.modernised(self.source)
+        else:
+            env = lookup.create(self.source, self.args, self._render, self._limit)
+        for layer in (
+            insides.time_limits(env) if self._limit else ()
+        ):  # Monitor can only cut an episode sooner
+            layer._max_episode_steps = max(layer._max_episode_steps, self._limit or 0)
+        return env

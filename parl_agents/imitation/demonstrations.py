@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from parl_agents.core import State
 from parl_agents.data.formats import load
@@ -86,6 +86,10 @@ def load_demonstrations(
     if task and (task.normalize_obs or task.reward_discount is not None):
         raise InputError("the dataset's own statistics scale the input; leave out ObsNorm and RewardNorm")
     spaces = task.spaces if task else None
+    if spaces and not isinstance(spaces.action, Box | Discrete):
+        raise InputError(
+            f"demonstrations can teach Discrete or Box actions, not {spaces.action}; use --algo ppo"
+        )
     with load(config.dataset) as episodes:
         sources = matching.match_observations(episodes, config.observe, spaces)
         actions = matching.numeric_fields(episodes, "action")

@@ -116,7 +116,9 @@ def infer_spaces(
         parent[last] = space
 
     action: Space = Box(low.astype(np.float32), high.astype(np.float32))
-    if whole and low.size == 1:
+    if whole and low.size > 1:
+        action = Box(low.astype(np.int64), high.astype(np.int64), dtype=np.int64)
+    elif whole:
         start = min(int(low.item()), 0)
         if (count := int(high.item()) - start + 1) > MAX_ONE_HOT:
             raise InputError(

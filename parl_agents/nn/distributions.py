@@ -17,7 +17,10 @@ def log_softmax(logits: paddle.Tensor) -> paddle.Tensor:
 
 def draw(prob: np.ndarray, rng: np.random.Generator) -> Any:
     """One action for each row of probabilities."""
-    return (prob.cumsum(-1)[..., :-1] <= rng.random((*prob.shape[:-1], 1))).sum(-1)
+    totals = prob.cumsum(
+        -1
+    )  # the last may round below 1, and the gap must not go to an action of probability 0
+    return (totals[..., :-1] <= rng.random((*prob.shape[:-1], 1)) * totals[..., -1:]).sum(-1)
 
 
 def entropy(prob: np.ndarray) -> float:

@@ -4,7 +4,6 @@ import enum
 import functools
 import logging
 import os
-import random
 import re
 import types
 from collections import deque
@@ -19,11 +18,11 @@ from paddle.optimizer.lr import LRScheduler
 
 from parl_agents.core import Stateful
 from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.insides import GENERATORS
 from parl_agents.nn import private
 from parl_agents.nn.modes import Modes
 
 MAX_DEPTH = 12
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 # These do not change as an agent learns, or the run saves them itself.
 _INERT = (
     types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType, type,

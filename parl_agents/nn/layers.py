@@ -1,5 +1,6 @@
 """Building blocks for Models."""
 
+import functools
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -40,11 +41,23 @@ def mlp(sizes: Sequence[int], activation: Any, gain: float | None = None) -> nn.
     return nn.Sequential(*[part for size in pairwise(sizes) for part in (linear(*size, gain), activation())])
 
 
-def image_encoder(shape: Sequence[int], features: int, gain: float | None = None) -> nn.Sequential:
-    """From (channels, height, width) to a vector, by the Nature DQN's convolutions or smaller ones."""
+def image_encoder(
+    shape: Sequence[int], features: int, gain: float | None = None, pad: bool = False
+) -> nn.Sequential:
+    """From (channels, height, width) to a vector, by the Nature DQN's convolutions or smaller ones.
+
+    Without `pad`, their strides leave out the last rows and columns of most sizes.
+    """
     channels, *sides = shape
-    layers = []
-    for filters, kernel, stride in NATURE_CNN if min(sides) >= NATURE_MIN_SIDE else SMALL_CNN:
+    convolutions, layers = NATURE_CNN if min(sides) >= NATURE_MIN_SIDE else SMALL_CNN, []
+    stride = math.prod(stride for _, _, stride in convolutions)
+    smallest = functools.reduce(lambda side, layer: (side - 1) * layer[2] + layer[1], convolutions[::-1], 1)
+    rows, columns = ((smallest - side) % stride for side in sides)
+    if pad and (rows or columns):
+        # Repeating the edge, unlike zeros, commutes with scaling, so that can be folded into the weights.
+        layers.append(nn.Pad2D([columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2], "replicate"))
+        sides = [sides[0] + rows, sides[1] + columns]
+    for filters, kernel, stride in convolutions:
         weight, bias = _initializers(channels * kernel**2, gain)
         layers += [
             nn.Conv2D(channels, filters, kernel, stride, weight_attr=weight, bias_attr=bias),

@@ -12,8 +12,10 @@ _paddle_dtype = functools.cache(paddle.base.framework.convert_np_dtype_to_dtype_
 _LAYER_ATTRIBUTES = {*vars(paddle.nn.Layer())}
 
 
-def new_tensor(array: np.ndarray) -> paddle.Tensor:
+def new_tensor(array: np.ndarray, share: bool = False) -> paddle.Tensor:
     place = paddle.framework._current_expected_place()
+    if share and isinstance(place, paddle.CPUPlace):
+        return paddle.base.core.eager.Tensor(value=array, place=place, zero_copy=True, stop_gradient=True)
     result = paddle._C_ops.empty(array.shape, _paddle_dtype(array.dtype), place)
     result.get_tensor().set(array, place)
     return result

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_agents.envs.insides import GENERATORS, set_state, state_of
 from parl_agents.nn.tensors import tensor
 
 TENSOR, GENERATOR = "as tensor", "as generator"
@@ -18,12 +19,8 @@ def to_stored(value: Any) -> Any:
     """A copy, with nothing in it but arrays, numbers and text."""
     if isinstance(value, paddle.Tensor):
         return {TENSOR: value.numpy()}
-    if isinstance(value, np.random.Generator):
-        return {GENERATOR: value.bit_generator.state}
-    if isinstance(value, np.random.RandomState):
-        return {GENERATOR: value.get_state(legacy=False)}
-    if isinstance(value, random.Random):
-        return {GENERATOR: value.getstate()}
+    if isinstance(value, GENERATORS):
+        return {GENERATOR: state_of(value)}
     return _map(to_stored, value)
 
 
@@ -51,13 +48,6 @@ def from_stored(stored: Any, old: Any = None) -> Any:
     return old
 
 
-def reseed(generator: Any, seeds: np.random.Generator) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = type(generator.bit_generator)(seeds.integers(2**63)).state
-    else:
-        generator.seed(int(seeds.integers(2**32)))
-
-
 def _map(convert: Any, value: Any) -> Any:
     if isinstance(value, dict):
         return {key: convert(member) for key, member in value.items()}
@@ -76,11 +66,9 @@ def _is_same_kind_of_array(old: Any, new: Any) -> bool:
 def _generator(state: Any, old: Any) -> Any:
     if isinstance(state, tuple):
         old = old if isinstance(old, random.Random) else random.Random()
-        old.setstate(state)
     elif "has_gauss" in state:
         old = old if isinstance(old, np.random.RandomState) else np.random.RandomState()
-        old.set_state(state)
     else:
         old = old if isinstance(old, np.random.Generator) else np.random.default_rng()
-        old.bit_generator.state = state
+    set_state(old, state)
     return old

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from parl_agents.envs.arguments import with_arguments
+from parl_agents.envs.identity import is_another
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic
 from parl_agents.reporting.log import read_metrics
@@ -16,7 +18,7 @@ from parl_agents.storage.folder import CURVE, LAST, RunFolder
 
 # Runs that differ only in these are repeats of one experiment.
 _INCIDENTAL = {"seed", "episodes", "steps", "early_stop", "target", "verbose", "tensorboard", "threads"}
-_INCIDENTAL |= {"eval_every", "eval_episodes", "log_every"}
+_INCIDENTAL |= {"eval_every", "eval_episodes", "log_every", "workers"}
 _AXIS_LABELS = {"eval_mean": "greedy score", "val_loss": "validation loss"}
 
 
@@ -69,18 +71,26 @@ def plot_runs(folders: Sequence[Path], output: StrPath, overwrite: bool, column:
 
 def _labels(folders: Sequence[Path]) -> list[str]:
     """Algorithm and environment, and whatever else sets apart runs that share those."""
-    runs = []
+    runs, kinds = [], dict[str, list[Any]]()
     for folder in folders:
         state = checkpoint.read(folder / LAST, skip=["agent", "encoder", "parts"])
         config = state["config"] | {"model": state["model"]}
-        runs.append((f"{state['algo']} {config['env'] or ''}".strip(), config))
+        name = with_arguments(config.get("env") or "", config.pop("env_args", None))
+        # Two lambdas, say, have one name.
+        known, identity = kinds.setdefault(name, []), state.get("environment")
+        kind = next((n for n, other in enumerate(known) if not is_another(other, identity)), len(known))
+        known += [identity] * (kind == len(known))
+        runs.append((state["algo"], name, kind, config))
     labels = []
-    for name, config in runs:
-        kin = [other for other_name, other in runs if other_name == name]
+    for algo, name, kind, config in runs:
+        kin = [run[3] for run in runs if run[:3] == (algo, name, kind)]
         varied = [
-            key for key in config if key not in _INCIDENTAL and any(o.get(key) != config[key] for o in kin)
+            f"{key}={value}"
+            for key, value in config.items()
+            if key not in _INCIDENTAL and any(other.get(key, value) != value for other in kin)
         ]
-        labels.append(" ".join([name, *(f"{key}={config[key]}" for key in varied)]))
+        number = [f"#{kind + 1}"] * (len(kinds[name]) > 1)
+        labels.append(" ".join(filter(None, [algo, name, *number, *varied])))
     return labels
 
 

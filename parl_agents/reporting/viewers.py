@@ -1,17 +1,8 @@
-"""Where rendered frames go: a window, or a video file."""
+"""A window that shows rendered frames."""
 
-import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
-
-from parl_agents.errors import InputError
-from parl_agents.extras import require
-from parl_agents.files import atomic, refuse_existing
-
-MAX_FRAMES = 5000
 
 
 class WindowClosed(Exception):
@@ -51,48 +42,3 @@ class Window:
 
     def close(self) -> None:
         self.pygame.display.quit()
-
-
-class Video:
-    """Holds the first MAX_FRAMES frames, and writes them on `close`."""
-
-    def __init__(self, path: Path, fps: float, overwrite: bool) -> None:
-        self.is_gif = path.suffix.lower() == ".gif"
-        if not self.is_gif:
-            if path.suffix.lower() != ".mp4":
-                raise InputError(f"--video must end in .gif or .mp4, not {path.name!r}")
-            require("av", "video")
-        refuse_existing(path, overwrite)
-        self.path, self.fps, self.overwrite = path, fps, overwrite
-        self.frames: list[Image.Image] = []
-        self.seen = 0
-
-    def show(self, frame: np.ndarray) -> None:
-        self.seen += 1
-        if self.seen <= MAX_FRAMES:
-            picture = Image.fromarray(frame).convert("RGB")
-            self.frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE) if self.is_gif else picture)
-
-    def close(self) -> None:
-        with atomic(self.path, self.overwrite) as draft:
-            if self.is_gif:
-                # Browsers slow down a GIF whose frames last under 20 ms.
-                duration = max(20, round(100 / self.fps) * 10)
-                self.frames[0].save(
-                    draft, save_all=True, append_images=self.frames[1:], duration=duration, loop=0
-                )
-            else:
-                self._write_mp4(draft)
-        if self.seen > MAX_FRAMES:
-            print(f"The video holds the first {MAX_FRAMES:,} of {self.seen:,} frames.", file=sys.stderr)
-
-    def _write_mp4(self, path: Path) -> None:
-        av = require("av", "video")
-        with av.open(str(path), "w") as container:
-            stream = container.add_stream("h264", rate=round(self.fps))
-            stream.width, stream.height = (
-                side + side % 2 for side in self.frames[0].size
-            )  # H.264 needs even
-            for picture in self.frames:
-                container.mux(stream.encode(av.VideoFrame.from_image(picture)))
-            container.mux(stream.encode())

@@ -15,6 +15,7 @@ from parl_agents.envs.lookup import EnvSource
 from parl_agents.envs.spaces import Fields
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
+from parl_agents.runtime.episodes import Tape, join_episodes, pad
 
 ALL = slice(None)  # every lane
 STEP_OVERHEAD_BYTES = 1000  # of the dict and arrays of one step
@@ -27,8 +28,7 @@ def draw_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
 
 def step_spec(encoder: Encoder) -> dict[str, ArraySpec]:
     obs, flag = ArraySpec(encoder.shape, "float32"), ArraySpec((), "bool")
-    action = ArraySpec((), "int64") if encoder.discrete else ArraySpec((encoder.act_dim,), "float32")
-    spec = {"obs": obs, "action": action, "reward": ArraySpec((), "float32"), "next_obs": obs}
+    spec = {"obs": obs, "action": encoder.actions.spec, "reward": ArraySpec((), "float32"), "next_obs": obs}
     return spec | {"terminated": flag, "truncated": flag}
 
 
@@ -43,6 +43,8 @@ class Actor:
 
     Observations are encoded for a network, and discrete actions count from 0; `spec` describes one step.
     With `raw`, steps hold observations and rewards from before the encoder's statistics, as replay should.
+    If the encoder has a memory, `remember` gives the next one from a batch of observations. What `collect`
+    and `play_episodes` return has passed through `finish`.
     """
 
     def __init__(
@@ -54,6 +56,8 @@ class Actor:
         seed: int | None = None,
         encoder: Encoder | None = None,
         raw: bool = False,
+        remember: Callable[[np.ndarray], np.ndarray] | None = None,
+        finish: Callable[[Batch], Batch] = dict,
     ) -> None:
         self.task = env if isinstance(env, Task) else Task(env)
         self.policy, self.observers = policy, list(observers)
@@ -61,6 +65,7 @@ class Actor:
         self.encoder = encoder or Encoder.for_task(self.task, images=True)
         self.rng = np.random.default_rng(None if seed is None else [seed, 1])
         self.spec, self.raw = step_spec(self.encoder), raw
+        self._remember, self._finish = remember if self.encoder.memory else None, finish
         self._pool: Any = None
         self._obs: np.ndarray | None = None  # as steps hold it; None until `run` has begun its episodes
         self._discounted = np.zeros(self.num_envs)
@@ -83,37 +88,21 @@ class Actor:
     def collect(self, steps: int, **options: Any) -> Batch:
         """Like `run`, and return what the observers saw as arrays of [steps, lanes, ...]."""
         check_rollout_fits(self.encoder, steps, self.num_envs, "collect fewer at a time")
-        return _stack([self._step(options) for _ in range(steps)])
+        return self._finish(_stack([self._step(options) for _ in range(steps)]))
 
-    def play_episodes(self) -> Batch:
+    def play_episodes(self, padded: bool = True) -> Batch:
         """One whole new episode in every lane: obs, action, reward and `live`, as [time, lanes, ...].
 
-        After a lane's episode has ended, `live` is false and the reward is 0. Observers never get such
-        padding: for them that lane plays on, and what it has not finished by the last step is marked as
-        truncated.
+        After a lane's episode has ended, `live` is false and the rest is 0. Unless `padded`, obs and action
+        hold only the live steps, a row each. Observers never get padding: for them that lane plays on, and
+        what it has not finished by the last step is marked as truncated.
         """
         if self.observers:
             self._open_pool()
-        self._pool = self._pool or self.task.episode_pool(self.num_envs, training=True)
-        self._obs, self._discounted = None, np.zeros(self.num_envs)
-        live, steps, numbers = np.ones(self.num_envs, bool), [], dict[int, Row]()
-        obs = self._encode(self._pool.reset(draw_seeds(self.rng, self.num_envs)), live)
-        while live.any():
-            action, moving = self._choose(obs, {}), live | bool(self.observers)
-            fields, reward, terminated, truncated = self._pool.step(self.encoder.decode(action), moving)
-            reward, ended = self._scaled(reward, live), terminated | truncated
-            steps.append({"obs": obs, "action": action, "reward": reward * live, "live": live})
-            live = live & ~ended
-            before, obs = obs, self._encode(fields, live)
-            if self.observers:
-                cut = truncated | (~ended & ~live.any())
-                self._publish(before, action, reward, obs, terminated, cut)
-                numbers = dict(self._pool.take_episodes()) | numbers
-                obs = self._restart(obs, ended, learn=False)
-        episodes = _stack(steps)
-        self._steps += int(episodes["live"].sum())
-        self._episodes += [row for _, row in sorted((dict(self._pool.take_episodes()) | numbers).items())]
-        return episodes
+        self._pool, self._obs = self._pool or self.task.episode_pool(self.num_envs, training=True), None
+        waves = draw_seeds(self.rng, self.num_envs).reshape(-1, self._pool.size)
+        episodes = self._finish(join_episodes([self._play_wave(seeds) for seeds in waves]))
+        return pad(episodes) if padded else episodes
 
     def take_tally(self) -> tuple[int, list[Row]]:
         """The steps taken, and the named numbers of each episode that ended, since the last call."""
@@ -155,12 +144,13 @@ class Actor:
         self._pool = self.task.pool(self.num_envs, training=True)
 
     def _step(self, options: dict[str, Any]) -> Batch:
-        if self._obs is None:
+        if self._obs is None or (self._pool.was_interrupted() and not self._rejoin()):
             self._open_pool()
+            self._discounted = np.zeros(self.num_envs)
             self._obs = self._encode(self._pool.reset(draw_seeds(self.rng, self.num_envs)), ALL)
         obs, action = self._obs, self._choose(self._obs, options)
         fields, reward, terminated, truncated = self._pool.step(self.encoder.decode(action))
-        self._obs = next_obs = self._encode(fields, ALL)
+        self._obs = next_obs = self._encode(self._with_memory(fields, obs), ALL)
         reward, ended = self._scaled(reward, ALL), terminated | truncated
         self._steps += self.num_envs
         if ended.any():
@@ -168,15 +158,44 @@ class Actor:
             self._episodes += [numbers for _, numbers in self._pool.take_episodes()]
         return self._publish(obs, action, reward, next_obs, terminated, truncated)
 
+    def _play_wave(self, seeds: np.ndarray) -> Batch:
+        live, tape, numbers = np.ones(len(seeds), bool), Tape(self.spec, len(seeds)), dict[int, Row]()
+        obs, self._discounted = self._encode(self._pool.reset(seeds), live), np.zeros(len(seeds))
+        while live.any():
+            action, moving = self._choose(obs, {}), live | bool(self.observers)
+            fields, reward, terminated, truncated = self._pool.step(self.encoder.decode(action), moving)
+            reward, ended = self._scaled(reward, live), terminated | truncated
+            tape.add(obs, action, reward, live)
+            live = live & ~ended
+            before, obs = obs, self._encode(self._with_memory(fields, obs), live)
+            if self.observers:
+                cut = truncated | (~ended & ~live.any())
+                self._publish(before, action, reward, obs, terminated, cut)
+                numbers = dict(self._pool.take_episodes()) | numbers
+                obs = self._restart(obs, ended, learn=False)
+        episodes = tape.episodes()
+        self._steps += len(episodes["obs"])
+        self._episodes += [row for _, row in sorted((dict(self._pool.take_episodes()) | numbers).items())]
+        return episodes
+
+    def _rejoin(self) -> bool:
+        """After an evaluation has used the only environment, play the unfinished episode again."""
+        return self.task.repeats and self._pool.replay(self._pool.state_dict())
+
+    def _with_memory(self, fields: Fields, before: np.ndarray) -> Fields:
+        if self._remember is None:
+            return fields
+        return fields | {"memory": self._remember(self.encoder.normalize(before) if self.raw else before)}
+
     def _choose(self, obs: np.ndarray, options: dict[str, Any]) -> np.ndarray:
         spec = self.spec["action"]
         action = np.asarray(
             self.policy(self.encoder.normalize(obs) if self.raw else obs, **options), spec.dtype
         )
-        if action.shape != (self.num_envs, *spec.shape):
+        if action.shape != (len(obs), *spec.shape):
             raise InputError(
                 f"the policy returned actions of shape {action.shape}; it must return one for each lane, "
-                f"{(self.num_envs, *spec.shape)}"
+                f"{(len(obs), *spec.shape)}"
             )
         return action
 

@@ -92,6 +92,10 @@ class BaseAgent(parl.Agent):
     def reset(self, seed: int | None = None) -> None:
         """Forget the last episode. Only agents with a memory have anything to do."""
 
+    def remember(self, obs: np.ndarray) -> np.ndarray:
+        """For an encoder with a `memory`: its values after this step, as [batch, memory]."""
+        raise InputError(f"the encoder has a memory, so {type(self).__name__} needs remember(obs)")
+
     def probabilities(self, obs: Any) -> np.ndarray:
         raise InputError("this agent has no action probabilities; use predict")
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from parl_agents.core import Row
+from parl_agents.envs.outcomes import INFO
 from parl_agents.envs.pool import Pool
 from parl_agents.envs.spaces import Fields
 from parl_agents.runtime.trained import TrainedAgent
@@ -19,6 +21,7 @@ class Evaluation:
     max_rewards: list[float] = field(default_factory=list)
     video: Path | None = None
     scored_by: str = "return"  # or "max_reward", as for Push-T
+    infos: list[Row] = field(default_factory=list)  # the numbers in each episode's last `info`
 
     @property
     def mean(self) -> float:
@@ -27,6 +30,14 @@ class Evaluation:
     @property
     def scores(self) -> list[float]:
         return self.returns if self.scored_by == "return" else self.max_rewards
+
+    @property
+    def info(self) -> Row:
+        """The mean of each number in the last `info`, over the episodes that had it."""
+        keys = dict.fromkeys(key for numbers in self.infos for key in numbers)
+        return {
+            key: float(np.mean([numbers[key] for numbers in self.infos if key in numbers])) for key in keys
+        }
 
     @property
     def std(self) -> float:
@@ -48,31 +59,30 @@ def play(
         wave = seeds[start : start + pool.size]
         agent.reset(int(wave[0]))
         obs, live = pool.reset(wave), np.arange(pool.size) < len(wave)
-        rewards, lives, steps = [], [], []
+        returns, best, lengths = np.zeros(pool.size), np.full(pool.size, -np.inf), np.zeros(pool.size, int)
+        steps = [list[Fields]() for _ in wave]
         while live.any():
             action = agent.act(obs)
             next_obs, reward, terminated, truncated = pool.step(action, live)
-            rewards.append(reward)
-            lives.append(live)
+            returns += reward
+            lengths += live
+            np.maximum(best, reward, out=best, where=live)
             if record is not None:
-                outcome = {
-                    "action": action,
-                    "reward": reward,
-                    "terminated": terminated,
-                    "truncated": truncated,
-                }
-                steps.append(
-                    {**obs, **outcome, **{f"next_{name}": value for name, value in next_obs.items()}}
-                )
+                step = {name: values for name, values in obs.items() if name != "mask"}
+                step |= agent.encoder.actions.named(action)
+                step |= {"reward": reward, "terminated": terminated, "truncated": truncated}
+                step |= {f"next_{name}": values for name, values in next_obs.items() if name != "mask"}
+                for lane in np.flatnonzero(live):
+                    steps[lane].append({name: values[lane].copy() for name, values in step.items()})
             obs, live = next_obs, live & ~(terminated | truncated)
-        pool.take_episodes()
 
-        by_lane = np.array(rewards).T
-        for lane, length in enumerate(np.sum(lives, axis=0)[: len(wave)].tolist()):
-            result.returns.append(float(by_lane[lane, :length].sum()))
-            result.max_rewards.append(float(by_lane[lane, :length].max()))
-            result.lengths.append(length)
-            if record is not None:
-                record.append(
-                    {name: np.array([step[name][lane] for step in steps[:length]]) for name in steps[0]}
-                )
+        result.returns += returns[: len(wave)].tolist()
+        result.max_rewards += best[: len(wave)].tolist()
+        result.lengths += lengths[: len(wave)].tolist()
+        for _, numbers in pool.take_episodes()[: len(wave)]:
+            result.infos.append(
+                {name.removeprefix(INFO): v for name, v in numbers.items() if name.startswith(INFO)}
+            )
+        while record is not None and steps:
+            episode = steps.pop(0)
+            record.append({name: np.array([step[name] for step in episode]) for name in episode[0]})

@@ -42,14 +42,21 @@ class Logbook:
         self._bar = ProgressBar(total, self._unit, not plan.quiet, progress.count(self._unit))
         cleanup.callback(self._bar.close)
 
-    def advance(self) -> None:
+    def advance(self, notes: list[str]) -> None:
+        """Show the progress, and say and remove the notes."""
+        while notes:
+            self._say(notes.pop(0))
         self._bar.move_to(self._progress.count(self._unit))
 
     def write_row(self, scores: Row) -> Row:
         self._progress.seconds = time.monotonic() - self._began
         row = self._progress.take_row() | scores
         if scores or self._plan.config.verbose:
-            shown = [name for name in row if name in COLUMNS or self._plan.config.verbose]
+            shown = [
+                name
+                for name in row
+                if name in COLUMNS or name == "eval_info/is_success" or self._plan.config.verbose
+            ]
             self._say(
                 "  ".join(_in_words(name, row[name]) for name in shown if row[name] or name != "episodes")
             )

@@ -26,6 +26,7 @@ class Plan:
     header: State  # stored in each checkpoint: the names of the algorithm, model and preset, and the settings
     config: RunConfig
     task: Task | None
+    eval_task: Task | None  # the same, unless the run judges on another
     build_agent: Callable[[Encoder], "BaseAgent"]
     # The rest is how this process runs. None of it is stored, so a resumed run may differ.
     device: str
@@ -39,4 +40,4 @@ class Plan:
 
     @property
     def title(self) -> str:
-        return f"{self.header['algo']} on {self.config.env or 'demonstrations'}"
+        return f"{self.header['algo']} on {self.task.title if self.task else 'demonstrations'}"

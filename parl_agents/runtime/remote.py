@@ -12,16 +12,18 @@ from numpy.typing import ArrayLike
 
 from parl_agents.core import Batch, Row, State
 from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.insides import GENERATORS, reseed
 from parl_agents.envs.task import Task
 from parl_agents.envs.wrappers.normalization import RunningMeanStd
 from parl_agents.errors import EnvCrash, InputError
 from parl_agents.nn import state as states
 from parl_agents.nn.device import select_device
-from parl_agents.nn.holdings import GENERATORS, Holdings
-from parl_agents.nn.values import fingerprint, reseed
+from parl_agents.nn.holdings import Holdings
+from parl_agents.nn.values import fingerprint
 from parl_agents.runtime.actor import Actor
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.cluster import connect
+from parl_agents.runtime.episodes import join_episodes, join_lanes, pad
 
 START_SECONDS = 300
 MAX_DEATHS = 3  # of one worker, for one batch
@@ -46,6 +48,7 @@ class Played(NamedTuple):
     counters: State  # single numbers that `sample` changed on the agent, such as a decaying epsilon
     others: list[str]  # what else it changed
     recorded: Row
+    warnings: list[str]
 
 
 class Worker:
@@ -56,7 +59,9 @@ class Worker:
     ) -> None:
         select_device("cpu")
         self.agent, self.encoder = build_agent(), encoder
-        self.actor = Actor(task, self.agent.sample, lanes, encoder=encoder, raw=raw)
+        self.actor = Actor(
+            task, self.agent.sample, lanes, encoder=encoder, raw=raw, remember=self.agent.remember
+        )
 
     def call(self, shared: State, seed: int, play: Callable[[Actor], Batch]) -> Played:
         self.agent.load_state_dict(shared["agent"])
@@ -65,23 +70,34 @@ class Worker:
         self.encoder.load_state_dict(shared["encoder"])
         self.agent.rng, self.actor.rng, seeds = np.random.default_rng(seed).spawn(3)
         paddle.seed(int(seeds.integers(2**32)))
-        for value in Holdings(self.agent).values.values():
+        holdings = Holdings(self.agent)
+        for value in holdings.values.values():
             if isinstance(value.now, GENERATORS):  # or every worker would draw the same, in every round
                 reseed(value.now, seeds)
 
-        before = {path: fingerprint(value) for path, value in self._values().items()}
-        batch = play(self.actor)
-        changed = {path: now for path, now in self._values().items() if before.get(path) != fingerprint(now)}
+        before = {path: fingerprint(value) for path, value in _values(holdings).items()}
+        with warnings.catch_warnings(record=True) as said:
+            batch = play(self.actor)
+        after = _values(Holdings(self.agent))
+        changed = {path: now for path, now in after.items() if before.get(path) != fingerprint(now)}
         counters = {path: now for path, now in changed.items() if isinstance(now, int | float | np.number)}
         moments = {name: stats.fresh for name, stats in tapped.items()}
         recorded = {name: value for name, value in self.agent.take_numbers().items() if name != "lr"}
         others = sorted(changed.keys() - counters.keys())
-        return Played(batch, self.actor.take_tally(), moments, counters, others, recorded)
+        return Played(
+            batch,
+            self.actor.take_tally(),
+            moments,
+            counters,
+            others,
+            recorded,
+            [str(warning.message) for warning in said],
+        )
 
-    def _values(self) -> State:
-        holdings = Holdings(self.agent)
-        values = {path: v.now for path, v in holdings.values.items() if not isinstance(v.now, GENERATORS)}
-        return values | {path: part.state_dict() for path, part in holdings.parts.items()}
+
+def _values(holdings: Holdings) -> State:
+    values = {path: v.now for path, v in holdings.values.items() if not isinstance(v.now, GENERATORS)}
+    return values | {path: part.state_dict() for path, part in holdings.parts.items()}
 
 
 class RemoteActors:
@@ -99,9 +115,10 @@ class RemoteActors:
         num_envs: int,
         seed: int,
         raw: bool = False,
+        finish: Callable[[Batch], Batch] = dict,
     ) -> None:
         self.agent, self.encoder, self.num_envs = agent, encoder, num_envs
-        self._recipe = task, encoder, build_agent, raw
+        self._recipe, self._finish = (task, encoder, build_agent, raw), finish
         self.rng = np.random.default_rng([seed, 1])
         self._cleanup = ExitStack()
         self._steps, self._episodes = 0, list[Row]()
@@ -118,10 +135,11 @@ class RemoteActors:
             raise TimeoutError(f"Ray started no worker in {START_SECONDS} s; has the cluster a free CPU?")
 
     def collect(self, steps: int, **options: Any) -> Batch:
-        return self._gather(methodcaller("collect", steps, **options))
+        return self._finish(join_lanes(self._gather(methodcaller("collect", steps, **options))))
 
-    def play_episodes(self) -> Batch:
-        return self._gather(Actor.play_episodes)
+    def play_episodes(self, padded: bool = True) -> Batch:
+        episodes = self._finish(join_episodes(self._gather(methodcaller("play_episodes", padded=False))))
+        return pad(episodes) if padded else episodes
 
     def take_tally(self) -> tuple[int, list[Row]]:
         tally = self._steps, self._episodes
@@ -140,7 +158,7 @@ class RemoteActors:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _gather(self, play: Callable[[Actor], Batch]) -> Batch:
+    def _gather(self, play: Callable[[Actor], Batch]) -> list[Batch]:
         shared = {"agent": states.for_acting(self.agent.state_dict()), "encoder": self.encoder.state_dict()}
         seeds = self.rng.integers(2**63, size=len(self.workers))
         results = self._call_all([(shared, seed, play) for seed in seeds])
@@ -148,6 +166,8 @@ class RemoteActors:
             self._steps += played.tally[0]
             self._episodes += played.tally[1]
             self.agent.record(**played.recorded)
+            for message in played.warnings:
+                warnings.warn(message, stacklevel=1)
             for name, fresh in played.moments.items():
                 self.encoder.statistics[name].merge(fresh.mean, fresh.var, fresh.count)
         if results[0].counters:
@@ -159,7 +179,7 @@ class RemoteActors:
                 "loop",
                 stacklevel=1,
             )
-        return join_lanes([played.batch for played in results])
+        return [dict(played.batch) for played in results]
 
     def _call_all(self, calls: list[tuple[Any, ...]]) -> list[Played]:
         """Each worker's answer to its call, in the workers' order, replacing those that die."""
@@ -184,14 +204,3 @@ class RemoteActors:
                 self.workers[index] = self._remote.remote(*self._recipe, self._lanes[index])
                 pending[self.workers[index].call.remote(*calls[index])] = index
         return results
-
-
-def join_lanes(batches: list[Batch]) -> Batch:
-    """Batches of [time, lanes] side by side. A shorter one is padded with zeros, which are not `live`."""
-    length, joined = max(len(batch["obs"]) for batch in batches), {}
-    lanes = np.cumsum([0] + [batch["obs"].shape[1] for batch in batches])
-    for name, first in batches[0].items():
-        joined[name] = np.zeros((length, lanes[-1], *first.shape[2:]), first.dtype)
-        for index, batch in enumerate(batches):
-            joined[name][: len(batch[name]), lanes[index] : lanes[index + 1]] = batch[name]
-    return joined

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from parl_agents.config import require_memory
 from parl_agents.core import Batch
+from parl_agents.data.images import image_shape
 from parl_agents.data.replay.n_step import OBSERVATIONS, NStepReplay
 from parl_agents.data.specs import spec_bytes
 from parl_agents.envs.encoder import Encoder
@@ -21,16 +22,20 @@ class Replay(NStepReplay):
     def __init__(
         self, task: Task, encoder: Encoder, capacity: int, n_step: int, gamma: float, seed: int
     ) -> None:
+        columns, fields = encoder.columns(), encoder.spaces.fields
+        pictures = [
+            (columns[name], math.prod(image_shape(fields[name].shape)[1:])) for name in encoder.cameras
+        ]
         # A stack of frames repeats all but one.
-        new_bytes = math.prod(encoder.shape) // (encoder.input_shape[0] if task.stacks_frames else 1)
-        super().__init__(step_spec(encoder), capacity, n_step, gamma, seed + 1, new_bytes)
+        new_bytes = encoder.width // (encoder.input_shape[0] if task.stacks_frames else 1)
+        super().__init__(step_spec(encoder), capacity, n_step, gamma, seed + 1, new_bytes, pictures)
         self.encoder = encoder
 
     def batches(self, size: int) -> Iterator[Batch]:
         row_bytes = 2 * spec_bytes(step_spec(self.encoder)) + BYTES_PER_LEARNED_ROW
         require_memory(size * row_bytes, f"a batch of {size:,} steps", "lower --batch-size")
         batches = super().batches(size)
-        return map(self._normalized, batches) if self.raw and self.encoder.statistics else batches
+        return map(self._normalized, batches) if self.raw else batches
 
     def _normalized(self, batch: Batch) -> Batch:
         observations = {name: self.encoder.normalize(batch[name]) for name in OBSERVATIONS}

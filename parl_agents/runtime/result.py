@@ -22,6 +22,7 @@ class TrainResult:
     seconds: float
     device: str
     own_code: Sequence[tuple[str, str]] = field(default=(), repr=False)  # for printed commands
+    eval_env: str | None = None  # what the score is of, with its arguments
 
 
 class Interrupted(KeyboardInterrupt):

@@ -17,8 +17,11 @@ from parl_agents.runtime.logbook import Logbook
 from parl_agents.runtime.plan import Plan
 from parl_agents.runtime.players import build_player
 from parl_agents.runtime.result import Interrupted, TrainResult
+from parl_agents.runtime.review import Review, review
 from parl_agents.runtime.saver import Saver
 from parl_agents.runtime.stopper import Stopper
+from parl_agents.runtime.survey import survey
+from parl_agents.runtime.units import Units
 from parl_agents.storage.own_code import own_code
 
 Part = TypeVar("Part", bound=Stateful)
@@ -37,10 +40,11 @@ class Run:
         self._saver = Saver(plan, cleanup)
         self.progress = self._saver.progress
         self._stopper = Stopper(plan.config, self.progress)
-        self._judge = Judge(plan.task, plan.config)
+        self._judge = Judge(plan.eval_task, plan.config)
         cleanup.callback(self._judge.close)
         self._logbook: Logbook | None = None  # from the first turn on
         self._player: Player | None = None
+        self._units = Units(plan)
 
     @property
     def has_task(self) -> bool:
@@ -58,17 +62,32 @@ class Run:
 
     def build_agent(self, encoder: Encoder) -> Any:
         """The algorithm's agent, with seeded weights or as it was saved."""
+        plan, saver = self._plan, self._saver
         paddle.seed(self.config.seed)
-        return self._saver.build_agent(encoder)
+        agent = saver.build_agent(encoder)
+        if plan.eval_task:
+            encoder.check_fits(plan.eval_task)
+        sample, identity = survey(plan)
+        if not plan.resumed:
+            self._units.choose(saver.trained, sample)
+        saver.meet(
+            identity, review(plan, identity, saver.stored_best, self._judge) if plan.resumed else Review()
+        )
+        return agent
 
     def build_actor(self, raw: bool = False) -> Player:
         """Plays the agent's `sample`, here or in Ray workers. `raw` steps are not normalised, for replay."""
-        self._player = build_player(self._plan, self.task, self._saver.trained, raw, self._cleanup)
+        trained = self._saver.trained
+        finish = self._units.finisher(trained.encoder, raw)
+        self._player = build_player(self._plan, self.task, trained, raw, finish, self._cleanup)
         return self.keep("actor", self._player)
 
-    def keep(self, name: str, part: Part) -> Part:
-        """Put an object with `state_dict` and `load_state_dict` in the checkpoint; on resume, restore it."""
-        self._saver.keep(name, part)
+    def keep(self, name: str, part: Part, is_experience: bool = False) -> Part:
+        """Put an object with `state_dict` and `load_state_dict` in the checkpoint; on resume, restore it.
+
+        Experience, such as replay, is not restored if the environment has changed.
+        """
+        self._saver.keep(name, part, is_experience)
         return part
 
     def keep_going(self) -> bool:
@@ -90,7 +109,7 @@ class Run:
                 raise self._saver.diverged(f"the loss became {numbers['loss']}")
             self._saver.note_update()
         progress.add(*self._player.take_tally() if self._player else (steps, []), numbers)
-        self._logbook.advance()
+        self._logbook.advance(self._units.notes)
 
         position = progress.count(config.unit)
         progress.row_due = position // config.log_every > before // config.log_every
@@ -120,6 +139,7 @@ class Run:
             self._plan.header["algo"], self.config.env, self.folder, progress.solved,
             saver.best.get("eval_mean"), saver.best.get("val_loss"), progress.episodes, progress.steps,
             progress.seconds, self._plan.device, own_code(self._plan.header),
+            self._plan.eval_task.title if self._plan.eval_task else None,
         )  # fmt: skip
         if stopper.signal and not stopper.is_over:
             raise Interrupted(result, stopper.signal)
@@ -131,6 +151,7 @@ class Run:
         self._logbook = Logbook(
             self._plan, self._saver.folder, self.progress, self._judge.target, self._cleanup
         )
+        self._logbook.advance(self._units.notes)
         self._saver.before_save = self._logbook.sync
         self._saver.save_last()
         self.progress.solved = False
@@ -139,10 +160,11 @@ class Run:
 
     def _evaluate(self) -> Row:
         state = self._saver.checked_state()
-        scores, self.progress.solved = self._judge(self._saver.trained, self.progress.reports, self.validate)
+        verdict = self._judge(self._saver.trained, self.progress.reports, self.validate)
+        self.progress.solved = verdict.solved
         # A policy proven on many episodes outranks one that was lucky on a few.
-        self._saver.offer_best(state, scores, outranks=self._stopper.is_solved)
-        return scores
+        self._saver.offer_best(state, verdict, outranks=self._stopper.is_solved)
+        return verdict.scores
 
     def _write_row(self, scores: Row) -> None:
         assert self._logbook

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import asdict
+from typing import Any
 
 from parl_agents.core import Row, State, Stateful
 from parl_agents.envs.encoder import Encoder
@@ -14,8 +15,10 @@ from parl_agents.nn.device import kernel_fingerprint
 from parl_agents.nn.holdings import Holdings
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.exactness import Exactness
+from parl_agents.runtime.judge import Verdict
 from parl_agents.runtime.plan import Plan
 from parl_agents.runtime.progress import Progress
+from parl_agents.runtime.review import Review
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.storage import checkpoint, tree
 from parl_agents.storage.folder import BEST, LAST, RunFolder, new_folder, refuse_used
@@ -38,9 +41,12 @@ class Saver:
         self.before_save: Callable[[], None] = lambda: None
         self.progress, self.best = Progress(), Row()
         self._judged_at: int | None = None
+        self.stored_best: State | None = None  # a resumed run's, until it starts
+        self._review, self._environment = Review(), None
         if plan.resumed:
             self.folder, self.progress = plan.resumed.folder, Progress(**plan.resumed.state["progress"])
-            self.best = self._read_best()
+            self.stored_best = self._read_best()
+            self.best = (self.stored_best or {}).get("best", {})
             self._judged_at = self.progress.reports if self.best else None
 
     @property
@@ -65,7 +71,15 @@ class Saver:
             self._restore(agent, self._saved["agent"])
         return agent
 
-    def keep(self, name: str, part: Stateful) -> None:
+    def meet(self, environment: Any, review: Review) -> None:
+        """Note the environment's identity, and what a resumed run has found out about it."""
+        self._environment, self._review = environment, review
+        if review.verdict:
+            kept = {name: value for name, value in self.best.items() if not name.startswith("eval_")}
+            self.best = kept | review.verdict.scores
+            self.progress.solved &= review.verdict.solved
+
+    def keep(self, name: str, part: Stateful, is_experience: bool) -> None:
         if not isinstance(part, Stateful):
             raise InputError(
                 f"run.keep({name!r}, ...) needs state_dict and load_state_dict, and a {type(part).__name__} "
@@ -80,7 +94,9 @@ class Saver:
                 raise InputError(
                     f"{self.folder.path / LAST} has no part {name!r}; resume with the code that began it"
                 )
-            part.load_state_dict(self._saved["parts"].pop(name))
+            state = self._saved["parts"].pop(name)
+            if not (is_experience and self._review.has_changed):
+                part.load_state_dict(state)
 
     def start(self, patience: Callable[[], AbstractContextManager[object]]) -> None:
         """Refuse what could not be saved, then claim the folder. `patience` surrounds each slow write."""
@@ -99,6 +115,11 @@ class Saver:
             self.folder = RunFolder(path)
             self._cleanup.callback(self.folder.close)
             refuse_used(path)
+        for name in [BEST] * bool(self.stored_best) + [LAST] if self._review.has_changed else []:
+            self.folder.set_aside(name, "earlier", copy=True)
+        if self.stored_best and self._review.verdict:
+            self._write(BEST, self.stored_best | {"best": self.best, "witness": self._review.verdict.witness})
+        self.stored_best = None
 
     def note_update(self) -> None:
         self._exactness.check_update(self.trained.agent)
@@ -115,18 +136,23 @@ class Saver:
         began, self._is_final = time.monotonic(), final
         self.before_save()
         parts = {name: part.state_dict() for name, part in self._parts.items()}
-        more = {"progress": asdict(self.progress), "parts": parts, "kernel": kernel_fingerprint()}
+        more = {
+            "progress": asdict(self.progress),
+            "parts": parts,
+            "kernel": kernel_fingerprint(),
+            "environment": self._environment,
+        }
         self._write(LAST, self.checked_state() | more)
         self._saved_at = time.monotonic()
         self._save_cost = self._saved_at - began
         if final:
             self._exactness.check_end(self.trained.agent)
 
-    def offer_best(self, state: State, scores: Row, outranks: bool) -> None:
-        self._judged_at = self.progress.reports
+    def offer_best(self, state: State, verdict: Verdict, outranks: bool) -> None:
+        self._judged_at, scores = self.progress.reports, verdict.scores
         if not self.best or outranks or _merit(scores) >= _merit(self.best):
             self.best = {**scores, "episodes": self.progress.episodes, "steps": self.progress.steps}
-            self._write(BEST, {**state, "best": self.best})
+            self._write(BEST, {**state, "best": self.best, "witness": verdict.witness})
 
     def checked_state(self) -> State:
         if not states.is_finite(Holdings(self.trained.agent)):
@@ -155,18 +181,19 @@ class Saver:
                     f"this run cannot continue exactly. {error}. Resume with the code that began it"
                 ) from None
 
-    def _read_best(self) -> Row:
+    def _read_best(self) -> State | None:
         if not (path := self.folder.location / BEST).exists():
-            return {}
+            return None
         try:
-            return checkpoint.read(path, skip=["agent", "encoder"]).get("best", {})
+            state = checkpoint.read(path)
+            return state if "best" in state else None
         except checkpoint.Damaged:
             kept = self.folder.set_aside(BEST, "damaged")
             warnings.warn(
                 f"{BEST} is damaged, and is now {kept}; the best policy from here on replaces it",
                 stacklevel=1,
             )
-            return {}
+            return None
 
 
 def _merit(scores: Row) -> float:

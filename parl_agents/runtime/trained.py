@@ -1,5 +1,6 @@
 """An agent together with its encoder, so that it speaks the environment's own observations and actions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,12 @@ import numpy as np
 from parl_agents.compat import parl
 from parl_agents.core import State
 from parl_agents.data.fields import check_finite, check_shape
+from parl_agents.envs.actions import Action
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.spaces import Fields
+from parl_agents.envs.masks import KEY as MASK_KEY
+from parl_agents.envs.masks import as_flags
+from parl_agents.envs.spaces import Fields, assemble
+from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
 from parl_agents.runtime.agent import BaseAgent
@@ -25,33 +30,40 @@ class TrainedAgent(parl.Agent):
         super().__init__(agent.alg)
         self.agent, self.encoder = agent, encoder
         self.header = header  # the settings, and the names of the algorithm, the preset and a custom model
+        self._memory: np.ndarray | None = None
 
-    def predict(self, obs: Any) -> Any:
-        """The greedy action."""
-        fields, single = self._batch(obs)
+    def predict(self, obs: Any, mask: Any = None) -> Any:
+        """The greedy action. A policy that was trained with a mask needs one, unless `obs` holds it."""
+        fields, single = self._batch(obs, mask)
         return self._unbatch(self.act(fields), single)
 
-    def sample(self, obs: Any) -> Any:
+    def sample(self, obs: Any, mask: Any = None) -> Any:
         """An action drawn as in training."""
-        fields, single = self._batch(obs)
-        return self._unbatch(self.encoder.decode(self.agent.sample(self.encoder.encode(fields))), single)
+        fields, single = self._batch(obs, mask)
+        return self._unbatch(self._act(fields, self.agent.sample), single)
 
-    def probabilities(self, obs: Any) -> np.ndarray:
-        """The probability of each discrete action."""
-        fields, single = self._batch(obs)
-        return self._unbatch(self.agent.probabilities(self.encoder.encode(fields)), single)
+    def probabilities(self, obs: Any, mask: Any = None) -> np.ndarray:
+        """The probability of each discrete action. A memory is read, and left as it is."""
+        fields, single = self._batch(obs, mask)
+        probabilities = self.agent.probabilities(self._encode(fields))
+        return probabilities[0] if single else probabilities
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
         """One update of the algorithm's own agent, on encoded observations."""
         return self.agent.learn(*args, **kwargs)
 
     def reset(self, seed: int | None = None) -> None:
-        """Call between episodes: a diffusion agent remembers observations and planned actions."""
+        """Call between episodes, for a recurrent or a diffusion agent to forget the last."""
+        self._memory = None
         self.agent.reset(seed)
 
-    def act(self, fields: Fields) -> np.ndarray:
+    def act(self, fields: Fields) -> Action:
         """`predict` for a batch that is already split into named fields."""
-        return self.encoder.decode(self.agent.predict(self.encoder.encode(fields)))
+        return self._act(fields, self.agent.predict)
+
+    def fitted_to(self, task: Task) -> "TrainedAgent":
+        """The same policy for that environment, with a memory of its own. Refused if the spaces differ."""
+        return TrainedAgent(self.agent, self.encoder.fitted_to(task), self.header)
 
     def state_dict(self) -> State:
         config = {name: list(v) if isinstance(v, tuple) else v for name, v in self.header["config"].items()}
@@ -71,7 +83,19 @@ class TrainedAgent(parl.Agent):
         if "encoder" in state:
             self.encoder = Encoder.from_state_dict(state["encoder"])
 
-    def _batch(self, obs: Any) -> tuple[Fields, bool]:
+    def _act(self, fields: Fields, choose: Callable[[np.ndarray], np.ndarray]) -> Action:
+        encoded = self._encode(fields)
+        if self.encoder.memory:
+            self._memory = self.agent.remember(encoded)
+        return self.encoder.decode(choose(encoded))
+
+    def _encode(self, fields: Fields) -> np.ndarray:
+        # Another number of rows cannot be the same episodes.
+        if self._memory is not None and len(self._memory) == len(next(iter(fields.values()))):
+            fields = fields | {"memory": self._memory}
+        return self.encoder.encode(fields)
+
+    def _batch(self, obs: Any, mask: Any) -> tuple[Fields, bool]:
         spaces = self.encoder.spaces
         try:
             fields = {name: np.asarray(value) for name, value in spaces.split(obs).items()}
@@ -93,10 +117,32 @@ class TrainedAgent(parl.Agent):
             > 1
         ):
             raise InputError("the parts of a batch of observations must all have the same number of rows")
-        return {name: value[None] if single else value for name, value in fields.items()}, single
+        fields = {name: value[None] if single else value for name, value in fields.items()}
+        return fields | self._mask(obs, mask, None if single else len(next(iter(fields.values())))), single
 
-    @staticmethod
-    def _unbatch(values: np.ndarray, single: bool) -> Any:
+    def _mask(self, obs: Any, mask: Any, rows: int | None) -> Fields:
+        if not self.encoder.masked:
+            if mask is not None:
+                raise InputError(
+                    "this policy was trained without a mask; load it with load_agent(..., mask=True)"
+                )
+            return {}
+        mask = obs.get(MASK_KEY) if mask is None and isinstance(obs, dict) else mask
+        if mask is None:
+            raise InputError("this policy was trained with a mask; pass the allowed actions as mask=")
+        if rows is not None and isinstance(mask, dict):
+            mask = [{key: part[row] for key, part in mask.items()} for row in range(rows)]
+        if rows is not None and len(mask) != rows:
+            raise InputError(f"a batch of {rows} observations needs {rows} masks, not {len(mask)}")
+        return {
+            "mask": np.array(
+                [as_flags(row, self.encoder.actions) for row in ([mask] if rows is None else mask)]
+            )
+        }
+
+    def _unbatch(self, action: Action, single: bool) -> Any:
+        actions = self.encoder.actions
         if not single:
-            return values
-        return values[0].item() if values.ndim == 1 else values[0]
+            return assemble(actions.space, actions.named(action), "action")
+        (row,) = actions.rows(action)
+        return row.item() if isinstance(row, np.ndarray) and not row.ndim else row

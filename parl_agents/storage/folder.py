@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -81,12 +82,17 @@ class RunFolder:
             self.check_held()
             raise
 
-    def set_aside(self, name: str, reason: str) -> Path:
-        """Rename a file that the run cannot use, so that nothing of it is lost."""
+    def set_aside(self, name: str, reason: str, copy: bool = False) -> Path:
+        """Rename or copy a file that the run will replace, so that nothing of it is lost."""
         self.check_held()
         file = self.location / name
         names = (f"{file.stem}-{reason}{f'-{n}' * (n > 1)}{file.suffix}" for n in itertools.count(1))
-        return file.rename(next(file.with_name(new) for new in names if not file.with_name(new).exists()))
+        kept = next(file.with_name(new) for new in names if not file.with_name(new).exists())
+        if not copy:
+            return file.rename(kept)
+        with self.writing(kept.name) as draft:
+            shutil.copyfile(file, draft)
+        return kept
 
     def close(self) -> None:
         self._token.close()

@@ -100,6 +100,11 @@ def _parts(state: State) -> State:
     parts = dict(state["parts"])
     if "fingerprint" in state["encoder"]:
         parts["demonstrations"] = {"fingerprint": state["encoder"]["fingerprint"]}
+    if playing := parts.get("actor", {}).get("playing"):
+        playing["pool"]["starts"] = [
+            {"generators": {"0._np_random": start["random_state"]}} if "random_state" in start else start
+            for start in playing["pool"]["starts"]
+        ]
     if state["algo"] == "dqn" and "experience" in parts:
         parts["experience"] = parts["experience"] | {"raw": False}  # it holds normalised steps
     return parts
@@ -109,13 +114,15 @@ def _encoder(old: State) -> State:
     spaces = {role: _space(space) for role, space in old["spaces"].items()}
     observation = spaces["observation"]
     ranges = {name: [0, 255] if _holds_bytes(space) else None for name, space in _leaves(observation, "obs")}
+    later: State = {"pads": False, "masked": False, "memory": 0}
+    later |= {"actions": {}, "rescaling": {}, "reward_unit": None}
     if "vectors" in old:  # bc and diffusion had an encoder of their own
         observed = {name: ranges[name] for name in old["vectors"]} | old["images"]
         plain: State = {"images": False, "reward_discount": None, "statistics": {}}
-        return plain | {"spaces": spaces, "observed": observed, "cameras": list(old["images"])}
+        return later | plain | {"spaces": spaces, "observed": observed, "cameras": list(old["images"])}
     shape = observation.get("shape", [])
     was_image = old["images"] and 2 <= len(shape) <= 4 and sorted(shape)[-2] >= 8
-    return old | {"spaces": spaces, "observed": ranges, "cameras": ["obs"] if was_image else []}
+    return later | old | {"spaces": spaces, "observed": ranges, "cameras": ["obs"] if was_image else []}
 
 
 def _space(old: State) -> State:

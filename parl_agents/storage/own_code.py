@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from parl_agents.config import flag
 from parl_agents.core import State
-from parl_agents.envs.wrappers.by_name import WrapperSource, is_outside
+from parl_agents.envs.wrappers.by_name import WrapperSource, as_list, is_outside
 from parl_agents.errors import InputError
 from parl_agents.naming import CodeNotNamed, is_importable, name_of, short_name
 
@@ -14,14 +15,19 @@ from parl_agents.naming import CodeNotNamed, is_importable, name_of, short_name
 def own_code(header: State) -> list[tuple[str, str]]:
     """Each piece's keyword, which is also its flag, and its stored name."""
     config = header["config"]
-    single = {"env": config.get("env"), "algo": header["algo"], "model": header["model"]}
+    single = {
+        "env": config.get("env"),
+        "eval_env": config.get("eval_env"),
+        "algo": header["algo"],
+        "model": header["model"],
+    }
     named = [(keyword, name) for keyword, name in single.items() if name and ":" in name]
     return named + [("wrap", name) for name in config.get("wrap", ()) if is_outside(name)]
 
 
 def as_flags(code: Sequence[tuple[str, str]]) -> list[str]:
     pairs = [
-        (f"--{keyword}", name if is_importable(name) else f"module:{short_name(name)}")
+        (flag(keyword), name if is_importable(name) else f"module:{short_name(name)}")
         for keyword, name in code
     ]
     return [word for pair in pairs for word in pair]
@@ -79,10 +85,6 @@ def wrappers_for(header: State, given: Any) -> list[WrapperSource]:
         listed = shlex.join(word for name in stored for word in ("--wrap", name)) or "no --wrap"
         raise InputError(f"this run was started with {listed}, and keeps its wrappers; name those again")
     return [mine.pop(0) if is_outside(name) else name for name in stored]
-
-
-def as_list(wrappers: Any) -> list[WrapperSource]:
-    return list(wrappers) if isinstance(wrappers, list | tuple) else [] if wrappers is None else [wrappers]
 
 
 def _identity(source: WrapperSource) -> list[str]:

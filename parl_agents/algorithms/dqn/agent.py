@@ -1,28 +1,41 @@
+from collections.abc import Callable
+
 import numpy as np
 import paddle
 
 from parl_agents.algorithms.dqn.algorithm import DQN
 from parl_agents.core import Batch, State
+from parl_agents.nn.distributions import draw
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.agent import BaseAgent
 
 
 class DQNAgent(BaseAgent):
-    """Acts on a batch of observations."""
+    """Acts on a batch of observations. `allowed` gives the mask that they hold, if they hold one."""
 
     outputs_values = True  # so an export turns the Model's output into a choice
     unsaved = ("epsilon",)  # state_dict adds it
 
-    def __init__(self, algorithm: DQN, act_dim: int, seed: int | None = None) -> None:
+    def __init__(
+        self,
+        algorithm: DQN,
+        act_dim: int,
+        seed: int | None = None,
+        allowed: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> None:
         super().__init__(algorithm, seed)
-        self.act_dim, self.epsilon = act_dim, 0.05
+        self.act_dim, self.epsilon, self.allowed = act_dim, 0.05, allowed
 
     def sample(self, obs: np.ndarray, epsilon: float | None = None) -> np.ndarray:
         """A random action with probability `epsilon`, by default the agent's own, or else the greedy one."""
         explore = self.rng.random(len(obs)) < (self.epsilon if epsilon is None else epsilon)
         if not explore.any():
             return self.predict(obs)
-        random = self.rng.integers(self.act_dim, size=len(obs))
+        random = (
+            draw(self.allowed(obs), self.rng)
+            if self.allowed
+            else self.rng.integers(self.act_dim, size=len(obs))
+        )
         return random if explore.all() else np.where(explore, random, self.predict(obs))
 
     def predict(self, obs: np.ndarray) -> np.ndarray:

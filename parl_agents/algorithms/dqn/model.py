@@ -12,10 +12,16 @@ from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
 class QNetwork(parl.Model):
     """The value of each action, from a vector or a channel-first image."""
 
-    def __init__(self, obs_shape: Sequence[int], act_dim: int, hidden: Sequence[int] = (128, 128)) -> None:
+    def __init__(
+        self,
+        obs_shape: Sequence[int],
+        act_dim: int,
+        hidden: Sequence[int] = (128, 128),
+        sight: nn.Layer | None = None,
+    ) -> None:
         super().__init__()
-        self.sees_images = len(obs_shape) > 1
-        convolutions = [image_encoder(obs_shape, hidden[0])] if self.sees_images else []
+        self.sees_images = bool(sight) or len(obs_shape) > 1
+        convolutions = [sight or image_encoder(obs_shape, hidden[0])] if self.sees_images else []
         sizes = [*hidden] if convolutions else [*obs_shape, *hidden]
         self.layers = nn.Sequential(*convolutions, *mlp(sizes, nn.ReLU), linear(sizes[-1], act_dim))
 

@@ -9,7 +9,9 @@ from parl_agents.algorithms.dqn.algorithm import DQN
 from parl_agents.algorithms.dqn.config import Config
 from parl_agents.algorithms.dqn.model import QNetwork, own_model
 from parl_agents.envs.encoder import Encoder
+from parl_agents.nn.masking import masked
 from parl_agents.nn.optim import zero_faded_moments
+from parl_agents.nn.sight import sight
 from parl_agents.runtime.actor import check_rollout_fits
 from parl_agents.runtime.learner import Learner
 from parl_agents.runtime.replay import Replay
@@ -21,7 +23,7 @@ def train(config: Config, run: Run) -> None:
     check_rollout_fits(encoder, config.train_every // config.num_envs, config.num_envs, "lower --train-every")
     agent = run.build_agent(encoder)
     replay = Replay(run.task, encoder, config.buffer_size, config.n_step, config.gamma, config.seed)
-    run.keep("experience", replay)
+    run.keep("experience", replay, is_experience=True)
     tidy = (200, lambda: zero_faded_moments(agent.alg.optimizer))
     learner = run.keep("learner", Learner(agent.learn, replay.batches(config.batch_size), [tidy]))
     actor = run.build_actor(raw=replay.raw)
@@ -61,7 +63,8 @@ def epsilon(steps: int, config: Config) -> float:
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> DQNAgent:
     encoder.require_discrete("DQN")
     if model:
-        network = own_model(model, encoder.shape, encoder.act_dim)
+        network = own_model(model, encoder.model_shape, encoder.act_dim)
     else:
-        network = QNetwork(encoder.network_shape, encoder.act_dim, config.hidden)
-    return DQNAgent(DQN(network, config.lr, config.max_grad_norm), encoder.act_dim, config.seed)
+        network = QNetwork([encoder.width], encoder.act_dim, config.hidden, sight(encoder, config.hidden[0]))
+    algorithm = DQN(masked(network, encoder, probabilities=False), config.lr, config.max_grad_norm)
+    return DQNAgent(algorithm, encoder.act_dim, config.seed, encoder.allowed if encoder.masked else None)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from parl_agents.errors import InputError
 from parl_agents.nn.distributions import draw
-from parl_agents.nn.tensors import tensor
+from parl_agents.nn.tensors import borrowed, tensor
 from parl_agents.runtime.agent import BaseAgent
 
 
@@ -36,4 +36,4 @@ class PolicyAgent(BaseAgent):
                 f"learn needs one action and one reward for each of {len(obs)} observations; "
                 f"got {len(act)} and {len(reward)}"
             )
-        return self.alg.learn(tensor(obs), tensor(act, "int64"), tensor(reward)).item()
+        return self.alg.learn(borrowed(obs), tensor(act, "int64"), tensor(reward)).item()

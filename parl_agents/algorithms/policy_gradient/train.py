@@ -11,6 +11,7 @@ from parl_agents.algorithms.policy_gradient.config import Config
 from parl_agents.algorithms.policy_gradient.model import PolicyModel, own_model
 from parl_agents.envs.encoder import Encoder
 from parl_agents.nn.distributions import entropy
+from parl_agents.nn.masking import masked
 from parl_agents.runtime.run import Run
 
 
@@ -18,14 +19,13 @@ def train(config: Config, run: Run) -> None:
     agent = run.build_agent(Encoder.for_task(run.task, images=False))
     actor = run.build_actor()  # plays agent.sample in config.num_envs environments
     while run.keep_going():
-        episodes = actor.play_episodes()  # arrays of [time, episode]
-        live = episodes["live"]  # false once an episode has ended
+        episodes = actor.play_episodes(padded=False)  # a row of obs and action for each step
+        obs, live = episodes["obs"], episodes["live"]  # like reward, [time, episode]; false after the end
         returns = reward_to_go(episodes["reward"], config.gamma)
         if config.baseline:
             returns = subtract_baseline(returns, live)
-        obs = episodes["obs"][live]
         agent.record(entropy=entropy(agent.probabilities(obs[:: len(obs) // 256 + 1])))  # for the log
-        loss = agent.learn(obs, episodes["action"][live], returns[live])
+        loss = agent.learn(obs, episodes["action"], returns[live])
         run.report(loss)  # evaluates, logs and saves
 
 
@@ -48,6 +48,7 @@ def subtract_baseline(returns: np.ndarray, live: np.ndarray) -> np.ndarray:
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PolicyAgent:
     encoder.require_discrete("policy gradient")
-    (obs_dim,), act_dim = encoder.shape, encoder.act_dim
+    (obs_dim,), act_dim = encoder.model_shape, encoder.act_dim
     network = own_model(model, obs_dim, act_dim) if model else PolicyModel(obs_dim, act_dim, config.hidden)
+    network = masked(network, encoder, probabilities=True)  # with --mask, forbidden actions get 0
     return PolicyAgent(PolicyGradient(network, config.lr, config.momentum), config.seed)

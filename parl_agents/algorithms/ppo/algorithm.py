@@ -1,4 +1,4 @@
-import math
+from typing import Any
 
 import numpy as np
 import paddle
@@ -6,10 +6,8 @@ import paddle
 from parl_agents.algorithms.ppo.config import Config
 from parl_agents.compat import parl
 from parl_agents.core import Row
-from parl_agents.nn.distributions import log_softmax
 from parl_agents.nn.optim import FusedAdam, descend
-
-LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+from parl_agents.nn.policies import Categorical, Gaussian, Policy
 
 
 class PPO(parl.Algorithm):
@@ -17,12 +15,17 @@ class PPO(parl.Algorithm):
 
     unsaved = ("numbers",)
 
-    def __init__(self, model: parl.Model, config: Config) -> None:
+    def __init__(self, model: parl.Model, config: Config, policy: Policy | None = None) -> None:
         super().__init__(model)
         self.config, self.clip_range = config, config.clip_range
-        self.discrete = getattr(model, "log_std", None) is None
+        self.discrete = self.log_std is None
+        self.policy = policy or (Categorical() if self.discrete else Gaussian())
         self.optimizer = FusedAdam(config.lr, epsilon=1e-5, parameters=model.parameters())
         self.numbers: Row = {}  # of the last update, for the log
+
+    @property
+    def log_std(self) -> Any:
+        return getattr(self.model, "log_std", None)
 
     def anneal(self, remaining: float) -> None:
         """Use this fraction of the configured learning rate and clip range."""
@@ -33,14 +36,10 @@ class PPO(parl.Algorithm):
         return self.model(obs)
 
     def assess(self, obs: paddle.Tensor, action: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
-        """log pi(action | obs), the value of obs, and the policy's log-probabilities or mean."""
+        """log pi(action | obs), the value of obs, and the log-probabilities of any options."""
         output, value = self.model.policy_and_value(obs)
-        if self.discrete:
-            output = log_softmax(output)
-            return paddle.take_along_axis(output, action, axis=1, broadcast=False), value, output
-        log_std = self.model.log_std
-        deviation = (action - output) * paddle.exp(-log_std)
-        return (-0.5 * deviation.square() - log_std - LOG_SQRT_2PI).sum(1, keepdim=True), value, output
+        log_prob, log_probs = self.policy.log_prob(output, self.log_std, action)
+        return log_prob, value, log_probs
 
     def learn(
         self,
@@ -50,7 +49,7 @@ class PPO(parl.Algorithm):
         advantage: paddle.Tensor,
         target: paddle.Tensor,
     ) -> paddle.Tensor:
-        log_prob, value, output = self.assess(obs, action)
+        log_prob, value, log_probs = self.assess(obs, action)
         log_ratio = log_prob - old_log_prob
         ratio = paddle.exp(log_ratio)
         clipped = ratio.clip(1 - self.clip_range, 1 + self.clip_range)
@@ -58,27 +57,18 @@ class PPO(parl.Algorithm):
         error = (value - target).square()
         loss = (self.config.value_coef * error - gain).mean()
         if self.config.entropy_coef:
-            loss = loss - self.config.entropy_coef * self._entropy(output)
-        self.numbers = self._diagnose(*(part.numpy() for part in (log_ratio, gain, error, output)))
+            loss = loss - self.config.entropy_coef * self.policy.entropy(log_probs, self.log_std)
+        self.numbers = self._diagnose(log_ratio, gain, error, log_probs, self.log_std)
         descend(self.optimizer, loss, self.config.max_grad_norm)
         return loss
 
-    def _entropy(self, output: paddle.Tensor) -> paddle.Tensor:
-        if self.discrete:
-            return -(output.exp() * output).sum(1).mean()
-        return (self.model.log_std + 0.5 + LOG_SQRT_2PI).sum()
-
-    def _diagnose(
-        self, log_ratio: np.ndarray, gain: np.ndarray, error: np.ndarray, output: np.ndarray
-    ) -> Row:
+    def _diagnose(self, *tensors: Any) -> Row:
         """In NumPy, where a small sum costs far less."""
+        arrays: list[Any] = [part if part is None else part.numpy() for part in tensors]
+        log_ratio, gain, error, log_probs, log_std = arrays
         rows, change = len(gain), np.expm1(log_ratio)
-        if self.discrete:
-            entropy = -float(np.vdot(np.exp(output), output)) / rows
-        else:
-            entropy = float((self.model.log_std.numpy() + (0.5 + LOG_SQRT_2PI)).sum())
         return {
-            "entropy": entropy,
+            "entropy": float(self.policy.entropy(log_probs, log_std)),
             "policy_loss": -float(gain.sum()) / rows,
             "value_loss": float(error.sum()) / rows,
             "approx_kl": float((change - log_ratio).sum()) / rows,

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import Any
 
 from parl_agents.config import (
     COUNT,
@@ -8,6 +9,8 @@ from parl_agents.config import (
     NATURAL,
     NON_NEGATIVE,
     POSITIVE,
+    SWITCH,
+    WIDTH,
     OnlineConfig,
     setting,
 )
@@ -31,3 +34,9 @@ class Config(OnlineConfig):
     value_coef: float = setting(0.5, NON_NEGATIVE, "the weight of the value loss")
     max_grad_norm: float = setting(0.5, POSITIVE, "the limit on the norm of all gradients together")
     anneal_steps: int = setting(0, NATURAL, "lower the learning rate and clip range over this many steps")
+    recurrent: bool = setting(False, SWITCH, "give the policy a memory, for a task that hides its state")
+    memory_size: int = setting(64, WIDTH, "the values in that memory")
+    sequence_steps: int = setting(32, COUNT, "steps through which the memory's gradient flows")
+
+    def for_single_env(self) -> dict[str, Any]:
+        return {"num_envs": 1, "rollout_steps": self.rollout_steps * self.num_envs}

@@ -18,13 +18,19 @@ class ActorCritic(parl.Model):
     """A policy and a value: two tanh networks for vectors, two heads on one convolutional network for images.
 
     A continuous policy is a Gaussian around the policy's output, with a learned `log_std`.
+    Actions of several parts are not `discrete`: the outputs are the logits of each choice, then the means.
     """
 
     def __init__(
-        self, obs_shape: Sequence[int], act_dim: int, discrete: bool, hidden: Sequence[int] = (64, 64)
+        self,
+        obs_shape: Sequence[int],
+        act_dim: int,
+        discrete: bool,
+        hidden: Sequence[int] = (64, 64),
+        sight: nn.Layer | None = None,
     ) -> None:
         super().__init__()
-        self.shared = image_encoder(obs_shape, hidden[0], GAIN) if len(obs_shape) > 1 else None
+        self.shared = sight or (image_encoder(obs_shape, hidden[0], GAIN) if len(obs_shape) > 1 else None)
         sizes = [*hidden] if self.shared else [*obs_shape, *hidden]
         # A small last layer starts the policy near uniform.
         self.actor = nn.Sequential(*mlp(sizes, nn.Tanh, GAIN), linear(sizes[-1], act_dim, 0.01))
@@ -45,13 +51,13 @@ class ActorCritic(parl.Model):
         return self.shared(obs) if self.shared else as_rows(obs)
 
 
-def own_model(kind: Any, encoder: Encoder) -> parl.Model:
+def own_model(kind: Any, encoder: Encoder, obs_shape: tuple[int, ...]) -> parl.Model:
     """A user's Model, built as kind(obs_shape, act_dim, discrete) and tried out."""
-    obs, size, discrete = {"obs": encoder.shape}, [encoder.act_dim], encoder.discrete
+    obs, size, discrete = {"obs": obs_shape}, [encoder.act_dim], encoder.discrete
     policy = Output("logits" if discrete else "mean actions", size)
     model = build_model(
         kind,
-        {"obs_shape": encoder.shape, "act_dim": encoder.act_dim, "discrete": discrete},
+        {"obs_shape": obs_shape, "act_dim": encoder.act_dim, "discrete": discrete},
         forward=Method(obs, [Output("probabilities", size, sums_to_one=True) if discrete else policy]),
         policy_and_value=Method(
             obs,

@@ -9,9 +9,13 @@ import numpy as np
 from parl_agents.algorithms.ppo.agent import PPOAgent
 from parl_agents.algorithms.ppo.algorithm import PPO
 from parl_agents.algorithms.ppo.config import Config
-from parl_agents.algorithms.ppo.model import ActorCritic, own_model
+from parl_agents.algorithms.ppo.model import GAIN, ActorCritic, own_model
+from parl_agents.algorithms.ppo.recurrent import Recurrent, sequences
 from parl_agents.core import Batch
 from parl_agents.envs.encoder import Encoder
+from parl_agents.nn.masking import masked
+from parl_agents.nn.policies import Product
+from parl_agents.nn.sight import sight
 from parl_agents.runtime.actor import check_rollout_fits
 from parl_agents.runtime.learner import Learner
 from parl_agents.runtime.run import Run
@@ -20,7 +24,7 @@ ANNEAL_FLOOR = 0.05  # a run that is extended past anneal_steps still learns
 
 
 def train(config: Config, run: Run) -> None:
-    encoder = Encoder.for_task(run.task, images=True)
+    encoder = Encoder.for_task(run.task, images=True, memory=config.memory_size * config.recurrent)
     check_rollout_fits(encoder, config.rollout_steps, config.num_envs, "lower --rollout-steps or --num-envs")
     agent = run.build_agent(encoder)
     actor = run.build_actor()
@@ -29,7 +33,11 @@ def train(config: Config, run: Run) -> None:
             agent.alg.anneal(max(1 - run.progress.steps / config.anneal_steps, ANNEAL_FLOOR))
         steps = with_advantages(actor.collect(config.rollout_steps), agent, config)
         agent.record(explained_variance=explained_variance(steps))
-        learner = Learner(agent.learn, minibatches(steps, config.batch_size, agent.rng))
+        if config.recurrent:
+            batches = sequences(steps, actor.num_envs, config.sequence_steps, config.batch_size, agent.rng)
+        else:
+            batches = minibatches(steps, config.batch_size, agent.rng)
+        learner = Learner(agent.learn, batches)
         run.report(learner.run(config.epochs * math.ceil(len(steps["obs"]) / config.batch_size)))
 
 
@@ -76,6 +84,16 @@ def minibatches(steps: Batch, size: int, rng: np.random.Generator) -> Iterator[B
 
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PPOAgent:
-    sizes = encoder.network_shape, encoder.act_dim, encoder.discrete
-    network = own_model(model, encoder) if model else ActorCritic(*sizes, config.hidden)
-    return PPOAgent(PPO(network, config), config.seed)
+    memory = Recurrent(encoder, config.hidden[0]) if encoder.memory else None
+    shape = memory.head_shape if memory else encoder.model_shape
+    if model:
+        network = own_model(model, encoder, shape)
+    else:
+        eyes = None if memory else sight(encoder, config.hidden[0], GAIN)
+        network = ActorCritic([math.prod(shape)], encoder.act_dim, encoder.discrete, config.hidden, eyes)
+    network = masked(network, encoder, encoder.discrete, shape)
+    if memory:
+        memory.head, network = network, memory
+    actions = encoder.actions
+    policy = Product(actions.counts, len(actions.low)) if actions.counts and not actions.discrete else None
+    return PPOAgent(PPO(network, config, policy), config.seed)

@@ -2,11 +2,13 @@
 
 import math
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from parl_agents.config import require_memory
+from parl_agents.data.specs import ArraySpec
 
 FULL_SCALE = np.float32(255)
 
@@ -65,3 +67,45 @@ class FrameStore:
         for length, number, last_use in state["index"].tolist():
             frame = self._frames[number] = state["bytes"][start : start + length].tobytes()
             self._uses[frame], start = (number, last_use), start + length
+
+
+class RowStore:
+    """For flat observations that hold pictures: each plane of those becomes its number in a FrameStore.
+
+    `pictures` has the columns of each, and the size of its planes.
+    """
+
+    def __init__(self, width: int, pictures: Sequence[tuple[slice, int]], expected_bytes: int = 0) -> None:
+        require_memory(expected_bytes, "the replay buffer's store of images", "lower --buffer-size")
+        self._stores = [(columns, FrameStore((plane,))) for columns, plane in pictures]
+        self._is_other = np.ones(width, bool)
+        for columns, _ in pictures:
+            self._is_other[columns] = False
+        planes = [(columns.stop - columns.start) // plane for columns, plane in pictures]
+        self._ends = np.cumsum([self._is_other.sum(), *planes])
+        self.spec = ArraySpec(int(self._ends[-1]), "float64")  # exact for both
+
+    def add(self, rows: np.ndarray, stamp: int) -> np.ndarray:
+        numbers = [
+            store.add(rows[..., columns].reshape(*rows.shape[:-1], -1, store.size), stamp)
+            for columns, store in self._stores
+        ]
+        return np.concatenate([rows[..., self._is_other], *numbers], axis=-1, dtype=np.float64)
+
+    def get(self, packed: np.ndarray) -> np.ndarray:
+        rows = np.empty((len(packed), len(self._is_other)), np.float32)
+        rows[:, self._is_other], *numbers = np.split(packed, self._ends[:-1], axis=1)
+        for (columns, store), part in zip(self._stores, numbers, strict=True):
+            rows[:, columns] = store.get(part.astype(np.int64)).reshape(len(rows), -1)
+        return rows
+
+    def drop_before(self, stamp: int) -> None:
+        for _, store in self._stores:
+            store.drop_before(stamp)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"stores": [store.state_dict() for _, store in self._stores]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for (_, store), saved in zip(self._stores, state["stores"], strict=True):
+            store.load_state_dict(saved)

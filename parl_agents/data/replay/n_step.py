@@ -1,11 +1,11 @@
 """Replay of n-step transitions, with each image plane stored once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from parl_agents.core import Batch, State
-from parl_agents.data.replay.frames import FrameStore
+from parl_agents.data.replay.frames import FrameStore, RowStore
 from parl_agents.data.replay.uniform import UniformReplayBuffer
 from parl_agents.data.specs import ArraySpec
 
@@ -17,6 +17,7 @@ class NStepReplay:
 
     Transitions are finished before they are stored, so the number of lanes may change. `new_bytes_per_step`
     is what one step of images adds at least, so that a buffer that could never fit is refused at once.
+    `pictures` says where flat observations hold any, as for a RowStore.
     """
 
     def __init__(
@@ -27,14 +28,18 @@ class NStepReplay:
         gamma: float,
         seed: int | None = None,
         new_bytes_per_step: int = 0,
+        pictures: Sequence[tuple[slice, int]] = (),
     ) -> None:
         self.n_step, self.gamma = n_step, gamma
         self.raw = True  # false for replay from format 1, which held normalised steps
-        self.frames: FrameStore | None = None
+        self.frames: FrameStore | RowStore | None = None
         obs = step_spec["obs"]
         if len(obs.shape) > 1:
             self.frames = FrameStore(obs.shape[1:], capacity * new_bytes_per_step)
             obs = ArraySpec(obs.shape[:1], "int64")  # the number of each channel's frame
+        elif pictures:
+            self.frames = RowStore(obs.shape[0], pictures, capacity * new_bytes_per_step)
+            obs = self.frames.spec
         number = ArraySpec((), "float32")
         spec = {
             "obs": obs,

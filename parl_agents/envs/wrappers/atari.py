@@ -27,6 +27,11 @@ def own_frameskip(env: gym.Env) -> int | tuple[int, int]:
     return getattr(env.unwrapped, "_frameskip", 1)
 
 
+def frame_rate(env: gym.Env) -> float | None:
+    """An Atari game's steps in a second. Its metadata says 30, whatever it skips."""
+    return 60 / float(np.mean(own_frameskip(env))) if hasattr(env.unwrapped, "ale") else None
+
+
 def _require_lives(wrapper: Wrapper) -> None:
     if not hasattr(getattr(wrapper.unwrapped, "ale", None), "lives"):
         raise InputError(

@@ -1,6 +1,5 @@
 """Wrappers from text, as `--wrap NAME[:ARG]` and a checkpoint name them."""
 
-import ast
 import difflib
 import inspect
 from collections.abc import Callable, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from parl_agents.config import FRACTION, Rule, up_to
+from parl_agents.envs.arguments import literal
 from parl_agents.envs.wrappers.atari import (
     MAX_NOOPS,
     EpisodicLife,
@@ -54,6 +54,10 @@ def is_outside(name: str) -> bool:
     """Whether a wrapper's name is of the user's code. A number after the first colon means one of ours."""
     head, _, rest = name.partition(":")
     return bool(rest) and head not in _CLASSES and isinstance(_number(rest.partition(":")[0]), str)
+
+
+def as_list(wrappers: Any) -> list[WrapperSource]:
+    return list(wrappers) if isinstance(wrappers, list | tuple) else [] if wrappers is None else [wrappers]
 
 
 def parse_wrappers(specs: Sequence[WrapperSource]) -> list[Parsed]:
@@ -119,7 +123,7 @@ def _parse(spec: WrapperSource) -> Parsed:
             raise InputError(
                 f"--wrap {spec} names a {type(found).__name__}; name a wrapper class or function"
             )
-        return found, _literal(argument[0]) if argument else None
+        return found, literal(argument[0]) if argument else None
     written, colon, text = spec.partition(":")
     key = written.strip().replace("-", "").replace("_", "").lower()
     if key not in _NAMES:
@@ -135,14 +139,6 @@ def _parse(spec: WrapperSource) -> Parsed:
     if rule is None:
         raise InputError(f"the wrapper {name} takes no argument; write {name}, not {spec}")
     return name, rule.check(f"the argument of {name}", _number(text))
-
-
-def _literal(text: str) -> Any:
-    """A number, True, a tuple and so on where the text spells one, and otherwise the text."""
-    try:
-        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-    except (ValueError, SyntaxError):
-        return text
 
 
 def _number(text: str) -> int | float | str:

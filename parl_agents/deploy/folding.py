@@ -1,0 +1,162 @@
+"""Scaling moved into a Model's own weights, for a format that holds nothing else.
+
+The layers that take the observation, and the one that gives the action, are found by watching a trial batch.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import nn
+
+from parl_agents.envs.encoder import Encoder
+from parl_agents.errors import InputError
+from parl_agents.nn.contract import has_method
+from parl_agents.nn.modes import Modes
+from parl_agents.nn.tensors import tensor
+
+ROWS = 4
+Call = tuple[nn.Layer, np.ndarray, np.ndarray]  # a layer, what it took, and what it gave
+
+
+def takes_plain_input(model: Any, encoder: Encoder, touched: np.ndarray) -> bool:
+    """Whether the `touched` values of an observation go straight into Linear or Conv2D layers."""
+    rows = _trial_rows(encoder)
+    try:
+        expected, calls = _watch(model, encoder, rows)
+    except Exception:  # it is called in a way of its own
+        return False
+    entries = _entries(calls, rows[:, : encoder.width])
+    shift, divisor = 0.5 * touched, 1.0 + touched
+    raw = rows.copy()
+    raw[:, : encoder.width] = rows[:, : encoder.width] * divisor + shift
+    with _restored(model):
+        _fold_input(entries, shift, divisor)
+        folded = _watch(model, encoder, raw)[0]
+    unfolded = _watch(model, encoder, raw)[0]
+    is_reached = any(touched[places[places >= 0]].any() for places in entries.values())
+    return is_reached and all(
+        abs(ours - wanted).max() <= 1e-5 + 0.01 * abs(other - wanted).max()
+        for ours, other, wanted in zip(folded, unfolded, expected, strict=True)
+    )
+
+
+def speaks_real_units(model: Any, encoder: Encoder) -> bool:
+    """Whether an untrained Model already aims at the action space, by a squashing function or a bias."""
+    actions = encoder.actions
+    try:
+        results, calls = _watch(model, encoder, _trial_rows(encoder))
+    except Exception:
+        return False
+    values = results[0][:, actions.options :]
+    is_inside = ((actions.low <= values) & (values <= actions.high)).all()
+    return bool(is_inside and (_exit(calls, values) is None or abs(values.mean(axis=0)).max() > 5))
+
+
+def fold(model: Any, encoder: Encoder) -> None:
+    """Make the Model take observations and give actions in their own units."""
+    actions, rows = encoder.actions, _trial_rows(encoder)
+    if not (encoder.rescaling or actions.is_scaled):
+        return
+    shift, divisor = (
+        encoder.affine() if encoder.rescaling else (np.zeros(encoder.width), np.ones(encoder.width))
+    )
+    touched = (shift != 0) | (divisor != 1)
+    results, calls = _watch(model, encoder, rows)
+    last = _exit(calls, results[0][:, actions.options :]) if actions.is_scaled else None
+    if (touched.any() and not takes_plain_input(model, encoder, touched)) or (actions.is_scaled and not last):
+        raise InputError(
+            "this policy's observations or actions are scaled, and that cannot be folded into this Model's "
+            "weights; use --format paddle or --format onnx"
+        )
+    _fold_input(_entries(calls, rows[:, : encoder.width]), shift, divisor)
+    if last:
+        gain = np.concatenate([np.ones(actions.options), actions.radius])
+        _set(last.weight, last.weight.numpy() * gain)
+        _set(
+            last.bias, last.bias.numpy() * gain + np.concatenate([np.zeros(actions.options), actions.centre])
+        )
+        if (log_std := getattr(model, "log_std", None)) is not None and log_std.size == gain.size:
+            _set(log_std, log_std.numpy() + np.log(gain))
+
+
+def _trial_rows(encoder: Encoder) -> np.ndarray:
+    values = np.random.default_rng(0).uniform(-1, 1, (ROWS, encoder.width))
+    mask, memory = np.ones((ROWS, encoder.actions.options * encoder.masked)), np.zeros((ROWS, encoder.memory))
+    return np.concatenate([values, mask, memory], axis=1, dtype=np.float32)
+
+
+def _watch(model: Any, encoder: Encoder, rows: np.ndarray) -> tuple[list[np.ndarray], list[Call]]:
+    """All that the Model gives, forward's first, and the calls of its Linear and Conv2D layers."""
+    calls: list[Call] = []
+
+    def note(layer: nn.Layer, inputs: Any, output: paddle.Tensor) -> None:
+        calls.append((layer, inputs[0].numpy(), output.numpy()))
+
+    with ExitStack() as stack, paddle.no_grad(), Modes([model]).evaluating():
+        for layer in model.sublayers(include_self=True):
+            if isinstance(layer, nn.Linear | nn.Conv2D):
+                stack.callback(layer.register_forward_post_hook(note).remove)
+        obs = tensor(rows.reshape(ROWS, *encoder.shape))
+        results = [model(obs)]
+        inner = getattr(model, "model", model) if encoder.masked else model
+        if has_method(inner, "policy_and_value"):
+            results += model.policy_and_value(obs)
+        return [result.numpy() for result in results], calls
+
+
+def _entries(calls: list[Call], values: np.ndarray) -> dict[nn.Layer, np.ndarray]:
+    """For each input of a layer that takes the observation, which of its values that is, or -1."""
+    places = {column.tobytes(): place for place, column in enumerate(values.T)}
+    entries = {}
+    for layer, taken, _ in calls:
+        taken = taken[:, :, 0, 0] if isinstance(layer, nn.Conv2D) else taken
+        found = (
+            np.array([places.get(column.tobytes(), -1) for column in taken.T]) if taken.ndim == 2 else None
+        )
+        if (
+            found is not None
+            and (found >= 0).any()
+            and layer.weight.shape[layer.weight.ndim // 4] == len(found)
+        ):
+            entries[layer] = found
+    return entries
+
+
+def _fold_input(entries: dict[nn.Layer, np.ndarray], shift: np.ndarray, divisor: np.ndarray) -> None:
+    for layer, places in entries.items():
+        gain, offset = np.where(places < 0, 1, 1 / divisor[places]), np.where(places < 0, 0, shift[places])
+        weight = layer.weight.numpy()
+        if isinstance(layer, nn.Conv2D):
+            weight = weight * gain[:, None, None]
+            moved = weight.sum(axis=(2, 3)) @ offset
+        else:
+            weight = weight * gain[:, None]
+            moved = offset @ weight
+        _set(layer.weight, weight)
+        if layer.bias is not None:
+            _set(layer.bias, layer.bias.numpy() - moved)
+
+
+def _exit(calls: list[Call], values: np.ndarray) -> Any:
+    for layer, _, given in calls:
+        is_plain = isinstance(layer, nn.Linear) and layer.bias is not None and given.ndim == 2
+        if is_plain and np.array_equal(given[:, -values.shape[1] :], values):
+            return layer
+    return None
+
+
+def _set(weight: paddle.Tensor, values: np.ndarray) -> None:
+    weight.set_value(values.astype(weight.numpy().dtype))
+
+
+@contextmanager
+def _restored(model: Any) -> Iterator[None]:
+    before = [(weight, weight.numpy()) for weight in model.parameters()]
+    try:
+        yield
+    finally:
+        for weight, values in before:
+            weight.set_value(values)

@@ -1,0 +1,60 @@
+"""Telling apart environments that share a name, and noticing that one has changed.
+
+An identity is a dict of "made_with" and of the "trace" of a probe.
+"""
+
+import functools
+import inspect
+import zlib
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from parl_agents.core import State
+from parl_agents.envs import insides
+from parl_agents.envs.arguments import is_plain
+from parl_agents.envs.pool import EnvPool
+from parl_agents.envs.single import Borrowed
+from parl_agents.envs.task import Task
+
+
+def made_with(task: Task, pool: EnvPool) -> int:
+    """A hash of the values that the pool's environment, which has not played yet, was made with."""
+    values: list[Any] = [_bound_values(task.source)]
+    for layer in insides.layers(pool.monitors[0].env):
+        names = inspect.signature(type(layer).__init__).parameters  # most keep an argument under its name
+        if not isinstance(layer, Borrowed):
+            values += [type(layer).__name__, _plain({name: vars(layer).get(name) for name in names})]
+    return zlib.crc32(repr(values).encode())
+
+
+def plays_differently(first: State | None, second: State | None) -> bool:
+    """False too if either cannot repeat its episodes. Another machine's rounding is no difference."""
+    if not first or not second or first["trace"] is None or second["trace"] is None:
+        return False
+    ours, theirs = first["trace"], second["trace"]
+    return ours.shape != theirs.shape or bool(
+        (abs(ours - theirs) > 1e-4 * np.ptp(ours, axis=0) + 1e-6 * abs(ours)).any()
+    )
+
+
+def is_another(first: State | None, second: State | None) -> bool:
+    return bool(first and second and first["made_with"] != second["made_with"]) or plays_differently(
+        first, second
+    )
+
+
+def _bound_values(source: Any) -> list[Any]:
+    if isinstance(source, functools.partial):
+        return [_plain(dict(enumerate(source.args)) | source.keywords), _bound_values(source.func)]
+    if not isinstance(source, FunctionType):
+        return [_plain(getattr(source, "kwargs", None) or {})] if hasattr(source, "entry_point") else []
+    held = [*source.__code__.co_consts, *(source.__defaults__ or ())]
+    # Not a list that it closes over, which may be one that it fills.
+    held += [v for v in inspect.getclosurevars(source).nonlocals.values() if not isinstance(v, list | dict)]
+    return _plain(dict(enumerate(held)))
+
+
+def _plain(values: Any) -> list[Any]:
+    return [item for item in values.items() if is_plain(item[1])]

@@ -1,0 +1,66 @@
+"""The latest observation of each lane, copied at once, because some environments reuse one buffer."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from parl_agents.envs.spaces import Fields, Spaces
+from parl_agents.errors import EnvFault
+
+
+class Observations:
+    def __init__(self, spaces: Spaces, lanes: int) -> None:
+        self._spaces = spaces
+        self._columns = {name: np.zeros((lanes, *s.shape), s.dtype) for name, s in spaces.fields.items()}
+
+    def store(self, lane: int, obs: Any) -> None:
+        for name, value in (("obs", obs),) if "obs" in self._columns else self._parts(obs):
+            column, value = self._columns[name], np.asarray(value)
+            if value.shape != column.shape[1:]:
+                value = self._reshaped(name, value)
+            if value.dtype != column.dtype:
+                column = self._wide_enough(name, value)
+            column[lane] = value
+
+    def copy(self) -> Fields:
+        for name, column in self._columns.items():
+            if column.dtype.kind == "f" and not np.isfinite(column).all():
+                raise EnvFault(f"there is NaN or infinity in {name}. Mend the environment's observations.")
+        return {name: column.copy() for name, column in self._columns.items()}
+
+    def _parts(self, obs: Any) -> Any:
+        try:
+            return self._spaces.split(obs).items()
+        except (LookupError, TypeError) as error:
+            raise EnvFault(
+                f"the environment's observation lacks a part of its observation_space ({error!r}). Make the "
+                "two agree."
+            ) from error
+
+    def _reshaped(self, name: str, value: np.ndarray) -> np.ndarray:
+        shape = self._columns[name].shape[1:]
+        if not value.size == math.prod(shape) == 1:
+            raise EnvFault(
+                f"the environment's {name} has shape {value.shape}, but its observation_space says {shape}. "
+                "Make the two agree."
+            )
+        return value.reshape(shape)
+
+    def _wide_enough(self, name: str, value: np.ndarray) -> np.ndarray:
+        """The field's column, as floats from now on if its declared dtype would change this value."""
+        column = self._columns[name]
+        if value.dtype.kind not in "biuf":
+            raise EnvFault(f"the environment's {name} is {value.tolist()!r:.60}; it must hold numbers")
+        if column.dtype.kind != "f":
+            with np.errstate(invalid="ignore"):
+                changed = value.astype(column.dtype) != value
+            if changed.any():
+                warnings.warn(
+                    f"the environment's {name} holds values that do not fit its declared {column.dtype}. "
+                    "They are used as they are; declare a dtype that holds them, such as float32",
+                    stacklevel=1,
+                )
+                column = self._columns[name] = column.astype(np.float64)
+        return column
