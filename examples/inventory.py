@@ -1,7 +1,9 @@
-"""A shop that orders three products each day. From this folder:
+r"""A shop that orders three products each day. From this folder:
 
 python inventory.py    # what a hand-written rule earns
-python ../train.py --algo ppo --env inventory:Shop --mask --env-arg truck_fee=400 --steps 600000 --output shop
+python ../train.py --algo ppo --env inventory:Shop --env-arg truck_fee=400 --mask --output shop \
+    --steps 6e5 --anneal-steps 6e5 --num-envs 16 --batch-size 512 --lr 0.002 --gamma 0.9 \
+    --eval-every 5e4 --eval-episodes 100
 python ../evaluate.py shop --env inventory:Shop
 """
 
@@ -44,7 +46,9 @@ class Shop(gym.Env):
         return (np.arange(MOST_PALLETS + 1) <= room[:, None]).ravel()
 
     def step(self, action: np.ndarray) -> tuple[dict, float, bool, bool, dict]:
-        wanted = self.np_random.poisson(DEMAND * BY_WEEKDAY[self.weekday] * self.np_random.gamma(16, 1 / 16, 3))
+        wanted = self.np_random.poisson(
+            DEMAND * BY_WEEKDAY[self.weekday] * self.np_random.gamma(16, 1 / 16, 3)
+        )
         sold = np.minimum(wanted, self.stock)
         profit = MARGIN @ sold - HOLDING @ (self.stock - sold) - self.truck_fee * action.any()
         self.stock += action * PALLET - sold

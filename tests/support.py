@@ -22,6 +22,13 @@ TINY = {
     },
     A2C: {"num_envs": 2, "hidden": 8, "rollout_steps": 20, "eval_every": 120},
 }  # fmt: skip
+# Enough for each to learn a toy.
+LEARNER = {
+    "pg": {"steps": 2000, "num_envs": 16, "lr": 0.05},
+    "ppo": {"steps": 1600, "num_envs": 4, "rollout_steps": 40, "epochs": 4, "lr": 0.003},
+    "dqn": {"steps": 600, "learning_starts": 100, "exploration_steps": 400, "lr": 0.003, "batch_size": 32},
+    A2C: {"steps": 3000, "num_envs": 8, "rollout_steps": 5, "lr": 0.02},
+}
 
 
 def tiny_run(algo, output, env="CartPole-v1", **settings):

@@ -31,3 +31,12 @@ def test_own_algorithm_solves_cartpole(command, no_curve):
     assert len(source.read_text().splitlines()) < 130
     assert command("train", "--algo", "own_algorithm:A2C", "--output", "run", "--json").json["solved"]
     assert command("evaluate", "run", "--algo", "own_algorithm:A2C", "--json").json["mean"] >= 475
+
+
+def test_inventory(command, no_curve):
+    shutil.copy(EXAMPLES / "inventory.py", ".")
+    words = ["--algo", "ppo", "--env", "inventory:Shop", "--mask", "--env-arg", "days=14", "--epochs", 1]
+    assert command("train", *words, "--steps", 1, "--output", "run").status == 0
+    played = command("evaluate", "run", "--env", "inventory:Shop", "--episodes", 2, "--json").json
+    assert (played["lengths"], list(played["info"])) == ([14, 14], ["fill_rate", "trucks"])
+    assert runpy.run_path("inventory.py")["profit_of_rule"]((1.5, 4.5), range(3)) > 20_000

@@ -83,6 +83,8 @@ def new_settings(
         config = kind(**base | given)
     alone = config.for_single_env() if isinstance(config, OnlineConfig) and config.single_env else {}
     config = kind(**base | alone | given)
+    if "num_envs" in alone and given.get("num_envs", 1) != 1:
+        raise InputError("--single-env has one environment; leave out --num-envs")
     if task is None and isinstance(config, OnlineConfig):
         raise InputError(f"{name_of(algo)} needs an environment; name one with --env")
     if not config.budget[1]:

@@ -1,6 +1,8 @@
 """An action space as a network sees it: some choices, then some values near unit scale."""
 
 import math
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -101,14 +103,18 @@ class Actions:
     def random(self, rng: np.random.Generator, allowed: np.ndarray | None = None) -> Action:
         """One action, in a batch of its own: any option that is `allowed`, and any value within bounds."""
         luck = rng.random(self.options) + (0 if allowed is None else allowed)
-        choices = [part.argmax() for part in np.split(luck, np.cumsum(self.counts))[:-1]]
-        is_bounded = (self.low > -NO_BOUND) & (self.high < NO_BOUND)
-        centre, radius = self.own_range()
-        values = rng.uniform(
-            np.where(is_bounded, self.low, centre - radius), np.where(is_bounded, self.high, centre + radius)
-        )
-        row = np.concatenate([choices, (values - self.centre) / self.radius])
+        if self.discrete:
+            return self.decode(luck.argmax(0, keepdims=True))
+        choices = [luck[start:stop].argmax() for start, stop in pairwise(accumulate(self.counts, initial=0))]
+        row = np.concatenate([choices, (rng.uniform(*self._span) - self.centre) / self.radius])
         return self.decode(row.astype(self.spec.dtype).reshape(1, *self.spec.shape))
+
+    @cached_property
+    def _span(self) -> tuple[np.ndarray, np.ndarray]:
+        is_bounded, (centre, radius) = (self.low > -NO_BOUND) & (self.high < NO_BOUND), self.own_range()
+        return np.where(is_bounded, self.low, centre - radius), np.where(
+            is_bounded, self.high, centre + radius
+        )
 
     def state_dict(self) -> State:
         return {"centre": self.centre, "radius": self.radius} if self.is_scaled else {}

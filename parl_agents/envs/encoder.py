@@ -180,7 +180,7 @@ class Encoder:
 
     def scale_reward(self, reward: np.ndarray) -> np.ndarray:
         if self.reward_unit:
-            return reward / self.reward_unit.unit
+            return reward / (self.reward_unit.unit * self.reward_unit.damping)
         stats = self.statistics.get("return")
         return reward if stats is None else np.asarray(scale_reward(reward, stats))
 

@@ -11,7 +11,7 @@ KEY = "mission"
 
 def without_mission(env: gymnasium.Env) -> gymnasium.Env:
     space = env.observation_space
-    has_mission = isinstance(space, Dict) and type(space.spaces.get(KEY)).__name__ == "MissionSpace"
+    has_mission = isinstance(space, Dict) and type(space.spaces.get(KEY)).__name__.endswith("MissionSpace")
     return _WithoutMission(env) if has_mission else env
 
 

@@ -78,6 +78,7 @@ class RewardUnit:
     unit: float = 1.0
     count: int = 0
     squares: float = 0.0
+    damping: float = 1.0  # rewards are divided by this as well
 
     def observe(self, rewards: np.ndarray) -> None:
         least, most = LATER_REWARDS if self.count else FIRST_REWARDS

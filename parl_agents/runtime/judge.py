@@ -55,7 +55,8 @@ class Judge:
 
     def _how(self, task: Task) -> list[Any]:
         """All else that a score depends on."""
-        return [task.title, bool(task.workers), self.config.threads, kernel_fingerprint()]
+        held_out = task.title if self.config.eval_env or self.config.eval_env_args else None
+        return [held_out, bool(task.workers), self.config.threads, kernel_fingerprint()]
 
     def _play(self, task: Task, agent: TrainedAgent, position: int) -> tuple[Row, bool, State]:
         rng = np.random.default_rng([self.config.seed, 2, position])

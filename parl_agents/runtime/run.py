@@ -68,11 +68,12 @@ class Run:
         if plan.eval_task:
             encoder.check_fits(plan.eval_task)
         sample, identity = survey(plan)
+        found = review(plan, identity, saver.stored_best, self._judge) if plan.resumed else Review()
+        saver.meet(identity, found)
         if not plan.resumed:
             self._units.choose(saver.trained, sample)
-        saver.meet(
-            identity, review(plan, identity, saver.stored_best, self._judge) if plan.resumed else Review()
-        )
+        elif found.has_changed:
+            self._units.reconsider(encoder, sample)
         return agent
 
     def build_actor(self, raw: bool = False) -> Player:

@@ -16,6 +16,8 @@ from parl_agents.runtime.plan import Plan
 from parl_agents.runtime.trained import TrainedAgent
 
 OUTGROWN = 300  # an encoded value this large was not foreseen
+# The policy and the value share a memory, and the gradient of large values would drown the policy's.
+MEMORY_DAMPING = 16
 
 
 class Units:
@@ -37,8 +39,14 @@ class Units:
         if self._is_automatic and "obs" not in encoder.statistics:
             self._scale_observations(encoder, model, sample)
         if self._is_automatic and encoder.reward_discount is None:
-            encoder.reward_unit = RewardUnit()
+            encoder.reward_unit = RewardUnit(damping=MEMORY_DAMPING if encoder.memory else 1)
             self._observe(encoder.reward_unit, np.array(sample.rewards))
+
+    def reconsider(self, encoder: Encoder, sample: Sample) -> None:
+        """For a run whose environment has changed: its earlier rewards say nothing of those to come."""
+        if unit := encoder.reward_unit:
+            unit.count, unit.squares = 0, 0.0
+            self._observe(unit, np.array(sample.rewards))
 
     def finisher(self, encoder: Encoder, raw: bool) -> Callable[[Batch], Batch]:
         """What each batch of an actor goes through."""
@@ -93,8 +101,8 @@ class Units:
         unit.observe(rewards)
         if unit.unit != before:
             self.notes.append(
-                f"Scaling: for learning, rewards are divided by {unit.unit:g}; scores stay in their own "
-                "units. --no-auto-scale turns this off."
+                f"Scaling: for learning, rewards are divided by {unit.unit * unit.damping:g}; scores stay "
+                "in their own units. --no-auto-scale turns this off."
             )
 
     def _watch(self, obs: np.ndarray) -> None:

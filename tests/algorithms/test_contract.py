@@ -10,22 +10,21 @@ from parl_agents.compat import parl
 from parl_agents.reporting.table import COLUMNS
 from parl_agents.storage import checkpoint
 from tests import toys
-from tests.support import A2C, TINY, assert_same_arrays, log_rows, tiny_run
+from tests.support import A2C, LEARNER, TINY, assert_same_arrays, log_rows, tiny_run
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 each_algorithm = pytest.mark.parametrize("algo", TINY)
-LEARNER = {
-    "pg": {"steps": 2000, "num_envs": 16, "lr": 0.05},
-    "ppo": {"steps": 1600, "num_envs": 4, "rollout_steps": 40, "epochs": 4, "lr": 0.003},
-    "dqn": {"steps": 600, "learning_starts": 100, "exploration_steps": 400, "lr": 0.003, "batch_size": 32},
-    A2C: {"steps": 3000, "num_envs": 8, "rollout_steps": 5, "lr": 0.02},
-}
 
 
 @pytest.mark.parametrize("algo", FOLDERS)
 def test_every_preset_is_a_valid_config(algo):
     tuned, needed = presets(algo), {} if algo in TINY else {"dataset": "demos"}
-    for settings in [tuned["images"], *tuned["envs"].values(), *tuned["named"].values()]:
+    for settings in [
+        tuned["images"],
+        *tuned["switches"].values(),
+        *tuned["envs"].values(),
+        *tuned["named"].values(),
+    ]:
         config = config_class(algo)(**settings, **needed)
         assert config.steps or config.episodes
 

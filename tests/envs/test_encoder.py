@@ -69,5 +69,5 @@ def test_what_cannot_be_encoded_is_refused():
         Encoder(Spaces(Discrete(10**9), Discrete(2)))
     with pytest.raises(ValueError, match="no fixed size"):
         Spaces(gym_spaces.Text(5), Discrete(2))
-    with pytest.raises(ValueError, match="Discrete or Box"):
-        Spaces(Discrete(2), gym_spaces.MultiDiscrete([2, 2]))
+    with pytest.raises(ValueError, match="Box or Discrete actions"):
+        Spaces(Discrete(2), gym_spaces.Text(5))

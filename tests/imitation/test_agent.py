@@ -7,13 +7,16 @@ import pytest
 from PIL import Image
 
 import parl_agents
+from parl_agents import load_agent, train
 from parl_agents.algorithms.bc.config import Config
+from parl_agents.data import save
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.task import Task
 from parl_agents.imitation.agent import ImitationAgent
 from parl_agents.imitation.frames import Frame
 from parl_agents.storage import checkpoint
 from tests.imitation.tasks import Beacon, Fork, demonstrate, store
+from tests.problems import Orders
 
 SMALL = {
     "hidden": [16],
@@ -146,3 +149,25 @@ def test_an_image_alone_of_any_size_is_enough(tmp_path, algo, shape):
     dataset = store([{"obs": frames, "action": [0.0, 0.5, 1]}] * 2, tmp_path)
     parl_agents.train(algo, dataset=dataset, steps=1, output=tmp_path / "run", **SMALL)
     assert 0 <= parl_agents.load_agent(tmp_path / "run").predict(frames[0]).item() <= 1
+
+
+@pytest.mark.parametrize("has_env", [True, False])
+def test_a_cloned_box_of_integers_gets_whole_numbers(workdir, no_curve, has_env):
+    pytest.importorskip("zarr")
+    signs = np.arange(40) % 2
+    episode = {"obs": np.eye(2, dtype="float32")[signs], "action": np.int32([[110, 139], [130, 101]])[signs]}
+    save([episode] * 4, "demos.zarr", "zarr", warn=False)
+    env = Orders if has_env else None
+    train(
+        "bc",
+        env,
+        dataset="demos.zarr",
+        steps=400,
+        hidden=16,
+        lr=0.01,
+        batch_size=32,
+        output="run",
+        quiet=True,
+    )
+    action = load_agent("run").predict(np.eye(2))
+    assert (action.dtype.kind, action.tolist()) == ("i", [[110, 139], [130, 101]])

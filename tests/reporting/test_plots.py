@@ -5,6 +5,7 @@ import pytest
 from parl_agents.reporting import plots
 from parl_agents.reporting.log import read_metrics
 from parl_agents.reporting.table import COLUMNS
+from tests.problems import Tuned
 from tests.support import log_rows, tiny_run
 
 
@@ -63,3 +64,16 @@ def test_text_among_the_numbers_of_a_column_is_named(tmp_path):
     with pytest.warns(UserWarning, match=r"q_mean holds '\(0.25\)'") as said:
         assert read_metrics(tmp_path)["q_mean"] == ([10], [0.5])
     assert len(said) == 1
+
+
+def test_environments_that_only_share_a_name_are_kept_apart(workdir, no_curve):
+    for seed in range(2):
+        tiny_run("pg", f"same{seed}", lambda: Tuned(), steps=1, seed=seed)
+        tiny_run("pg", f"other{seed}", lambda: Tuned(pay=2), steps=1, seed=seed)
+        tiny_run("pg", f"argument{seed}", Tuned, env_args={"pay": seed}, steps=1)
+    assert plots._labels(sorted(Path().iterdir())) == [
+        "pg <python:Tuned> (pay=0)",
+        "pg <python:Tuned> (pay=1)",
+        *["pg <python:<lambda>> #1"] * 2,
+        *["pg <python:<lambda>> #2"] * 2,
+    ]

@@ -4,6 +4,7 @@ import pytest
 from parl_agents.data import UniformReplayBuffer
 from parl_agents.envs.task import Task
 from parl_agents.runtime import Actor, Learner
+from parl_agents.runtime.episodes import join_episodes
 from tests.stored.tasks import Grid
 from tests.toys import Counter, PixelMatch
 
@@ -94,3 +95,20 @@ def test_a_small_matrix_keeps_its_axes_for_hand_made_parts():
 def test_a_rollout_beyond_memory_is_refused():
     with pytest.raises(ValueError, match="GB of memory"):
         Actor(Counter, left).collect(10**12)
+
+
+def test_unpadded_episodes_are_the_live_steps_in_the_same_order():
+    padded, rows = (
+        Actor("CartPole-v1", left, num_envs=5, seed=0).play_episodes(padded) for padded in (True, False)
+    )
+    for name in ("obs", "action"):
+        np.testing.assert_array_equal(rows[name], padded[name][padded["live"]])
+
+
+def test_episodes_played_apart_are_joined_as_if_played_together():
+    short, long = (
+        Actor(Counter(length), left, num_envs=length - 1).play_episodes(False) for length in (2, 3)
+    )
+    joined = join_episodes([short, long])
+    assert joined["live"].tolist() == [[True] * 3, [True] * 3, [False, True, True]]
+    assert joined["obs"].ravel().tolist() == [0, 0, 0, 1, 1, 1, 2, 2]

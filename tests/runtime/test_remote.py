@@ -6,18 +6,18 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 
 from parl_agents import evaluate, load_agent, train
-from parl_agents.runtime.remote import join_lanes
+from parl_agents.runtime.cluster import connect
 from parl_agents.storage import checkpoint
-from tests import toys
+from tests import problems, toys
 from tests.plugins import Counting
-from tests.support import A2C, ROOT, log_rows, start, wait_until
+from tests.support import A2C, LEARNER, ROOT, log_rows, start, wait_until
 
 SLOW_RUN = ["--env", "my_toys:SlowMatch", "--num-envs", 4, "--wrap", "ObsNorm", "--eval-episodes", 1]
 
@@ -44,11 +44,6 @@ def wait_for_rows(count, process):
 def assert_all_end(processes, seconds):
     _, alive = psutil.wait_procs(processes, timeout=seconds)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
-
-
-def test_short_batches_are_padded_with_steps_that_are_not_live():
-    short, long = ({"obs": np.ones((time, 1, 2)), "live": np.ones((time, 1), bool)} for time in (1, 2))
-    assert join_lanes([short, long])["live"].tolist() == [[True, True], [False, True]]
 
 
 def test_an_unreachable_address_is_named_and_leaves_no_folder(command):
@@ -87,6 +82,21 @@ def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_nothing_running(pids):
     state = checkpoint.read("run/last.safetensors")
     assert all(int(row["steps"]) == 5 * int(row["episodes"]) for row in log_rows("run"))
     assert state["encoder"]["statistics"]["obs"]["count"] == state["progress"]["steps"]
+
+
+def test_masks_memory_arguments_and_scaling_reach_remote_actors(workdir):
+    ray = pytest.importorskip("ray")
+    settings = {"actors": 1, "hidden": 32, "gamma": 0.5, "quiet": True}
+    with ExitStack() as cleanup:
+        connect(1, None, cleanup)  # one Ray for all the runs
+        units = {"gain": 300, "shift": 5000, "pay": 1e-4}
+        scaled = train("dqn", problems.Tuned, env_args=units, **settings, **LEARNER["dqn"])
+        more = {"mask": True, "recurrent": True, "sequence_steps": 8, "workers": 2}
+        masked = train("ppo", problems.GatedPanel, **more, **settings, **LEARNER["ppo"])
+    assert not ray.is_initialized()
+    assert scaled.score == pytest.approx(5e-4)
+    assert load_agent(scaled.output).encoder.statistics["followed"].count > 600
+    assert masked.score > 4
 
 
 @pytest.mark.slow

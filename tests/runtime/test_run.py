@@ -101,7 +101,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(workdir, monkeypatch):
      ("huge", ValueError, "last good checkpoint stays"), ("raise", EnvCrash, r"in step\(\)")],
 )  # fmt: skip
 def test_a_run_resumes_after_its_environment_went_wrong(workdir, monkeypatch, fault, error, message):
-    monkeypatch.setattr(toys.Faulty, "plan", {"countdown": 150, "fault": fault})
+    monkeypatch.setattr(toys.Faulty, "plan", {"countdown": 340, "fault": fault})
     with pytest.raises(error, match=message) as caught:
         tiny_run("pg", "run", toys.Faulty, steps=400, baseline=False)
     assert fault != "raise" or "overheated" in str(caught.value.__cause__)
@@ -113,7 +113,10 @@ def test_a_run_resumes_after_its_environment_went_wrong(workdir, monkeypatch, fa
 
 def test_the_best_policy_outlives_a_worse_last_one(workdir, monkeypatch):
     scores = iter([5.0, 9.0, 3.0, 4.0])
-    monkeypatch.setattr(judge.Judge, "__call__", lambda *_: ({"eval_mean": next(scores)}, False))
+    monkeypatch.setattr(judge.Judge, "replay", lambda *_: True)
+    monkeypatch.setattr(
+        judge.Judge, "__call__", lambda *_: judge.Verdict({"eval_mean": next(scores)}, False, {"seeds": []})
+    )
     tiny_run("pg", "run", steps=None, episodes=36)
     assert train(resume="run", episodes=48, quiet=True).score == 9
     assert checkpoint.read("run/best.safetensors")["best"]["episodes"] == 24

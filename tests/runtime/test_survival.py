@@ -27,6 +27,8 @@ class Chatty(Match):
 
 class Hung(Match):
     def step(self, action):
+        if not pathlib.Path(f"run {type(self).__name__}").exists():  # the first look at it
+            return super().step(action)
         pathlib.Path(type(self).__name__).touch()
         self.wait()
 
