@@ -12,10 +12,14 @@ from common import print_table
 from parl_agents import evaluate, train
 from parl_agents.algorithms import presets
 
+ELSEWHERE = ("Taxi-v4", "MiniGrid-DoorKey-5x5-v0")  # in own_problems.py
+
 
 def main(cases: list[str]) -> None:
     rows = []
-    for case in cases or [f"{algo}:{env}" for algo in ("ppo", "dqn") for env in presets(algo)["envs"]]:
+    for case in cases or [
+        f"{algo}:{env}" for algo in ("ppo", "dqn") for env in presets(algo)["envs"] if env not in ELSEWHERE
+    ]:
         algo, env = case.split(":")
         scores, steps = [], []
         for seed in range(3):

@@ -190,6 +190,8 @@ def _gymnasiums_complaint(task: Task, pool: EnvPool) -> str | None:
                 else "Mend that"
             )
             return f"Gymnasium's checker says: {str(error).rstrip('.')}. {fix}"
+    except OverflowError:  # it cannot draw from a Box as wide as a float
+        return None
     finally:
         env.unwrapped.spec = spec
     return None

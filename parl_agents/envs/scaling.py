@@ -14,7 +14,7 @@ from parl_agents.envs.spaces import holds_bytes
 LARGE, NARROW = 30.0, 0.01  # a value above the first, or a range below the second, is not of unit scale
 LARGEST_CODE = 31
 # The root mean square of the rewards that are not zero: what is left alone at first, and later on.
-FIRST_REWARDS, LATER_REWARDS = (0.03, 30.0), (0.001, 300.0)
+FIRST_REWARDS, LATER_REWARDS = (0.05, 10.0), (0.001, 300.0)
 
 
 @dataclass

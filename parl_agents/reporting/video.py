@@ -58,7 +58,11 @@ class _Gif:
         changed = (0, 0, *picture.size)
         if self._shown is not None:
             changed = ImageChops.difference(picture, self._shown).getbbox() or (0, 0, 1, 1)
-        patch = picture.crop(changed).quantize(method=Image.Quantize.FASTOCTREE)
+        patch = picture.crop(changed)
+        # The slower method is exact for few colours, so that a patch leaves no seam on a plain background.
+        patch = patch.quantize(
+            method=Image.Quantize.MEDIANCUT if patch.getcolors(1024) else Image.Quantize.FASTOCTREE
+        )
         if self._shown is None:
             self._file.writelines(GifImagePlugin.getheader(patch, info={"loop": 0})[0])
         chunks = GifImagePlugin.getdata(patch, changed[:2], duration=10 * delay, include_color_table=True)

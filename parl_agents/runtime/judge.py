@@ -48,10 +48,13 @@ class Judge:
         assert self.task
         if witness["how"] != self._how(self.task):
             return None
-        result = Evaluation(self.task.name, scored_by=self.config.score)
-        with closing(self.task.episode_pool(len(witness["seeds"]), training=False)) as pool:
-            play(agent.fitted_to(self.task), pool, witness["seeds"].tolist(), result)
-        return np.array_equal(result.scores, witness["scores"])
+        seeds, result = witness["seeds"].tolist(), Evaluation(self.task.name, scored_by=self.config.score)
+        with closing(self.task.episode_pool(len(seeds), training=False)) as pool:
+            play(agent.fitted_to(self.task), pool, seeds, result)
+            if np.array_equal(result.scores, witness["scores"]):
+                return True
+            play(agent.fitted_to(self.task), pool, seeds, result)  # or is it just chance?
+        return False if result.scores[: len(seeds)] == result.scores[len(seeds) :] else None
 
     def _how(self, task: Task) -> list[Any]:
         """All else that a score depends on."""

@@ -21,7 +21,8 @@ def review(plan: Plan, identity: State | None, best: State | None, judge: Judge)
     assert plan.resumed
     saved = plan.resumed.state
     has_changed = plays_differently(saved.get("environment"), identity)
-    has_changed |= saved["config"].get("env_args") != plan.config.env_args
+    if plan.task and not plan.task.repeats:  # there is nothing else to go by
+        has_changed |= saved["config"].get("env_args") != plan.config.env_args
     verdict = None
     if best and judge.task:
         encoder = Encoder.from_state_dict(best["encoder"])
@@ -30,7 +31,7 @@ def review(plan: Plan, identity: State | None, best: State | None, judge: Judge)
             warnings.simplefilter("ignore")  # the run's own agent has said it all
             agent.agent.load_state_dict(best["agent"])
         holds = judge.replay(agent, best["witness"]) if best.get("witness") and not has_changed else None
-        has_changed |= holds is False and judge.task is plan.task and judge.task.repeats
+        has_changed |= holds is False and judge.task is plan.task
         if not holds:
             verdict = judge(agent, saved["progress"]["reports"], None)
     if has_changed:

@@ -93,7 +93,7 @@ class Units:
         encoder.rescaling = rescaling
         if count := int(rescaling["follows"].sum()):
             stats = encoder.statistics["followed"] = RunningMeanStd(epsilon=0, shape=(count,))
-            stats.update(_followed_values(scales, seen))
+            stats.update(_followed_values(encoder, scales, seen))
         self.notes.append(f"Scaling: {words}. --no-auto-scale turns this off.")
 
     def _observe(self, unit: RewardUnit, rewards: np.ndarray) -> None:
@@ -127,12 +127,11 @@ def _arranged(encoder: Encoder, scales: dict[str, FieldScale], part: str) -> np.
     return values
 
 
-def _followed_values(scales: dict[str, FieldScale], seen: dict[str, np.ndarray]) -> np.ndarray:
-    return np.concatenate(
-        [
-            seen[name].reshape(len(seen[name]), -1)[:, s.follows.ravel()]
-            for name, s in scales.items()
-            if s.follows.any()
-        ],
-        axis=1,
-    )
+def _followed_values(
+    encoder: Encoder, scales: dict[str, FieldScale], seen: dict[str, np.ndarray]
+) -> np.ndarray:
+    if encoder.spaces.is_one_array:
+        values = encoder.in_network_order(seen["obs"])
+        return values.reshape(len(values), -1)[:, encoder.rescaling["follows"]]
+    followed = {name: scale.follows for name, scale in scales.items() if scale.follows.any()}
+    return np.concatenate([seen[name][:, follows] for name, follows in followed.items()], axis=1)

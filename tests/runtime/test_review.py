@@ -108,3 +108,20 @@ def test_other_bounds_clip_the_same_actions_or_are_refused(workdir):
         evaluate("run", dial(-1, 1))
     with pytest.warns(UserWarning):
         assert train(env=dial(0, 17), resume="run", steps=300, quiet=True).score == 5 * 17
+
+
+class Noisy(toys.Match):
+    def __init__(self, port=0):
+        self.port = port
+
+    def earned(self, action):
+        return super().earned(action) + np.random.random() * (self.rounds == 4 and self.port < 0)
+
+
+@pytest.mark.filterwarnings("ignore:the same seed does not repeat", "ignore:something draws")
+@pytest.mark.parametrize("ports", [(1, 2), (-1, -1)], ids=["a harmless argument", "chance"])
+def test_what_is_no_change_keeps_the_replay(workdir, ports):
+    tiny_run("dqn", "run", Noisy, env_args={"port": ports[0]})
+    train(env=Noisy, resume="run", env_args={"port": ports[1]}, steps=240, quiet=True)
+    assert checkpoint.read("run/last.safetensors")["parts"]["experience"]["stored"] > 200
+    assert not os.path.exists("run/last-earlier.safetensors")
