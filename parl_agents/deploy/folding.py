@@ -3,6 +3,7 @@
 The layers that take the observation, and the one that gives the action, are found by watching a trial batch.
 """
 
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -18,6 +19,7 @@ from parl_agents.nn.modes import Modes
 from parl_agents.nn.tensors import tensor
 
 ROWS = 4
+COARSE_FROM = 1e5  # standard deviations from zero
 Call = tuple[nn.Layer, np.ndarray, np.ndarray]  # a layer, what it took, and what it gave
 
 
@@ -70,6 +72,12 @@ def fold(model: Any, encoder: Encoder) -> None:
         raise InputError(
             "this policy's observations or actions are scaled, and that cannot be folded into this Model's "
             "weights; use --format paddle or --format onnx"
+        )
+    if abs(shift / divisor).max() > COARSE_FROM:
+        warnings.warn(
+            "an observation lies so far from zero that bare float32 weights follow its changes only roughly; "
+            "--format paddle and --format onnx do not lose them",
+            stacklevel=1,
         )
     _fold_input(_entries(calls, rows[:, : encoder.width]), shift, divisor)
     if last:

@@ -77,8 +77,7 @@ def check(
         except EnvFault as error:
             report.problems.append(str(error))
         except EnvCrash as error:
-            cause = f"{type(error.__cause__).__name__}: {error.__cause__}"
-            report.problems.append(f"{str(error).replace('the exception above', cause)}. Mend that first")
+            report.problems.append(f"{_with_cause(error)}. Mend that first")
     ours = [str(item.message) for item in said if "parl_agents" in item.filename]
     report.problems = [_sentence(text) for text in dict.fromkeys(ours + report.problems)]
     report.notes = list(map(_sentence, report.notes))
@@ -110,9 +109,8 @@ def _examine(task: Task, report: Report, flags: list[str]) -> None:
         try:
             _compare_copies(task, sample, report)
         except (EnvCrash, InputError) as error:
-            cause = f"{type(error.__cause__).__name__}: {error.__cause__}"
-            report.problems.append(str(error).replace("the exception above", cause))
-            flags = [*flags, "--single-env"]
+            report.problems.append(_with_cause(error))
+            flags = flags + ["--single-env"] * ("single" in str(error))
     is_slow = (report.steps_per_second or 0) < SLOW_STEPS_PER_SECOND and "--single-env" not in flags
     if is_importable(task.name):
         report.command = spelled(
@@ -122,14 +120,14 @@ def _examine(task: Task, report: Report, flags: list[str]) -> None:
 
 def _play_on(task: Task, pool: EnvPool, sample: probe.Sample, report: Report) -> None:
     returns, steps, spent, began = list[float](), 0, 0.0, time.perf_counter()
-    is_cut = False
+    lengths = set[float]()
     for obs, reward in probe.random_steps(pool, 0, np.random.default_rng(0)):
         spent += time.perf_counter() - began
         probe.add_step(task, sample, obs, reward)
         steps += reward is not None
         for _, numbers in pool.take_episodes():
             returns.append(numbers["train_return"])
-            is_cut |= not task.has_limit and numbers["episode_length"] >= task.step_cap
+            lengths.add(numbers["episode_length"])
         has_enough = len(returns) >= ENOUGH_EPISODES and steps >= ENOUGH_STEPS and min(returns) < max(returns)
         if has_enough or steps >= MOST_STEPS or spent > MOST_SECONDS:
             break
@@ -137,10 +135,15 @@ def _play_on(task: Task, pool: EnvPool, sample: probe.Sample, report: Report) ->
     report.episodes, report.steps_per_second = len(returns), steps / spent
     report.random_score = statistics.fmean(returns) if returns else None
 
-    if is_cut or not (returns or task.has_limit):
+    if not task.has_limit and (not returns or task.step_cap in lengths):
         report.problems.append(
             f"it has no time limit, and an episode had not ended after {min(steps, task.step_cap):,} steps. "
             "End it with truncated=True, register it with max_episode_steps, or add --max-episode-steps"
+        )
+    elif not task.has_limit and len(lengths) > 1:
+        report.notes.append(
+            "no time limit is registered; unless it has one of its own, episodes are cut at "
+            f"{task.step_cap:,} steps"
         )
     # A reward of 1 for each step still varies, through the length of an episode.
     if len(set(sample.rewards)) == 1 and (sample.rewards[0] == 0 or len(set(returns)) == 1):
@@ -156,7 +159,7 @@ def _compare_copies(task: Task, sample: probe.Sample, report: Report) -> None:
     with closing(task.local_pool(2, training=False)) as pool:
         obs, rng, are_alike = pool.reset([1, 2]), np.random.default_rng(0), True
         for _ in range(4 * probe.SHORT_STEPS):
-            if not (are_alike := are_alike and all(np.array_equal(*values) for values in obs.values())):
+            if not (are_alike and all(np.array_equal(*values) for values in obs.values())):
                 return
             one = pool.actions.named(pool.actions.random(rng, obs["mask"][0] if task.masked else None))
             both = {name: values.repeat(2, axis=0) for name, values in one.items()}
@@ -215,10 +218,10 @@ class _Obedient(gymnasium.Wrapper):
         return result
 
 
+def _with_cause(error: Exception) -> str:
+    return str(error).replace("the exception above", f"{type(error.__cause__).__name__}: {error.__cause__}")
+
+
 def _sentence(text: str) -> str:
-    first = text.partition(" ")[0]
-    return (
-        text[0].upper() + text[1:]
-        if first in ("the", "it", "its", "there", "copies", "making", "a")
-        else text
-    ).rstrip(".") + "."
+    starts_with_name = text.startswith(("obs", "action", "reset"))
+    return (text if starts_with_name else text[0].upper() + text[1:]).rstrip(".") + "."

@@ -6,6 +6,7 @@ An identity is a dict of "made_with" and of the "trace" of a probe.
 import functools
 import inspect
 import zlib
+from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
@@ -23,9 +24,9 @@ def made_with(task: Task, pool: EnvPool) -> int:
     """A hash of the values that the pool's environment, which has not played yet, was made with."""
     values: list[Any] = [_bound_values(task.source)]
     for layer in insides.layers(pool.monitors[0].env):
-        names = inspect.signature(type(layer).__init__).parameters  # most keep an argument under its name
         if not isinstance(layer, Borrowed):
-            values += [type(layer).__name__, _plain({name: vars(layer).get(name) for name in names})]
+            held = insides.attributes(layer)  # most keep an argument under its name
+            values += [type(layer).__name__, _plain({name: held.get(name) for name in _parameters(layer)})]
     return zlib.crc32(repr(values).encode())
 
 
@@ -52,8 +53,15 @@ def _bound_values(source: Any) -> list[Any]:
         return [_plain(getattr(source, "kwargs", None) or {})] if hasattr(source, "entry_point") else []
     held = [*source.__code__.co_consts, *(source.__defaults__ or ())]
     # Not a list that it closes over, which may be one that it fills.
-    held += [v for v in inspect.getclosurevars(source).nonlocals.values() if not isinstance(v, list | dict)]
+    for cell in source.__closure__ or ():
+        with suppress(ValueError):  # not yet assigned
+            held += [] if isinstance(cell.cell_contents, list | dict) else [cell.cell_contents]
     return _plain(dict(enumerate(held)))
+
+
+def _parameters(layer: Any) -> list[str]:
+    constructor = type(layer).__init__
+    return list(inspect.signature(constructor).parameters) if isinstance(constructor, FunctionType) else []
 
 
 def _plain(values: Any) -> list[Any]:

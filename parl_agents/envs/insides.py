@@ -11,7 +11,9 @@ import numpy as np
 from parl_agents.envs.legacy import LegacyEnv
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-SEARCH_DEPTH = 3
+SEARCH_DEPTH, MOST_MEMBERS = 3, 32
+# The whole program's, which SciPy's distributions hold, for one.
+_SHARED = (np.random.mtrand._rand, random._inst)  # type: ignore[attr-defined]
 
 
 def layers(env: Any) -> list[Any]:
@@ -30,7 +32,7 @@ def time_limits(env: gymnasium.Env) -> list[Any]:
         layer
         for layer in layers(env)
         if any(kind.__name__ == "TimeLimit" for kind in type(layer).__mro__)
-        and _attributes(layer).get("_max_episode_steps")
+        and attributes(layer).get("_max_episode_steps")
     ]
 
 
@@ -46,7 +48,7 @@ def at_paths(env: gymnasium.Env, paths: list[str]) -> dict[str, Any]:
         number, *names = path.split(".")
         item = stack[int(number)] if int(number) < len(stack) else None
         for name in names:
-            item = _attributes(item).get(name)
+            item = attributes(item).get(name)
         if isinstance(item, GENERATORS):
             found[path] = item
     return found
@@ -56,9 +58,9 @@ def running_statistics(env: gymnasium.Env) -> list[str]:
     """The names of the layers that keep a running mean and variance, and have not frozen them."""
     stack, names = layers(env), []
     for path, item in _holdings(env):
-        if {"mean", "var", "count"} <= _attributes(item).keys():
+        if not isinstance(item, dict) and {"mean", "var", "count"} <= attributes(item).keys():
             layer = stack[int(path.partition(".")[0])]
-            settings = _attributes(layer)
+            settings = attributes(layer)
             if settings.get("_update_running_mean", True) and not settings.get("frozen"):
                 names.append(type(layer).__name__)
     return list(dict.fromkeys(names))
@@ -89,13 +91,13 @@ def reseed(generator: Any, seeds: np.random.Generator) -> None:
 def _holdings(env: gymnasium.Env) -> Iterator[tuple[str, Any]]:
     """Each layer, and the objects that it holds, nearest first."""
     level = [(str(number), layer) for number, layer in enumerate(layers(env))]
-    seen = {id(layer) for _, layer in level}
+    seen = {id(layer) for _, layer in level} | set(map(id, _SHARED))
     for _ in range(SEARCH_DEPTH + 1):
         yield from level
         holders, level = level, []
         for path, holder in holders:
-            for name, item in _attributes(holder).items():
-                is_object = isinstance(item, GENERATORS) or _attributes(item)
+            for name, item in attributes(holder).items():
+                is_object = isinstance(item, GENERATORS) or attributes(item)
                 # A class's spaces are shared by all its copies, and the system's generator has no state.
                 if (
                     is_object
@@ -106,7 +108,9 @@ def _holdings(env: gymnasium.Env) -> Iterator[tuple[str, Any]]:
                     level.append((f"{path}.{name}", item))
 
 
-def _attributes(item: Any) -> dict[str, Any]:
-    if not type(item).__dictoffset__ or isinstance(item, type | ModuleType):
-        return {}
-    return vars(item)
+def attributes(item: Any) -> dict[str, Any]:
+    """Those of an object, or the members of a short list or dict."""
+    if isinstance(item, list | tuple | dict):
+        members = item.items() if isinstance(item, dict) else enumerate(item)
+        return {str(key).replace(".", ","): v for key, v in members} if len(item) <= MOST_MEMBERS else {}
+    return vars(item) if type(item).__dictoffset__ and not isinstance(item, type | ModuleType) else {}

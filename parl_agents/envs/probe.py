@@ -18,12 +18,13 @@ from parl_agents.envs.spaces import Fields
 from parl_agents.envs.task import Task
 
 SHORT_STEPS, LONG_STEPS = 16, 128
+MOST_ROWS = 500
 FIRST_SEED = 900_000  # neither evaluation's nor training's
 
 
 @dataclass
 class Sample:
-    """`seen` has each field's values, a row for each step; of an image, only its least and its greatest."""
+    """`seen` has each field's values, a row for each step; of an image or a long play, the extremes."""
 
     seen: dict[str, list[np.ndarray]] = field(default_factory=dict)
     rewards: list[float] = field(default_factory=list)
@@ -93,11 +94,10 @@ def random_steps(pool: EnvPool, seed: int, rng: np.random.Generator) -> Iterator
 def add_step(task: Task, sample: Sample, obs: Fields, reward: float | None) -> None:
     sample.rewards += [] if reward is None else [reward]
     for name, space in task.spaces.fields.items():
-        rows, value = sample.seen.setdefault(name, []), obs[name][0]
-        if rows and is_image(space):
-            rows[:] = np.minimum(rows[0], value), np.maximum(rows[-1], value)
-        else:
-            rows.append(value)
+        rows = sample.seen.setdefault(name, [])
+        rows.append(obs[name][0])
+        if len(rows) > (2 if is_image(space) else MOST_ROWS):
+            rows[:] = np.min(rows, axis=0), np.max(rows, axis=0)
 
 
 def value_problems(task: Task, sample: Sample) -> list[str]:

@@ -85,3 +85,4 @@ class Judge:
     def close(self) -> None:
         if self.pool:
             self.pool.close()
+        self.pool = None  # an emulator that is still alive at exit complains

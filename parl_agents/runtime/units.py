@@ -26,7 +26,7 @@ class Units:
     def __init__(self, plan: Plan) -> None:
         self._plan, self.notes = plan, list[str]()
         self._is_automatic = isinstance(plan.config, OnlineConfig) and plan.config.auto_scale
-        self._watches = self._is_automatic
+        self._watches = False  # for observations that outgrow what `choose` saw
 
     def choose(self, trained: TrainedAgent, sample: Sample) -> None:
         """For a new run. A Model that does its own scaling is left to it, or all would be scaled twice."""
@@ -37,6 +37,7 @@ class Units:
         model = None if ":" in header["algo"] and not header["model"] else trained.alg.model
         self._scale_actions(encoder, model)
         if self._is_automatic and "obs" not in encoder.statistics:
+            self._watches = True
             self._scale_observations(encoder, model, sample)
         if self._is_automatic and encoder.reward_discount is None:
             encoder.reward_unit = RewardUnit(damping=MEMORY_DAMPING if encoder.memory else 1)
@@ -52,8 +53,9 @@ class Units:
         """What each batch of an actor goes through."""
 
         def finish(steps: Batch) -> Batch:
-            if self._watches and "next_obs" in steps:
-                self._watch(encoder.normalize(steps["obs"][-1]) if raw else steps["obs"][-1])
+            if self._watches:
+                latest = steps["obs"][-1].reshape(-1, *encoder.shape)
+                self._watch(encoder.normalize(latest) if raw else latest)
             if encoder.reward_unit is None:
                 return steps
             self._observe(encoder.reward_unit, steps["reward"])

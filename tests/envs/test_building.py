@@ -200,7 +200,7 @@ class OwnDice(Match):
     """Keeps generators of every kind, and seeds only one."""
 
     def __init__(self):
-        self.dice, self.market = np.random.default_rng(0), SimpleNamespace(coin=random.Random())
+        self.dice, self.market = np.random.default_rng(0), SimpleNamespace(coins=[random.Random()])
 
     def reset(self, *, seed=None, options=None):
         if seed is not None:
@@ -209,7 +209,7 @@ class OwnDice(Match):
         return self.show(), {}
 
     def show(self):
-        return np.float32([self.dice.random() * self.market.coin.random(), self.np_random.rand()])
+        return np.float32([self.dice.random() * self.market.coins[0].random(), self.np_random.rand()])
 
     def step(self, action):
         self.rounds += 1
