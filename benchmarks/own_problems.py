@@ -103,7 +103,7 @@ def units() -> None:
     for algo, name, steps in [
         ("ppo", "CartPole-v1", 30_000),
         ("dqn", "CartPole-v1", 50_000),
-        ("dqn", "Acrobot-v1", 30_000),
+        ("dqn", "Acrobot-v1", 60_000),
     ]:
         rows.append([f"{algo}, {name}, {steps:,} steps"])
         last = [*UNITS.values()][1]

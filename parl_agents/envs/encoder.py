@@ -14,7 +14,7 @@ from parl_agents.core import State
 from parl_agents.data.fields import checked_choices, choice_counts
 from parl_agents.data.images import BYTES, Range, channel_first, image_shape, is_image, to_unit
 from parl_agents.envs.actions import Action, Actions
-from parl_agents.envs.scaling import RewardUnit
+from parl_agents.envs.scaling import RewardUnit, divisors
 from parl_agents.envs.spaces import Fields, Spaces, holds_bytes
 from parl_agents.envs.task import Task
 from parl_agents.envs.wrappers.normalization import RunningMeanStd, scale_reward, standardize
@@ -64,7 +64,7 @@ class Encoder:
         self._extra = self.actions.options * masked + memory
         self.shape = (self.width + self._extra,) if self._extra else self.model_shape
 
-        self.rescaling: dict[str, np.ndarray] = {}  # a FieldScale's arrays, for the `width` values
+        self.rescaling: dict[str, np.ndarray] = {}  # a FieldScale's arrays, and the followed ones' "groups"
         self.reward_unit: RewardUnit | None = None
         self.statistics: dict[str, RunningMeanStd] = {}
         if normalize_obs:
@@ -151,7 +151,8 @@ class Encoder:
         shift, divisor = self.rescaling["shift"], self.rescaling["divisor"]
         if stats := self.statistics.get("followed"):
             shift, divisor, follows = shift.copy(), divisor.copy(), self.rescaling["follows"]
-            shift[follows], divisor[follows] = stats.mean, np.maximum(np.sqrt(stats.var), divisor[follows])
+            spreads = np.maximum(np.sqrt(stats.var), divisor[follows])
+            shift[follows], divisor[follows] = stats.mean, divisors(spreads, self.rescaling["groups"])
         return shift, divisor
 
     def in_network_order(self, values: np.ndarray) -> np.ndarray:

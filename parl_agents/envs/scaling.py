@@ -13,6 +13,8 @@ from parl_agents.envs.spaces import holds_bytes
 
 LARGE, NARROW = 30.0, 0.01  # a value above the first, or a range below the second, is not of unit scale
 LARGEST_CODE = 31
+ALIKE = 30  # values whose spreads are within this factor are taken to be in the same unit
+SHARED_SPREADS = 0.2, 3.0  # what a shared divisor may leave of each
 # The root mean square of the rewards that are not zero: what is left alone at first, and later on.
 FIRST_REWARDS, LATER_REWARDS = (0.05, 10.0), (0.001, 300.0)
 
@@ -21,18 +23,21 @@ FIRST_REWARDS, LATER_REWARDS = (0.05, 10.0), (0.001, 300.0)
 class FieldScale:
     """For each value of a field: `(value - shift) / divisor`, or where `follows`, its running statistics.
 
-    There `divisor` is the least that the standard deviation counts as.
+    There `divisor` is the least that the standard deviation counts as. The values that `shares` marks keep
+    their proportions, which tell a network what matters: DQN learns Acrobot far later without them.
     """
 
     shift: np.ndarray
     divisor: np.ndarray
     follows: np.ndarray
+    shares: np.ndarray
     words: str = ""  # what is done, if anything
 
 
 def field_scale(name: str, space: Any, seen: np.ndarray) -> FieldScale:
     """From the values that were `seen`, a row for each step. Bytes have been divided by 255 before this."""
-    scale = FieldScale(np.zeros(space.shape), np.ones(space.shape), np.zeros(space.shape, bool))
+    none = np.zeros(space.shape, bool)
+    scale = FieldScale(np.zeros(space.shape), np.ones(space.shape), none, none)
     if not isinstance(space, Box):
         return scale
     low, high, peak = seen.min(axis=0), seen.max(axis=0), abs(seen).max()
@@ -51,12 +56,22 @@ def field_scale(name: str, space: Any, seen: np.ndarray) -> FieldScale:
         bound = np.maximum(abs(space.low.astype(float)), abs(space.high.astype(float)))
         may_grow = (low == high) & (bound > LARGE) & (bound < NO_BOUND)
         scale.follows = np.asarray(_is_off(low, high, seen.std(axis=0)) | may_grow)
-        scale.divisor = np.where(scale.follows & (low < high), 1e-12, 1.0)
+        varies = scale.follows & (low < high)
+        scale.divisor, spreads = np.where(varies, 1e-12, 1.0), seen.std(axis=0)[varies]
+        scale.shares = np.asarray(varies & (spreads.max(initial=0) <= ALIKE * spreads.min(initial=np.inf)))
         if count := int(scale.follows.sum()):
             part = name if count == low.size else f"{count} of the {low.size} values of {name}"
             extremes = f"from {low[scale.follows].min():.4g} to {high[scale.follows].max():.4g}"
-            scale.words = f"{part}, {extremes}, {'is' if part == name or count == 1 else 'are'} standardised"
+            scale.words = (
+                f"{part}, {extremes}, {'is' if part == name or count == 1 else 'are'} brought to unit scale"
+            )
     return scale
+
+
+def divisors(spreads: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each value, the geometric mean of the spreads in its group, as far as that suits its own."""
+    means = np.bincount(groups, np.log(spreads))[groups] / np.bincount(groups)[groups]
+    return np.minimum(np.maximum(np.exp(means), spreads / SHARED_SPREADS[1]), spreads / SHARED_SPREADS[0])
 
 
 def _is_off(low: Any, high: Any, std: Any) -> Any:

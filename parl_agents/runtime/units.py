@@ -95,6 +95,10 @@ class Units:
         encoder.rescaling = rescaling
         if count := int(rescaling["follows"].sum()):
             stats = encoder.statistics["followed"] = RunningMeanStd(epsilon=0, shape=(count,))
+            groups, shares = np.arange(encoder.width), _arranged(encoder, scales, "shares")
+            for columns in encoder.columns().values():
+                groups[columns][shares[columns]] = encoder.width + columns.start
+            rescaling["groups"] = np.unique(groups[rescaling["follows"]], return_inverse=True)[1]
             stats.update(_followed_values(encoder, scales, seen))
         self.notes.append(f"Scaling: {words}. --no-auto-scale turns this off.")
 
@@ -121,7 +125,7 @@ def _arranged(encoder: Encoder, scales: dict[str, FieldScale], part: str) -> np.
     """One of the FieldScales' arrays, for all the values that a network gets."""
     if encoder.spaces.is_one_array:
         return encoder.in_network_order(getattr(scales["obs"], part)[None]).ravel()
-    neutral = {"shift": 0.0, "divisor": 1.0, "follows": False}[part]
+    neutral = {"shift": 0.0, "divisor": 1.0, "follows": False, "shares": False}[part]
     values = np.full(encoder.width, neutral)
     for name, columns in encoder.columns().items():
         if scales[name].words:

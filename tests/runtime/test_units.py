@@ -5,7 +5,7 @@ from gymnasium.spaces import Box
 
 from parl_agents import export, load_agent, train
 from parl_agents.algorithms.ppo.model import ActorCritic
-from parl_agents.envs.scaling import RewardUnit, field_scale
+from parl_agents.envs.scaling import RewardUnit, divisors, field_scale
 from parl_agents.nn.tensors import tensor
 from parl_agents.storage import checkpoint
 from tests import problems
@@ -21,6 +21,14 @@ def test_only_what_is_off_scale_is_followed():
     high = np.array([np.inf] * 6 + [5000, np.inf])
     scale = field_scale("obs", Box(-high, high, dtype=float), seen)
     assert scale.follows.tolist() == [False, True, True, True, False, False, True, False]
+
+
+def test_values_in_one_unit_keep_their_proportions_and_others_are_standardised():
+    space, signs = Box(-np.inf, np.inf, (2,)), np.array([[-1.0], [1.0]])
+    assert field_scale("obs", space, signs * [100, 400]).shares.tolist() == [True, True]
+    assert field_scale("obs", space, signs * [100, 1e-4]).shares.tolist() == [False, False]
+    spreads, groups = np.array([100, 400, 1e-4, 1, 100]), np.array([0, 0, 1, 2, 2])
+    np.testing.assert_allclose(divisors(spreads, groups), [200, 200, 1e-4, 5, 100 / 3])
 
 
 def test_rewards_get_a_unit_when_they_first_come_and_keep_it():
@@ -49,7 +57,7 @@ def test_the_run_says_what_it_scaled_unless_told_not_to_scale(command):
         *(f"--env-arg={k}={v}" for k, v in UNITS.items()),
     ]
     said = command(*words, "--output", "on").err
-    assert "obs, from 5000 to 5300, is standardised" in said
+    assert "obs, from 5000 to 5300, is brought to unit scale" in said
     assert "rewards are divided by 10000" in said
     assert "Scaling" not in command(*words, "--output", "off", "--no-auto-scale").err
     obs = {"obs": np.float32([[5000, 5300]])}
