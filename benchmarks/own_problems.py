@@ -25,7 +25,7 @@ SHOP = {
     "lr": 0.002,
     "gamma": 0.9,
 }
-SHOP |= {"eval_every": 50_000, "eval_episodes": 100}
+SHOP |= {"entropy_coef": 0.03, "gae_lambda": 0.7, "eval_every": 50_000, "eval_episodes": 100}
 UNITS = {
     "as it is": {},
     "observations x 1000 + 5000, rewards x 1e4": {"gain": 1000, "shift": 5000, "pay": 1e4},
@@ -102,6 +102,7 @@ def units() -> None:
     rows = []
     for algo, name, steps in [
         ("ppo", "CartPole-v1", 30_000),
+        ("ppo", "Acrobot-v1", 60_000),
         ("dqn", "CartPole-v1", 50_000),
         ("dqn", "Acrobot-v1", 60_000),
     ]:
