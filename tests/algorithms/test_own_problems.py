@@ -185,7 +185,7 @@ def test_every_row_and_column_reaches_the_network(workdir, size):
             problems.Match(), lambda obs: np.full(space.shape, obs[0]), space
         )
 
-    agent = load_agent(tiny_run("dqn", "run", make, steps=1, hidden=32).output)
+    agent = load_agent(tiny_run("dqn", "run", make, steps=60, hidden=32).output)
     picture = paddle.to_tensor(
         np.random.default_rng(0).random((8, 1, *size), np.float32), stop_gradient=False
     )

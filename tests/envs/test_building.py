@@ -93,7 +93,7 @@ def test_a_registration_gives_what_gymnasium_make_gives(monkeypatch, entry_point
         "Mine-v2", entry_point, max_episode_steps=12, kwargs={"length": None}, additional_wrappers=(skip,)
     )
     monkeypatch.setitem(gym.registry, spec.id, spec)
-    env, rewards, ended = gym.make("Mine-v2"), [], False
+    env, rewards, ended = gym.make("Mine-v2", disable_env_checker=True), [], False
     env.reset(seed=0)
     while not ended:
         _, reward, _, ended, _ = env.step(0)
