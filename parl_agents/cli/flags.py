@@ -53,7 +53,7 @@ def _add_setting(group: Any, name: str, about: Mapping[str, Any], defaults: dict
         for algo, v in defaults.items()
         if v not in (None, ())
     }
-    same = len(shown) == len(defaults) and len(set(map(str, shown.values()))) == 1
+    same = len(shown) == len(defaults) and len(set(shown.values())) == 1
     listed = str(next(iter(shown.values()))) if same else ", ".join(f"{a} {v}" for a, v in shown.items())
     options: dict[str, Any] = {
         "help": (about["help"] + f" (default: {listed})" * bool(listed)).replace("%", "%%")

@@ -8,15 +8,20 @@ from parl_agents.errors import InputError
 
 
 def check_shape(
-    label: str, shape: tuple[int, ...], expected: tuple[int, ...], advice: str, by: str = "expected"
+    label: str,
+    shape: tuple[int, ...],
+    expected: tuple[int, ...],
+    advice: str,
+    by: str = "expected",
+    error: type[InputError] = InputError,
 ) -> None:
     if shape != expected:
-        raise InputError(f"{label} has shape {shape}, {by} {expected}. {advice}")
+        raise error(f"{label} has shape {shape}, {by} {expected}. {advice}")
 
 
-def check_finite(label: str, values: np.ndarray, advice: str) -> None:
+def check_finite(label: str, values: np.ndarray, advice: str, error: type[InputError] = InputError) -> None:
     if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise InputError(f"there is NaN or infinity in {label}. {advice}")
+        raise error(f"there is NaN or infinity in {label}. {advice}")
 
 
 def refuse_outside(label: str, outside: np.ndarray, space: Any, advice: str) -> None:

@@ -1,6 +1,5 @@
 """The Encoder's work and the policy as one network: observations in, probabilities or actions out."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -96,7 +95,7 @@ class _Decode(_Constants):
             actions.options,
             bool(actions.whole.any()),
         )
-        self.choices = list(pairwise(np.cumsum([0, *actions.counts]).tolist()))
+        self.choices = actions.spans
         self.parts = [
             (actions.columns[n].start, actions.columns[n].stop, p.shape) for n, p in actions.parts.items()
         ]

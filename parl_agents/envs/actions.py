@@ -32,6 +32,8 @@ class Actions:
         self.choosing = {name: part for name, part in self.parts.items() if not isinstance(part, Box)}
         self.boxes = {name: part for name, part in self.parts.items() if isinstance(part, Box)}
         self.counts: list[int] = [n for part in self.choosing.values() for n in option_counts(part)]
+        self.spans = list(pairwise(accumulate(self.counts, initial=0)))  # of each choice's options
+        self.starts = np.array([start for start, _ in self.spans], np.int64)
         boxes = self.boxes.values()
         self.low = np.concatenate([[], *(box.low.ravel() for box in boxes)], dtype=np.float64)
         self.high = np.concatenate([[], *(box.high.ravel() for box in boxes)], dtype=np.float64)
@@ -98,14 +100,14 @@ class Actions:
             (fields[name] - first_option(part)).reshape(len(fields[name]), -1)
             for name, part in self.choosing.items()
         ]
-        return np.concatenate(indices, axis=1) + np.cumsum([0, *self.counts[:-1]])
+        return np.concatenate(indices, axis=1) + self.starts
 
     def random(self, rng: np.random.Generator, allowed: np.ndarray | None = None) -> Action:
         """One action, in a batch of its own: any option that is `allowed`, and any value within bounds."""
         luck = rng.random(self.options) + (0 if allowed is None else allowed)
         if self.discrete:
             return self.decode(luck.argmax(0, keepdims=True))
-        choices = [luck[start:stop].argmax() for start, stop in pairwise(accumulate(self.counts, initial=0))]
+        choices = [luck[start:stop].argmax() for start, stop in self.spans]
         row = np.concatenate([choices, (rng.uniform(*self._span) - self.centre) / self.radius])
         return self.decode(row.astype(self.spec.dtype).reshape(1, *self.spec.shape))
 

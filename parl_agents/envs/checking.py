@@ -96,9 +96,7 @@ def _examine(task: Task, report: Report, flags: list[str]) -> None:
 
     with closing(task.local_pool(1, training=False)) as pool:
         sample = probe.probe(task, pool, long=False)
-        report.problems += [
-            text for text in sample.problems if text not in probe.value_problems(task, sample)
-        ]
+        report.problems += sample.problems
         _play_on(task, pool, sample, report)
         faults = probe.value_problems(task, sample)
         report.problems += faults

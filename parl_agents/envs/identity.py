@@ -15,6 +15,7 @@ import numpy as np
 from parl_agents.core import State
 from parl_agents.envs import insides
 from parl_agents.envs.arguments import is_plain
+from parl_agents.envs.lookup import is_registration
 from parl_agents.envs.pool import EnvPool
 from parl_agents.envs.single import Borrowed
 from parl_agents.envs.task import Task
@@ -50,7 +51,7 @@ def _bound_values(source: Any) -> list[Any]:
     if isinstance(source, functools.partial):
         return [_plain(dict(enumerate(source.args)) | source.keywords), _bound_values(source.func)]
     if not isinstance(source, FunctionType):
-        return [_plain(getattr(source, "kwargs", None) or {})] if hasattr(source, "entry_point") else []
+        return [_plain(getattr(source, "kwargs", None) or {})] if is_registration(source) else []
     held = [*source.__code__.co_consts, *(source.__defaults__ or ())]
     # Not a list that it closes over, which may be one that it fills.
     for cell in source.__closure__ or ():

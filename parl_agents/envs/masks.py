@@ -35,7 +35,7 @@ def as_flags(given: Any, actions: Actions, at_end: bool = False) -> np.ndarray:
     if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
         raise _misfit(actions, f"the value {flags[(flags != 0) & (flags != 1)][0]}")
     flags = flags.astype(bool)
-    has_option = np.logical_or.reduceat(flags, np.cumsum([0, *actions.counts[:-1]]))
+    has_option = np.logical_or.reduceat(flags, actions.starts)
     if has_option.all():
         return flags
     if not at_end:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from parl_agents.data.fields import check_finite, check_shape
 from parl_agents.envs.spaces import Fields, Spaces
 from parl_agents.errors import EnvFault
 
@@ -26,8 +27,7 @@ class Observations:
 
     def copy(self) -> Fields:
         for name, column in self._columns.items():
-            if column.dtype.kind == "f" and not np.isfinite(column).all():
-                raise EnvFault(f"there is NaN or infinity in {name}. Mend the environment's observations.")
+            check_finite(name, column, "Mend the environment's observations.", EnvFault)
         return {name: column.copy() for name, column in self._columns.items()}
 
     def _parts(self, obs: Any) -> Any:
@@ -42,10 +42,8 @@ class Observations:
     def _reshaped(self, name: str, value: np.ndarray) -> np.ndarray:
         shape = self._columns[name].shape[1:]
         if not value.size == math.prod(shape) == 1:
-            raise EnvFault(
-                f"the environment's {name} has shape {value.shape}, but its observation_space says {shape}. "
-                "Make the two agree."
-            )
+            label, by = f"the environment's {name}", "but its observation_space says"
+            check_shape(label, value.shape, shape, "Make the two agree.", by, EnvFault)
         return value.reshape(shape)
 
     def _wide_enough(self, name: str, value: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from parl_agents.envs.observations import Observations
 from parl_agents.envs.outcomes import info_numbers, one_number
 from parl_agents.envs.single import Borrowed
 from parl_agents.envs.spaces import Fields, Spaces
+from parl_agents.envs.wrappers.atari import is_atari
 from parl_agents.errors import EnvFault, InputError
 
 Step = tuple[Fields, np.ndarray, np.ndarray, np.ndarray]  # obs, reward, terminated, truncated
@@ -53,7 +54,7 @@ class EnvPool:
         self._starts: list[State] = [{} for _ in envs]
         self._taken: list[list[Action]] = [[] for _ in envs]  # a batch each, of which the lane has a row
         self._generators: list[str] | None = None
-        self._has_lives = hasattr(envs[0].unwrapped, "ale")
+        self._has_lives = is_atari(envs[0])
 
     def reset(self, seeds: Sequence[int]) -> Fields:
         for lane, seed in enumerate(seeds):

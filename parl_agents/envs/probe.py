@@ -29,7 +29,7 @@ class Sample:
     seen: dict[str, list[np.ndarray]] = field(default_factory=dict)
     rewards: list[float] = field(default_factory=list)
     trace: np.ndarray | None = None  # a digest of the first steps, if they can be repeated
-    problems: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # of seeds and lasting state
 
 
 def probe(task: Task, pool: EnvPool, long: bool) -> Sample:
@@ -69,7 +69,6 @@ def probe(task: Task, pool: EnvPool, long: bool) -> Sample:
             "seed, and its copies can all play the same episodes. Runs seed it for you; to mend it, call "
             "super().reset(seed=seed) and draw from self.np_random"
         )
-    sample.problems += value_problems(task, sample)
     return sample
 
 

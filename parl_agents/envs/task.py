@@ -146,8 +146,7 @@ class Task:
             env = lookup.modernised(self.source)
         else:
             env = lookup.create(self.source, self.args, self._render, self._limit)
-        for layer in (
-            insides.time_limits(env) if self._limit else ()
-        ):  # Monitor can only cut an episode sooner
-            layer._max_episode_steps = max(layer._max_episode_steps, self._limit or 0)
+        if self._limit:  # Monitor can only cut an episode sooner
+            for layer in insides.time_limits(env):
+                layer._max_episode_steps = max(layer._max_episode_steps, self._limit)
         return env

@@ -68,8 +68,7 @@ class WorkerPool:
         except (EOFError, ConnectionError) as error:
             raise EnvCrash(
                 "a worker ended as it started. Where processes are spawned, as on Windows and macOS, a "
-                "script "
-                'must call train under `if __name__ == "__main__":`'
+                'script must call train under `if __name__ == "__main__":`'
             ) from error
         self._is_waiting = False
         try:

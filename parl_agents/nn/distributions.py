@@ -17,9 +17,8 @@ def log_softmax(logits: paddle.Tensor) -> paddle.Tensor:
 
 def draw(prob: np.ndarray, rng: np.random.Generator) -> Any:
     """One action for each row of probabilities."""
-    totals = prob.cumsum(
-        -1
-    )  # the last may round below 1, and the gap must not go to an action of probability 0
+    # The last total may round below 1, and the gap must not go to an action of probability 0.
+    totals = prob.cumsum(-1)
     return (totals[..., :-1] <= rng.random((*prob.shape[:-1], 1)) * totals[..., -1:]).sum(-1)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from parl_agents.config import OnlineConfig
 from parl_agents.core import State
 from parl_agents.envs.identity import made_with
-from parl_agents.envs.probe import Sample, offers_mask, probe
+from parl_agents.envs.probe import Sample, offers_mask, probe, value_problems
 from parl_agents.runtime.plan import Plan
 
 
@@ -30,7 +30,7 @@ def survey(plan: Plan) -> Survey:
                 stacklevel=1,
             )
         sample = probe(task, pool, long=plays and not plan.resumed)
-    for problem in sample.problems:
+    for problem in sample.problems + value_problems(task, sample):
         warnings.warn(problem, stacklevel=1)
     task.repeats = sample.trace is not None
     return Survey(sample, {"made_with": mark, "trace": sample.trace})

@@ -19,8 +19,8 @@ def train(config: Config, run: Run) -> None:
     agent = run.build_agent(Encoder.for_task(run.task, images=False))
     actor = run.build_actor()  # plays agent.sample in config.num_envs environments
     while run.keep_going():
-        episodes = actor.play_episodes(padded=False)  # a row of obs and action for each step
-        obs, live = episodes["obs"], episodes["live"]  # like reward, [time, episode]; false after the end
+        episodes = actor.play_episodes(padded=False)  # obs and action have a row for each step
+        obs, live = episodes["obs"], episodes["live"]  # live and reward are [time, episode]
         returns = reward_to_go(episodes["reward"], config.gamma)
         if config.baseline:
             returns = subtract_baseline(returns, live)

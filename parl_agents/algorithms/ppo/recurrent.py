@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_agents.algorithms.ppo.model import GAIN
 from parl_agents.compat import parl
 from parl_agents.core import Batch
 from parl_agents.envs.encoder import Encoder
@@ -23,9 +24,9 @@ class Recurrent(parl.Model):
     def __init__(self, encoder: Encoder, features: int) -> None:
         super().__init__()
         self.width, self.size, self.model_shape = encoder.width, encoder.memory, list(encoder.model_shape)
-        self.sight = sight(encoder, features, math.sqrt(2))
+        self.sight = sight(encoder, features, GAIN)
         seen = features if self.sight else encoder.width
-        self.embed = linear(seen, self.size, math.sqrt(2))
+        self.embed = linear(seen, self.size, GAIN)
         self.from_input, self.from_memory = (linear(self.size, 3 * self.size, 1.0) for _ in range(2))
         self.head_shape = (seen + self.size,)
 

@@ -27,9 +27,13 @@ def own_frameskip(env: gym.Env) -> int | tuple[int, int]:
     return getattr(env.unwrapped, "_frameskip", 1)
 
 
+def is_atari(env: gym.Env) -> bool:
+    return hasattr(env.unwrapped, "ale")
+
+
 def frame_rate(env: gym.Env) -> float | None:
     """An Atari game's steps in a second. Its metadata says 30, whatever it skips."""
-    return 60 / float(np.mean(own_frameskip(env))) if hasattr(env.unwrapped, "ale") else None
+    return 60 / float(np.mean(own_frameskip(env))) if is_atari(env) else None
 
 
 def _require_lives(wrapper: Wrapper) -> None:

@@ -18,6 +18,7 @@ from parl_agents.envs.wrappers.atari import (
     NoopReset,
     Ram,
     action_names,
+    is_atari,
     own_frameskip,
 )
 from parl_agents.envs.wrappers.frames import MAX_FRAMES, FrameStack, MaxAndSkip
@@ -149,7 +150,7 @@ def _number(text: str) -> int | float | str:
 
 
 def _atari_stack(env: gym.Env) -> list[Parsed]:
-    if not hasattr(env.unwrapped, "ale"):
+    if not is_atari(env):
         raise InputError(
             "the atari wrappers need an Atari game, such as PongNoFrameskip-v4 or ALE/Pong-v5, not "
             f"{type(env.unwrapped).__name__}. "
