@@ -87,7 +87,7 @@ def _labels(folders: Sequence[Path]) -> list[str]:
         varied = [
             f"{key}={value}"
             for key, value in config.items()
-            if key not in _INCIDENTAL and any(other.get(key, value) != value for other in kin)
+            if key not in _INCIDENTAL and any(other.get(key) != value for other in kin)
         ]
         number = [f"#{kind + 1}"] * (len(kinds[name]) > 1)
         labels.append(" ".join(filter(None, [algo, name, *number, *varied])))

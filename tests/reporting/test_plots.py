@@ -2,11 +2,13 @@ from pathlib import Path
 
 import pytest
 
+from parl_agents import train
 from parl_agents.reporting import plots
 from parl_agents.reporting.log import read_metrics
 from parl_agents.reporting.table import COLUMNS
+from parl_agents.storage import checkpoint
 from tests.problems import Tuned
-from tests.support import log_rows, tiny_run
+from tests.support import ROOT, log_rows, tiny_run
 
 
 def scored_run(name, points, **settings):
@@ -77,3 +79,11 @@ def test_environments_that_only_share_a_name_are_kept_apart(workdir, no_curve):
         *["pg <python:<lambda>> #1"] * 2,
         *["pg <python:<lambda>> #2"] * 2,
     ]
+
+
+def test_a_setting_that_an_older_run_lacks_sets_a_run_apart(workdir, no_curve):
+    old = ROOT / "tests" / "stored" / "format-1" / "ppo"
+    settings = checkpoint.read(old / "last.safetensors")["config"]
+    train("ppo", output="new", recurrent=True, quiet=True, **settings)
+    first, second = plots._labels([old, Path("new")])
+    assert ("recurrent=True" in first, "recurrent=True" in second) == (False, True)
