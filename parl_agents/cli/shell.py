@@ -23,6 +23,8 @@ COMMANDS = {
     "export": "write a policy for use without this package",
     "plot": "draw the learning curves of several runs",
     "data": "inspect and convert episode datasets",
+    "run": "run an old PARL script as it is",
+    "port": "list what an old PARL script must change",
 }
 Entered = TypeVar("Entered", bound="Shell")
 

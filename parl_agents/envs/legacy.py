@@ -32,6 +32,12 @@ def five_values(result: Any) -> Any:
     return obs, reward, bool(done) and not timed_out, timed_out, info
 
 
+def with_info(result: Any, space: Any) -> tuple[Any, dict]:
+    """What `reset` gave, as a pair. A two-element observation also unpacks as one, so look first."""
+    is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+    return result if is_pair and not (isinstance(space, spaces.Tuple) and result in space) else (result, {})
+
+
 class LegacyEnv(gymnasium.Env):
     def __init__(self, env: Any) -> None:
         if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
@@ -58,13 +64,7 @@ class LegacyEnv(gymnasium.Env):
         if seed is not None and not self._seeds_at_reset and hasattr(self.old, "seed"):
             self.old.seed(seed)
         result = self.old.reset(seed=seed) if self._seeds_at_reset else self.old.reset()
-        # A two-element observation also unpacks as (obs, info), so look before unpacking.
-        is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
-        if is_pair and not (
-            isinstance(self.observation_space, spaces.Tuple) and result in self.observation_space
-        ):
-            return result
-        return result, {}
+        return with_info(result, self.observation_space)
 
     def step(self, action: Any) -> Any:
         return five_values(self.old.step(action))

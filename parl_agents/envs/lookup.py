@@ -16,6 +16,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_
 
 from parl_agents.envs.arguments import check_accepted
 from parl_agents.envs.legacy import LegacyEnv, accepts, is_modern
+from parl_agents.envs.opengl import prepare_rendering
 from parl_agents.errors import EnvCrash, InputError
 from parl_agents.extras import require
 from parl_agents.naming import import_module
@@ -41,7 +42,7 @@ def source_name(source: EnvSource) -> str:
 
 def find(source: EnvSource) -> Any:
     """A registration, an environment, or what makes one."""
-    _quiet_pygame()
+    quiet_pygame()
     found = _look_up(source) if isinstance(source, str) else source
     if not (is_registration(found) or is_built(found) or callable(found)):
         raise InputError(f"{source!r} is not an environment, its id, or a function that makes one")
@@ -58,7 +59,13 @@ def is_built(found: Any) -> bool:
 
 def create(found: Any, args: Mapping[str, Any], render: bool, limit: int | None) -> gymnasium.Env:
     """A new environment from what `find` gave. `limit` replaces a registered time limit."""
-    _quiet_pygame()
+    quiet_pygame()
+    env = _create(found, args, render, limit)
+    prepare_rendering(env)
+    return env
+
+
+def _create(found: Any, args: Mapping[str, Any], render: bool, limit: int | None) -> gymnasium.Env:
     if is_registration(found):
         return _from_registration(found, args, render, limit)
     if not is_built(found):
@@ -117,18 +124,26 @@ def _with_version(env_id: str) -> str:
     return env_id if latest is None else f"{env_id}-v{latest}"
 
 
-def _from_registration(spec: Any, args: Mapping[str, Any], render: bool, limit: int | None) -> gymnasium.Env:
+def creator_of(spec: Any) -> Any:
+    """What a registration calls to make its environment."""
     if spec.entry_point is None:
         raise InputError(f"{spec.id} is registered with no entry_point; give it one that makes a single copy")
     if str(spec.entry_point).startswith("gymnasium.envs.box2d"):
         require("Box2D", "box2d")
+    elif str(spec.entry_point).startswith("gymnasium.envs.mujoco"):
+        require("mujoco", "mujoco")
+        require("imageio", "mujoco")
     elif str(spec.entry_point).startswith("ale_py"):
         ale = require("ale_py", "atari")
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
     try:
-        creator = spec.entry_point if callable(spec.entry_point) else load_env_creator(spec.entry_point)
+        return spec.entry_point if callable(spec.entry_point) else load_env_creator(spec.entry_point)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise InputError(f"{spec.id} needs a package that is not installed: {error}") from error
+
+
+def _from_registration(spec: Any, args: Mapping[str, Any], render: bool, limit: int | None) -> gymnasium.Env:
+    creator = creator_of(spec)
     registered = getattr(spec, "kwargs", None) or getattr(spec, "_kwargs", {})
     check_accepted(creator, {**registered, **args})
     given = {**_copied(args), **_mode(creator, render)}
@@ -175,7 +190,7 @@ def _call(creator: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
         raise EnvCrash("making the environment raised the exception above") from error
 
 
-def _quiet_pygame() -> None:
+def quiet_pygame() -> None:
     """Environments that draw start all of pygame: its banner, and sound, which a server lacks."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")

@@ -25,7 +25,13 @@ class Window:
 
         self.pygame, self.fps, self.clock = pygame, fps, pygame.time.Clock()
         self.screen: Any = None
+        pygame.display.init()
         pygame.display.set_caption(title)
+
+    @property
+    def is_open(self) -> bool:
+        """pygame has one window, so closing any closes all."""
+        return self.pygame.display.get_init()
 
     def show(self, frame: np.ndarray) -> None:
         pygame = self.pygame

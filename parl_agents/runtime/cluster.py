@@ -18,7 +18,7 @@ CONNECT_SECONDS = 20
 OBJECT_STORE_BYTES = 2**30
 
 
-def connect(actors: int, address: str | None, cleanup: ExitStack) -> Any:
+def connect(actors: int, address: str | None, cleanup: ExitStack, show_output: bool = False) -> Any:
     require("ray", "ray")
     import ray
 
@@ -28,7 +28,7 @@ def connect(actors: int, address: str | None, cleanup: ExitStack) -> Any:
     constants = ray._private.ray_constants
     # Under `uv run`, Ray would copy the whole folder and build a new environment for each worker.
     cleanup.enter_context(temporarily(vars(constants), "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
-    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": show_output}
     if address:
         _check_reachable(address)
         options["runtime_env"] = {"py_modules": _local_modules()}

@@ -4,7 +4,7 @@ import collections
 import math
 import pickle
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -34,9 +34,17 @@ def read_stock_weights(path: Path) -> dict[str, np.ndarray]:
         ) from error
 
 
+def check_plain(file: IO[bytes], name: str) -> None:
+    """Raise unless a pickle holds only numeric arrays and plain values, so that it runs nothing."""
+    try:
+        _PlainUnpickler(file, encoding="latin1").load()
+    except Exception as error:
+        raise InputError(f"{name} is not a whole file of weights ({error}); nothing in it was run") from error
+
+
 class _Dtype:
     def __init__(self, code: str, *flags: Any) -> None:
-        if code not in ("f2", "f4", "f8", "i4", "i8"):
+        if code not in ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "b1"):
             raise pickle.UnpicklingError(f"it holds an array of type {code!r}")
         self.dtype = np.dtype(code)
 
@@ -76,3 +84,15 @@ class _ArrayUnpickler(pickle._Unpickler):
             case "_codecs", "encode":  # how protocol 2 spells bytes
                 return lambda text, encoding: text.encode("latin1")
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only arrays are read")
+
+
+class _PlainUnpickler(_ArrayUnpickler):
+    """Also for an optimiser's state, and for tensors inside lists and dicts."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        match module.replace("numpy._core", "numpy.core"), name:
+            case ("numpy.core.multiarray", "scalar") | ("numpy.core.numeric", "_frombuffer"):
+                return _Array
+            case "builtins" | "__builtin__", "tuple":
+                return tuple
+        return super().find_class(module, name)

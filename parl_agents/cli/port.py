@@ -1,0 +1,59 @@
+"""parl-agents port."""
+
+import itertools
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from parl_agents.cli.shell import Shell
+from parl_agents.console import say
+from parl_agents.files import user_path
+from parl_agents.porting.lint.review import Finding, Review, review
+
+
+def main(words: Sequence[str], own_process: bool = True) -> int:
+    patch = b""
+    with Shell("port", words, own_process) as shell:
+        add = shell.parser.add_argument
+        add("path", help="a script, a notebook or a folder; it is neither run nor changed")
+        add("--diff", action="store_true", help="print a patch for the mechanical changes, for `git apply`")
+        add("--json", action="store_true", help="print the result as one JSON object")
+        options = shell.parse()
+        result = review(user_path(options.path))
+        if options.json:
+            extra = {"diff": result.patch.decode(errors="replace")} if options.diff else {}
+            shell.show(json.dumps({"findings": list(map(asdict, result.findings)), **extra}))
+        elif options.diff:
+            patch, left = result.patch, [found for found in result.findings if not found.patched]
+            say(
+                "\n".join(
+                    [*_listed(left), f"The patch leaves {len(left)} of {len(result.findings)} findings."]
+                )
+            )
+        else:
+            shell.show("\n".join([*_listed(result.findings), _summary(result)]))
+    if patch:
+        sys.stdout.buffer.write(patch)
+        sys.stdout.buffer.flush()
+    return shell.status
+
+
+def _listed(findings: list[Finding]) -> list[str]:
+    """A run of findings of one kind shares its fix."""
+    lines = []
+    for (fix, link), same in itertools.groupby(findings, lambda found: (found.fix, found.link)):
+        for found in same:
+            lines.append(
+                f"{found.file}:{f'cell {found.cell}:' if found.cell else ''}{found.line}: {found.problem}"
+            )
+        lines.append(f"    Fix: {fix}{f' See {link}' if link else ''}")
+    return lines
+
+
+def _summary(result: Review) -> str:
+    found, patched = len(result.findings), sum(finding.patched for finding in result.findings)
+    read = f"{result.files:,} file{'s' * (result.files != 1)}"
+    return f"{found or 'No'} finding{'s' * (found != 1)} in {read}." + f" --diff patches {patched}." * bool(
+        patched
+    )

@@ -1,0 +1,105 @@
+"""What a program was written for: which gym, which PARL, and the checks by which it insists on them."""
+
+import ast
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from parl_agents.porting.sources import Source, within
+
+OLD_GYM, LAST_GYM = "0.25.2", "0.26.2"
+FLUID = ("paddle.fluid", "parl.layers", "parl.core.fluid", "parl.framework", "parl.compile")
+VERSIONED = ("paddle", "parl", "gym", "numpy")
+
+
+def is_call_of(node: Any, *methods: str) -> bool:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in methods
+
+
+def last_name(node: ast.AST) -> str:
+    """`c` of `a.b.c`, `c[0]` or `c()`."""
+    if isinstance(node, ast.Subscript | ast.Call):
+        return last_name(node.value if isinstance(node, ast.Subscript) else node.func)
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def is_first(node: Any) -> bool:
+    return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant) and node.slice.value == 0
+
+
+def unpacked(source: Source, call: ast.Call) -> list[ast.expr]:
+    """The targets that a call's result is split into, if their number is fixed."""
+    parent = source.parents[call]
+    target = parent.targets[0] if isinstance(parent, ast.Assign) else None
+    parts = target.elts if isinstance(target, ast.Tuple | ast.List) else []
+    return [] if any(isinstance(part, ast.Starred) for part in parts) else parts
+
+
+def gym_version(sources: Iterable[Source]) -> str | None:
+    """None if nothing tells. Five values from `step` settle it, as no older gym gives them unasked."""
+    signs = set()
+    for source in sources:
+        for call in source.every(ast.Call):
+            parts, parent = unpacked(source, call), source.parents[call]
+            signs |= {keyword.arg for keyword in call.keywords} & {"new_step_api", "return_info"}
+            if is_call_of(call, "step") and len(parts) in (4, 5):
+                # A user's own simulator may give a fifth value after `info`.
+                is_gyms = len(parts) == 4 or not re.search("info", last_name(parts[3]))
+                signs |= {len(parts)} if is_gyms else set()
+            elif is_call_of(call, "reset"):
+                has_info = len(parts) == 2 and re.search("^_+$|info", last_name(parts[1]))
+                signs |= {"pair"} if has_info else {"first"} if is_first(parent) else set()
+    if signs & {"new_step_api", "return_info"}:
+        return OLD_GYM
+    if signs & {5, "pair"}:
+        return LAST_GYM
+    return OLD_GYM if 4 in signs else LAST_GYM if signs else None
+
+
+def is_static_graph(sources: list[Source]) -> bool:
+    """Whether fluid is all that a program knows. A stray use in a newer one may never be reached."""
+    return any(source.uses(*FLUID) for source in sources) and not any(
+        source.uses("paddle.nn", "paddle.to_tensor") for source in sources
+    )
+
+
+def torch_models(source: Source) -> list[ast.ClassDef]:
+    return [
+        kind
+        for kind in source.every(ast.ClassDef)
+        if "parl.Model" in map(source.name_of, kind.bases)
+        and any(source.name_of(node).startswith("torch.nn") for node in ast.walk(kind))
+    ]
+
+
+def is_version_check(source: Source, node: ast.AST) -> bool:
+    """An `assert` on a version, or an `if` on one that ends the program."""
+    if isinstance(node, ast.If):
+        last = node.body[-1]
+        exits = isinstance(last, ast.Expr) and last_name(last.value) in ("exit", "quit")
+        if node.orelse or not (exits or isinstance(last, ast.Raise | ast.Assert)):
+            return False
+    elif not isinstance(node, ast.Assert):
+        return False
+    return any(versioned_package(source, part) for part in ast.walk(node.test))
+
+
+def versioned_package(source: Source, node: ast.AST) -> str:
+    """The package whose version this expression is."""
+    package, _, rest = source.name_of(node).partition(".")
+    is_version = rest in ("__version__", "version.full_version", "version.VERSION", "version.version")
+    return package if is_version and package in VERSIONED else ""
+
+
+def starts_xparl(node: ast.AST) -> bool:
+    """A call that runs the xparl command."""
+    if not (isinstance(node, ast.Call) and node.args):
+        return False
+    runs = last_name(node) in ("system", "popen", "Popen", "run", "call", "check_call", "check_output")
+    texts = [part for part in ast.walk(node.args[0]) if isinstance(part, ast.Constant)]
+    first = min(texts, key=lambda part: (part.lineno, part.col_offset), default=None)
+    return runs and first is not None and bool(re.match(r"\s*xparl(\s|$)", str(first.value)))
+
+
+def fluid_uses(source: Source) -> list[ast.expr]:
+    return [node for node in source.every(ast.Name | ast.Attribute) if within(source.name_of(node), *FLUID)]

@@ -1,0 +1,122 @@
+"""The importer that serves gym, PARL and the user's modules, and mends libraries as they arrive.
+
+Nothing is imported ahead of the script, which may first set variables such as CUDA_VISIBLE_DEVICES.
+"""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+from parl_agents.errors import InputError
+from parl_agents.extras import require
+from parl_agents.porting import notes
+from parl_agents.porting.dialect import FLUID
+from parl_agents.porting.launch import rewrite
+from parl_agents.porting.sources import within
+from parl_agents.porting.traps import TRAPS
+
+_HERE = "parl_agents.porting"
+_MENDERS = {
+    "parl_agents.compat": f"{_HERE}.launch.stock:mend",
+    "paddle": f"{_HERE}.launch.tensors:mend",
+    "parl.env": f"{_HERE}.launch.stock:mend_wrappers",
+}
+_NEEDS = {
+    "parl.utils.tensorboard": ("tensorboardX", "tensorboard"),
+    "parl.env.atari_wrappers": ("cv2", "atari"),
+}
+
+
+class CannotBridge(InputError):
+    def __init__(self, key: str, file: str, line: int) -> None:
+        trap = TRAPS[key]
+        super().__init__(f"{notes.shown(file, line)}: {trap.problem} {trap.fix} See {trap.link}")
+
+
+def install() -> None:
+    for name in [name for name in sys.modules if within(name, "gym", "parl.env")]:
+        del sys.modules[name]  # a notebook may have tried them already
+    sys.meta_path.insert(0, _Finder())
+    for name in [name for name in _MENDERS if name in sys.modules]:
+        pkgutil.resolve_name(_MENDERS[name])()
+    if any(within(name, "parl") for name in sys.modules):
+        importlib.import_module("parl_agents.compat")  # it repairs a plain import that came first
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if within(name, "gym"):
+            return _made(name, pkgutil.resolve_name(f"{_HERE}.old_gym.modules:filler")(name))
+        if within(name, *FLUID):
+            return _made(name, _fill_fluid)
+        if name == "parl" and "parl_agents.compat" not in sys.modules:
+            return _made(name, _swap_in_parl)
+        if within(name, "parl.remote") and name != "parl.remote.exceptions":
+            raise ImportError(f"{name} is part of xparl, which is not loaded; see {TRAPS['xparl'].link}")
+        if name in _NEEDS:
+            require(*_NEEDS[name])
+        spec = PathFinder.find_spec(name, path)
+        if not (spec and spec.origin and type(spec.loader) is SourceFileLoader):
+            return None
+        if name in _MENDERS:
+            spec.loader = _Mending(name, spec.origin)
+        # PARL's replay is given rewards of shape [1], as the user's own is.
+        elif name == "parl.utils.replay_memory" or (
+            notes.is_users(spec.origin) and name not in sys.builtin_module_names
+        ):
+            spec.loader = _Rewriting(name, spec.origin)
+        else:
+            return None
+        return spec
+
+
+class _Rewriting(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        """Past the bytecode cache, which plain `python` shares."""
+        return rewrite.compiled(self.path)
+
+
+class _Mending(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        pkgutil.resolve_name(_MENDERS[self.name])()
+
+
+class _Filling:
+    def __init__(self, fill: Callable[[ModuleType], Any]) -> None:
+        self.exec_module = fill
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+
+def _made(name: str, fill: Callable[[ModuleType], Any] | None) -> ModuleSpec | None:
+    loader: Any = fill and _Filling(fill)
+    return ModuleSpec(name, loader, is_package=True) if loader else None
+
+
+def _swap_in_parl(placeholder: ModuleType) -> None:
+    del sys.modules["parl"]
+    importlib.import_module("parl_agents.compat")
+
+
+def _fill_fluid(module: ModuleType) -> None:
+    vars(module)["__getattr__"] = _Gone().__getattr__
+
+
+class _Gone:
+    """A name of fluid's. It may be imported, and any use of it is refused."""
+
+    def _refuse(self, *arguments: Any, **options: Any) -> Any:
+        raise CannotBridge("fluid", *notes.place())
+
+    __call__ = __mro_entries__ = _refuse
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self

@@ -1,0 +1,131 @@
+"""Putting the bridges in place: for a script, a notebook, and the processes that they start."""
+
+import ast
+import builtins
+import multiprocessing.spawn
+import os
+import sys
+import traceback
+import warnings
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from parl_agents.errors import InputError
+from parl_agents.porting import dialect, notes
+from parl_agents.porting.launch import helpers, imports, names, rewrite
+from parl_agents.porting.old_gym import generation
+from parl_agents.porting.sources import Source, Unit, Unreadable, reachable, read
+
+
+def enable(gym: str | None = None) -> None:
+    """Let old PARL code run in this process from here on. In a notebook, call it in a cell of its own.
+
+    `gym` is the release that the code was written for, such as "0.18" or "0.26". By default a notebook's
+    cells tell; elsewhere the calling script does.
+    """
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    generation.choose(gym)
+    if shell and not any(isinstance(other, _Cells) for other in shell.ast_transformers):
+        shell.ast_transformers.append(_Cells())
+    elif not shell and not gym and (caller := Path(notes.place()[0])).is_file():
+        _survey(read(caller), caller.parent)
+    install()
+
+
+def run(script: str, arguments: list[str], gym: str | None) -> int:
+    """As `python script arguments` does, for the rest of this process. Returns its exit status."""
+    path = Path(os.path.abspath(script))
+    if not path.is_file():
+        raise InputError(f"{script} is not a file; name the script that you would give to python")
+    if path.suffix == ".ipynb":
+        raise InputError(
+            "in a notebook, run `import parl_agents.porting; parl_agents.porting.enable()` as the first cell"
+        )
+    generation.choose(gym)
+    folder = path.resolve().parent
+    with suppress(Unreadable):  # compiling it gives Python's own message
+        _survey(read(path), folder)
+    install()
+    sys.argv[:], sys.path[0] = [script, *arguments], str(folder)
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__file__=str(path), __loader__=SourceFileLoader("__main__", str(path)))
+    try:
+        exec(rewrite.compiled(str(path)), vars(main))
+    except imports.CannotBridge:
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        _print_traceback(error)
+        return 130 if isinstance(error, KeyboardInterrupt) else 1
+    return 0
+
+
+def install() -> None:
+    if hasattr(builtins, rewrite.HELPERS):
+        return
+    setattr(builtins, rewrite.HELPERS, helpers)
+    warnings.filterwarnings("ignore", message="No ccache found")
+    names.install()
+    imports.install()
+    prepare = multiprocessing.spawn.get_preparation_data
+    multiprocessing.spawn.get_preparation_data = lambda name: _for_child(prepare(name))
+
+
+class Inheritance:
+    """Unpickled in another process, it puts the same bridges in place there."""
+
+    def __reduce__(self) -> Any:
+        return _inherit, (generation.current.version,)
+
+
+def _inherit(gym: str) -> None:
+    generation.choose(gym)
+    install()
+
+
+def _for_child(data: dict[str, Any]) -> dict[str, Any]:
+    """By name, a spawned process loads the script through our importer; by path it would not."""
+    if (stem := Path(path := data.get("init_main_from_path", "")).stem) and path.endswith(".py"):
+        data |= {} if "." in stem else {"init_main_from_name": stem}
+    return data | {"bridges": Inheritance()}
+
+
+def _survey(first: Source, folder: Path) -> None:
+    sources = reachable(first, [folder])
+    generation.suggest(dialect.gym_version(sources))
+    for source in sources:
+        if source.uses(*dialect.FLUID) and dialect.is_static_graph(sources):
+            line = min(node.lineno for node in dialect.fluid_uses(source))
+            raise imports.CannotBridge("fluid", str(source.path), line)
+        for model in dialect.torch_models(source):
+            raise imports.CannotBridge("torch-backend", str(source.path), model.lineno)
+
+
+class _Cells:
+    """IPython passes each cell's tree through `visit` before it runs it."""
+
+    def __init__(self) -> None:
+        self._imports: list[ast.stmt] = []  # of the cells so far, which give this one's names their meaning
+
+    def visit(self, tree: ast.Module) -> ast.Module:
+        earlier = Unit("", ast.Module(list(self._imports), []))
+        cell = Source(Path.cwd() / "cell", [Unit("", tree)])
+        self._imports += cell.imports
+        generation.suggest(dialect.gym_version(reachable(cell, [Path.cwd()])))
+        return rewrite.rewritten(tree, Source(cell.path, [earlier, *cell.units]))
+
+
+def _print_traceback(error: BaseException) -> None:
+    """As Python would, without the launcher's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    part: Any = report
+    while part:
+        part.stack[:] = [frame for frame in part.stack if not _is_machinery(frame.filename)]
+        part = part.__cause__ or part.__context__
+    print("".join(report.format()), end="", file=sys.stderr)
+
+
+def _is_machinery(file: str) -> bool:
+    return file.startswith((os.path.dirname(os.path.dirname(__file__)), "<frozen importlib"))

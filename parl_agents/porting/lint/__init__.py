@@ -1,0 +1,1 @@
+"""Reading old code, without running it, for the lines to change and the patch that changes them."""

@@ -1,0 +1,149 @@
+"""The traps of PARL, Paddle and NumPy, as they look in source."""
+
+import ast
+import importlib.metadata
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from parl_agents.porting import dialect
+from parl_agents.porting.dialect import is_call_of, is_first, last_name
+from parl_agents.porting.lint.program import Edit, Hit, Program, follows_compat
+from parl_agents.porting.renamed import NAMES
+from parl_agents.porting.sources import Source, imported, within
+
+COMPAT = "from parl_agents.compat import parl"
+_BY_NAME = {
+    "parl.utils.logger.set_dir": "set-dir",
+    "parl.connect": "xparl",
+    "parl.remote_class": "xparl",
+    "paddle.io.DataLoader.from_generator": "from-generator",
+}
+_REDUCTIONS = ("argmax", "argmin", "mean", "sum", "max", "min", "std", "norm")
+_COMPARISONS = {ast.Eq: "__eq__", ast.NotEq: "__ne__", ast.Lt: "__lt__", ast.LtE: "__le__"}
+_COMPARISONS |= {ast.Gt: "__gt__", ast.GtE: "__ge__"}
+
+
+def fluid(program: Program, source: Source) -> Iterator[Hit]:
+    uses = dialect.fluid_uses(source)
+    yield from (Hit("fluid", source, node) for node in uses)
+    for node in source.imports:
+        old = [within(name, *dialect.FLUID) for name in imported(node)]
+        if any(old) and uses:
+            yield Hit("fluid", source, node)
+        elif any(old):
+            yield Hit("unused-fluid", source, node, [Edit(node, None)] * all(old))
+    if dialect.is_static_graph(program.sources):
+        methods = source.every(ast.FunctionDef)
+        yield from (Hit("fluid", source, node) for node in methods if node.name == "build_program")
+    yield from (Hit("torch-backend", source, model) for model in dialect.torch_models(source))
+
+
+def parl_import(program: Program, source: Source) -> Iterator[Hit]:
+    plain = [node for node in source.imports if any(within(name, "parl") for name in imported(node))]
+    plain.sort(key=source.position)
+    if plain and source not in program.after_compat and not follows_compat(source, first := plain[0]):
+        alone = isinstance(first, ast.Import) and imported(first) == ["parl"] and not first.names[0].asname
+        yield Hit("import-parl", source, first, [Edit(first, COMPAT, place="over" if alone else "before")])
+
+
+def named_calls(program: Program, source: Source) -> Iterator[Hit]:
+    for node in source.every(ast.Attribute | ast.Name):
+        if key := _BY_NAME.get(name := source.name_of(node)):
+            yield Hit(key, source, node)
+        elif name == "paddle.load" and not program.imports_any("parl_agents"):
+            yield Hit("pickle", source, node)
+    for call in source.every(ast.Call):
+        if dialect.starts_xparl(call):
+            yield Hit("xparl", source, call)
+        elif is_call_of(call, "restore") and re.search("agent", last_name(call.func.value), re.IGNORECASE):
+            yield from (Hit(key, source, call) for key in ("restore", "pickle"))
+        elif within(source.name_of(call.func), "parl.algorithms"):
+            for rate in (word.value for word in call.keywords if re.search("(^|_)lr$", word.arg or "")):
+                if isinstance(rate, ast.Constant) and type(rate.value) is int:
+                    yield Hit("integer-rate", source, rate, [Edit(rate, f"{rate.value}.0")])
+
+
+def removed_names(program: Program, source: Source) -> Iterator[Hit]:
+    for node in source.every(ast.Attribute):
+        module = source.name_of(node.value)
+        if new := NAMES.get(module, {}).get(node.attr):
+            text = new.replace(f"{module}.", "{}.")
+            is_whole = new not in ("math", "-numpy.inf") and module != "collections"  # or it needs more
+            edits = [Edit(node, text, node.value)] * is_whole
+            yield Hit("removed-name", source, node, edits, f"`{module}.{node.attr}` is now `{new}`.")
+    for node in source.every(ast.ImportFrom):
+        for name in [alias.name for alias in node.names if alias.name in NAMES.get(node.module, {})]:
+            detail = f"`{node.module}.{name}` is now `{NAMES[node.module][name]}`."
+            yield Hit("removed-name", source, node, detail=detail)
+    for call in source.every(ast.Call):
+        for value in (word.value for word in call.keywords if word.arg == "copy"):
+            if source.name_of(call.func) == "numpy.array" and getattr(value, "value", None) is False:
+                yield Hit("array-call", source, call, [Edit(value, "None")])
+
+
+def version_checks(program: Program, source: Source) -> Iterator[Hit]:
+    for node in source.every(ast.Assert | ast.If):
+        if dialect.is_version_check(source, node) and _outcome(source, node.test) is isinstance(node, ast.If):
+            yield Hit("version-check", source, node, [Edit(node, None)])
+
+
+def _outcome(source: Source, test: ast.expr) -> bool | None:
+    """Of a plain test of a version against text, with what is installed. gym never is."""
+    match test:
+        case ast.Compare(left, [operator], [ast.Constant(str(text))]) if type(operator) in _COMPARISONS:
+            subject, method = left, _COMPARISONS[type(operator)]
+        case ast.Call(ast.Attribute(subject, "startswith"), [ast.Constant(str(text))]):
+            method = "startswith"
+        case _:
+            return None
+    package = dialect.versioned_package(source, subject)
+    return getattr(_installed(package), method)(text) if package else None
+
+
+def _installed(package: str) -> str:
+    if package == "paddle":
+        package = importlib.metadata.packages_distributions()["paddle"][0]
+    return "2.2.1" if package == "parl" else importlib.metadata.version(package.replace("gym", "gymnasium"))
+
+
+def zero_d(program: Program, source: Source) -> Iterator[Hit]:
+    for node in filter(is_first, source.every(ast.Subscript)):
+        array = source.value_of(node.value)
+        if is_call_of(array, "numpy") and _is_single(source, array.func.value):
+            tensor = array.func.value
+            edit = Edit(node, "{}.item()", array.func.value if array is node.value else node.value)
+            is_plain = array is not node.value or isinstance(tensor, ast.Name | ast.Call | ast.Attribute)
+            yield Hit("zero-d", source, node, [edit if is_plain else Edit(node, "{}.item()", array)])
+
+
+def _is_single(source: Source, tensor: Any) -> bool:
+    while is_call_of(tensor, "detach", "cpu", "clone"):
+        tensor = tensor.func.value
+    made = source.value_of(tensor)
+    if isinstance(made, ast.Call) and last_name(made) in _REDUCTIONS:
+        operands = len(made.args) - bool(source.name_of(made.func))
+        return not operands and not made.keywords
+    return bool(re.search("(loss|cost)$", last_name(tensor))) and "reduction" not in ast.dump(made)
+
+
+def distributions(program: Program, source: Source) -> Iterator[Hit]:
+    for call in source.every(ast.Call):
+        made = source.value_of(call.func.value) if is_call_of(call, "sample", "entropy", "log_prob") else None
+        if not (isinstance(made, ast.Call) and (given := [*made.args, *(w.value for w in made.keywords)])):
+            continue
+        kind, method = source.name_of(made.func), call.func.attr
+        if kind.startswith("parl.") and kind.endswith(".CategoricalDistribution") and method == "sample":
+            yield Hit("sampling-id", source, call)
+        elif kind.startswith("paddle.") and kind.endswith(".Categorical"):
+            words = {last_name(given[0]), last_name(source.value_of(given[0]))}
+            are_logits = (
+                any(re.search("logit|^log$|^log_", word) for word in words) and "softmax" not in words
+            )
+            if method == "log_prob" and are_logits:
+                yield Hit("categorical-logits", source, call)
+            elif method != "log_prob" and not are_logits and any(re.search("prob|softmax", w) for w in words):
+                yield Hit("categorical-probs", source, call)
+
+
+RULES = [fluid, parl_import, named_calls, removed_names, version_checks, zero_d, distributions]

@@ -1,0 +1,80 @@
+"""Telling the user of each adaptation, once, at the line of theirs that needed it."""
+
+import functools
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Callable
+from types import FrameType
+from typing import NamedTuple
+
+from parl_agents.console import Forgiving
+from parl_agents.porting.traps import TRAPS
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_LIBRARIES = [_PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+# Their fix is one change to the whole program, so the first place stands for all.
+_SAID_ONCE = {"import-parl", "import-gym", "parl-env", "compat-wrapper", "xparl", "set-dir"}
+
+
+class Note(NamedTuple):
+    key: str
+    file: str
+    line: int
+    detail: str
+
+
+_said: dict[tuple[str, str], Note] = {}
+_seen: set[tuple[tuple[str, str, int], str]] = set()
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    """Whether code is the user's own, and not an installed library's."""
+    if file.startswith("<"):
+        return not file.startswith("<frozen")
+    return not any(
+        os.path.realpath(file).startswith(os.path.realpath(folder) + os.sep) for folder in _LIBRARIES
+    )
+
+
+def called_by_user(depth: int = 1) -> bool:
+    """Whether the function that asks was called straight from the user's code."""
+    return is_users(sys._getframe(depth + 1).f_code.co_filename)
+
+
+def place() -> tuple[str, int]:
+    """The innermost line of the user's that is running."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
+
+
+def note(key: str, detail: str = "") -> None:
+    report(Note(key, *place(), detail))
+
+
+def report(entry: Note) -> None:
+    key, file, line, detail = entry
+    mark = (key, "", 0) if key in _SAID_ONCE else (key, file, line)
+    if (mark, detail) not in _seen:
+        _seen.add((mark, detail))
+        listener(entry)
+
+
+def shown(file: str, line: int) -> str:
+    return f"{file.removeprefix(os.getcwd() + os.sep)}:{line}"
+
+
+def _print(entry: Note) -> None:
+    trap, first = TRAPS[entry.key], _said.setdefault((entry.key, entry.detail), entry)
+    text = f"as at {shown(first.file, first.line)}"
+    if first is entry:
+        what = " ".join(filter(None, [trap.problem, entry.detail, f"The launcher {trap.bridge}."]))
+        text = f"{what}\n    Fix: {trap.fix} See {trap.link}"
+    print(f"{shown(entry.file, entry.line)}: note: {text}", file=Forgiving(sys.stderr), flush=True)
+
+
+listener: Callable[[Note], None] = _print  # a remote object's process passes its notes to the script's

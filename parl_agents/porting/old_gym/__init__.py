@@ -1,0 +1,1 @@
+"""The gym that old scripts import, in both of its APIs, served by the real Gymnasium."""

@@ -1,0 +1,158 @@
+"""`gym.wrappers` and `gym.vector`: Gymnasium's own, given an old environment and called in the old way."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from parl_agents.envs.legacy import LegacyEnv
+from parl_agents.porting.notes import note
+from parl_agents.porting.old_gym import core, registration
+from parl_agents.porting.old_gym.faces import four_values
+from parl_agents.porting.old_gym.generation import current
+from parl_agents.porting.old_gym.spaces import soften
+from parl_agents.porting.renamed import WRAPPERS
+
+
+class _Modern(LegacyEnv):
+    """What one of Gymnasium's wrappers sees. Some reach for the innermost environment, or its spec."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.spec = getattr(env, "spec", None)
+
+    @property
+    def unwrapped(self) -> Any:
+        return getattr(self.old, "unwrapped", self.old)
+
+
+class _Borrowed(core.Wrapper):
+    build: Callable[..., Any]
+
+    def __init__(self, env: Any, *arguments: Any, **options: Any) -> None:
+        super().__init__(env)
+        self.modern = type(self).build(_Modern(env), *arguments, **options)
+        self.observation_space, self.action_space = self.modern.observation_space, self.modern.action_space
+        soften(self.observation_space)
+        soften(self.action_space)
+
+    def __getattr__(self, name: str) -> Any:
+        modern = vars(self).get("modern")
+        return getattr(modern, name) if hasattr(modern, name) else super().__getattr__(name)
+
+    def reset(self, *, seed: int | None = None, return_info: bool = False, options: Any = None) -> Any:
+        result = self.modern.reset(seed=seed, options=options)
+        return result[0] if current.is_old and not return_info else result
+
+    def step(self, action: Any) -> Any:
+        result = self.modern.step(action)
+        return four_values(result) if current.is_old else result
+
+    def close(self) -> None:
+        self.modern.close()
+
+
+def _frame_stack(env: Any, num_stack: int, lz4_compress: bool = False) -> Any:
+    return gymnasium.wrappers.FrameStackObservation(env, num_stack)
+
+
+def _resize(env: Any, shape: Any) -> Any:
+    return gymnasium.wrappers.ResizeObservation(
+        env, (shape, shape) if isinstance(shape, int) else tuple(shape)
+    )
+
+
+def _transform_observation(env: Any, f: Any) -> Any:
+    return gymnasium.wrappers.TransformObservation(env, f, env.observation_space)
+
+
+def _clip_action(env: Any) -> Any:
+    """Gymnasium's would declare an unbounded space."""
+    space = env.action_space
+    return gymnasium.wrappers.TransformAction(
+        env, lambda action: np.clip(action, space.low, space.high), space
+    )
+
+
+def _monitor(env: Any, directory: str, video_callable: Any = None, *flags: Any, **options: Any) -> Any:
+    if video_callable is False:
+        return gymnasium.Wrapper(env)
+    return gymnasium.wrappers.RecordVideo(env, directory, video_callable)
+
+
+_CALLED_OTHERWISE = {
+    "FrameStack": _frame_stack,
+    "ResizeObservation": _resize,
+    "TransformObservation": _transform_observation,
+    "TransformReward": lambda env, f: gymnasium.wrappers.TransformReward(env, f),
+    "ClipAction": _clip_action,
+    "Monitor": _monitor,
+}
+
+
+@functools.cache
+def wrapper(name: str) -> type:
+    if name == "TimeLimit":
+        return core.TimeLimit
+    if name in WRAPPERS:
+        note("old-gym-name", f"`wrappers.{name}` is now `{WRAPPERS[name]}`.")
+    build = _CALLED_OTHERWISE.get(name) or getattr(gymnasium.wrappers, WRAPPERS.get(name, name))
+    return type(name, (_Borrowed,), {"build": build, "__module__": "gym.wrappers"})
+
+
+class SyncVectorEnv:
+    """Resets a copy in the step that ends it, as gym's did."""
+
+    kind: Any = gymnasium.vector.SyncVectorEnv
+
+    def __init__(self, env_fns: Sequence[Callable[[], Any]], *spaces: Any, **options: Any) -> None:
+        makers = [lambda make=make: _Modern(make()) for make in env_fns]
+        self._copies = self.kind(makers, autoreset_mode=gymnasium.vector.AutoresetMode.SAME_STEP)
+        self._seed: Any = None
+        soften(self._copies.single_action_space)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_copies"), name)
+
+    def seed(self, seed: Any = None) -> None:
+        note("seed")
+        self._seed = seed
+
+    def reset(self, *, seed: Any = None, return_info: bool = False, options: Any = None) -> Any:
+        seed, self._seed = self._seed if seed is None else seed, None
+        result = self._copies.reset(seed=seed, options=options)
+        return result[0] if current.is_old and not return_info else result
+
+    def step(self, actions: Any) -> Any:
+        obs, rewards, terminated, truncated, info = self._copies.step(actions)
+        lanes = [_of_lane(info, lane) for lane in range(len(rewards))]
+        ends = [(lane.pop("final_obs", None), lane.pop("final_info", None)) for lane in lanes]
+        if not current.is_old:
+            if "final_obs" in info:
+                info["final_observation"] = info["final_obs"]
+                info["final_info"] = np.array([last_info for _, last_info in ends], object)
+            return obs, rewards, terminated, truncated, info
+        for lane, (last_obs, last_info) in enumerate(ends):
+            if last_obs is not None:
+                lanes[lane] = (last_info or {}) | {"terminal_observation": last_obs}
+        return obs, rewards, terminated | truncated, lanes
+
+
+class AsyncVectorEnv(SyncVectorEnv):
+    kind = gymnasium.vector.AsyncVectorEnv
+
+
+def make_vector(id: str, num_envs: int = 1, asynchronous: bool = True, **arguments: Any) -> Any:
+    kind = AsyncVectorEnv if asynchronous else SyncVectorEnv
+    return kind([functools.partial(registration.make, id, **arguments)] * num_envs)
+
+
+def _of_lane(info: dict[str, Any], lane: int) -> dict[str, Any]:
+    """Gymnasium keeps a column for each key, and beside it which copies gave that key."""
+    return {
+        key: _of_lane(value, lane) if isinstance(value, dict) else value[lane]
+        for key, value in info.items()
+        if f"_{key}" in info and info[f"_{key}"][lane]
+    }

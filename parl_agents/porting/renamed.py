@@ -1,0 +1,50 @@
+"""Names and environment ids that are gone, with what took their place."""
+
+import re
+from typing import Any
+
+from gymnasium import registry
+
+NUMPY = {
+    "float": "float", "int": "int", "object": "object", "str": "str", "complex": "complex", "unicode": "str",
+    "bool8": "numpy.bool_", "float_": "numpy.float64", "complex_": "numpy.complex128", "int0": "numpy.intp",
+    "string_": "numpy.bytes_", "unicode_": "numpy.str_", "longfloat": "numpy.longdouble",
+    "Inf": "numpy.inf", "Infinity": "numpy.inf", "infty": "numpy.inf", "PINF": "numpy.inf",
+    "NINF": "-numpy.inf", "NaN": "numpy.nan", "NAN": "numpy.nan", "mat": "numpy.asmatrix",
+    "product": "numpy.prod", "cumproduct": "numpy.cumprod", "alltrue": "numpy.all", "sometrue": "numpy.any",
+    "round_": "numpy.round", "in1d": "numpy.isin", "trapz": "numpy.trapezoid", "row_stack": "numpy.vstack",
+    "asscalar": "numpy.ndarray.item", "math": "math",
+    "VisibleDeprecationWarning": "numpy.exceptions.VisibleDeprecationWarning",
+}  # fmt: skip
+_CONTAINERS = "Callable Hashable Iterable Iterator Mapping MutableMapping MutableSequence MutableSet Sequence"
+NAMES = {
+    "numpy": NUMPY,
+    "collections": {name: f"collections.abc.{name}" for name in _CONTAINERS.split()},
+    "time": {"clock": "time.perf_counter"},
+}
+WRAPPERS = {
+    "FrameStack": "FrameStackObservation",
+    "GrayScaleObservation": "GrayscaleObservation",
+    "AutoResetWrapper": "Autoreset",
+    "Monitor": "RecordVideo",
+}
+_ATARI_VARIANT = re.compile(r"([A-Za-z]+?)(-ram)?(Deterministic|NoFrameskip)?-v([04])")
+
+
+def successor(env_id: str) -> tuple[str, dict[str, Any]] | None:
+    """For a retired id, the nearest that works and the arguments that make it so."""
+    if _works(registry.get(env_id)):
+        return None
+    if match := _ATARI_VARIANT.fullmatch(env_id):
+        game, ram, pace, version = match.groups()
+        if (ram or pace == "Deterministic") and (plain := f"{game}-v{version}") in registry:
+            skip = {"NoFrameskip": 1, "Deterministic": 3 if game == "SpaceInvaders" else 4}.get(pace)
+            return plain, ({"obs_type": "ram"} if ram else {}) | ({"frameskip": skip} if skip else {})
+    name, _, version = env_id.rpartition("-v")
+    later = (f"{name}-v{n}" for n in range(int(version) + 1, 10)) if version.isdecimal() else ()
+    return next(((other, {}) for other in later if _works(registry.get(other))), None)
+
+
+def _works(spec: Any) -> bool:
+    """Gymnasium still lists the MuJoCo ids that needed mujoco-py, with a function that raises."""
+    return spec is not None and not getattr(spec.entry_point, "__name__", "").startswith("_raise")

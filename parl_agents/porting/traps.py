@@ -1,0 +1,303 @@
+"""The one list of traps. The launcher and `port` report from it, and the guide's tables are made from it."""
+
+from dataclasses import dataclass
+
+GUIDE = "docs/porting.md"
+
+
+@dataclass(frozen=True)
+class Trap:
+    key: str
+    seen: str  # what the user sees under plain `python`
+    problem: str
+    fix: str
+    bridge: str = ""  # what the launcher does about it
+    silent: bool = False
+
+    @property
+    def link(self) -> str:
+        return f"{GUIDE}#{self.key}"
+
+    @property
+    def row(self) -> str:
+        cells = [f'<a id="{self.key}"></a>{self.seen}', self.problem, self.fix, self.bridge or "nothing"]
+        return f"| {' | '.join(cells)} |"
+
+
+_LOUD = [
+    Trap(
+        "import-parl",
+        "`Descriptors cannot be created directly`, `No module named 'zmq'`, or `module 'parl' has no "
+        "attribute 'Model'`",
+        "A plain `import parl` fails on Paddle 3.",
+        "Begin with `from parl_agents.compat import parl`.",
+        "imports PARL through compat",
+    ),
+    Trap(
+        "import-gym",
+        "`No module named 'gym'`, or `module 'numpy' has no attribute 'bool8'`",
+        "gym gets no more releases and fails on NumPy 2.",
+        "Use `import gymnasium as gym`.",
+        "serves gym's names from Gymnasium",
+    ),
+    Trap(
+        "step",
+        "`too many values to unpack (expected 4)`",
+        "Gymnasium's `step` returns five values.",
+        "Write `obs, reward, terminated, truncated, info = env.step(action)`, then "
+        "`done = terminated or truncated`.",
+        "returns four values, with both endings as `done`",
+    ),
+    Trap(
+        "seed",
+        "`object has no attribute 'seed'`",
+        "Gymnasium has no `env.seed`.",
+        "Call `env.reset(seed=seed)` once.",
+        "seeds the environment and its next reset",
+    ),
+    Trap(
+        "wrapper-attribute",
+        "`object has no attribute '_max_episode_steps'`, or another of the environment's own",
+        "Gymnasium's wrappers do not pass attributes on.",
+        "Read `env.spec.max_episode_steps` or `env.unwrapped.NAME`; set the limit with "
+        "`gym.make(id, max_episode_steps=n)`.",
+        "passes them on",
+    ),
+    Trap(
+        "retired-id",
+        "`DeprecatedEnv` or `NameNotFound`, for `LunarLander-v2`, `Pendulum-v0` or `Hopper-v2`",
+        "This environment id is retired.",
+        "Name its successor, whose scores may differ.",
+        "makes the nearest one that is left",
+    ),
+    Trap(
+        "atari-id",
+        "`NameNotFound`, for `PongNoFrameskip-v4`",
+        "Atari ids exist only once ale-py is imported.",
+        "Add `import ale_py`.",
+        "imports it",
+    ),
+    Trap(
+        "old-env-class",
+        "`reset() got an unexpected keyword argument 'seed'`, or `must inherit from the gymnasium.Env class`",
+        "This environment or wrapper is written for gym's old API.",
+        "Give it `reset(self, *, seed=None, options=None)`, returning `obs, info`, and a `step` that returns "
+        "five values. `train.py --env module:Class` takes it unchanged.",
+        "gives it gym's base classes and registry",
+    ),
+    Trap(
+        "old-gym-name",
+        "`ImportError` or `AttributeError`, for `classic_control.rendering`, `wrappers.Monitor`, "
+        "`wrappers.FrameStack` or `np_random.randint`",
+        "Gymnasium has dropped or renamed this part of gym.",
+        "Draw with pygame; use `RecordVideo`, `FrameStackObservation`, `GrayscaleObservation` and "
+        "`np_random.integers`.",
+        "supplies it under its old name",
+    ),
+    Trap(
+        "box-contains",
+        "a failed `assert space.contains(action)`",
+        "A float32 Box no longer contains a float64 array.",
+        "Cast it first: `np.asarray(action, space.dtype)`.",
+        "checks shape and bounds only",
+    ),
+    Trap(
+        "parl-env",
+        "`No module named 'gym'`, from `parl.env`",
+        "PARL's own wrappers import gym and use its old API.",
+        "Use Gymnasium's wrappers, or those in `parl_agents.envs.wrappers`.",
+        "runs them on its own gym",
+    ),
+    Trap(
+        "numpy-integer",
+        "a bare `AssertionError`, from `assert isinstance(act_dim, int)`",
+        "`Discrete.n` is a NumPy integer now.",
+        "Write `int(env.action_space.n)`.",
+        "lets it count as an `int`",
+    ),
+    Trap(
+        "zero-d",
+        "`too many indices for array: array is 0-dimensional`, from `loss.numpy()[0]`; `axis is expected to "
+        "be in range of [0, 0)`, from `paddle.concat`",
+        "Reductions and single elements are 0-D now.",
+        "Take the number with `.item()`, and join such tensors with `paddle.stack`.",
+        "lets a 0-D result act as one of shape [1]",
+    ),
+    Trap(
+        "one-element",
+        "`only 0-dimensional arrays can be converted to Python scalars`, or `setting an array element with a "
+        "sequence`",
+        "An array or tensor of shape [1] no longer counts as a number.",
+        "Take the number with `.item()`.",
+        "takes its one element",
+    ),
+    Trap(
+        "mixed-types",
+        "`Type promotion only support calculations between floating-point numbers`, or `does not match the "
+        "type of data`",
+        "Arithmetic no longer casts its right tensor to the type of the left.",
+        'Cast it yourself: `done.astype("float32")`.',
+        "casts as Paddle 2 did, but never a float to an integer",
+    ),
+    Trap(
+        "removed-name",
+        "`module 'numpy' has no attribute 'float'`; likewise `np.Inf` and `collections.Iterable`",
+        "NumPy or Python has removed this name.",
+        "Use the name that replaced it.",
+        "gives that one",
+    ),
+    Trap(
+        "array-call",
+        "`The requested array has an inhomogeneous shape`, `Unable to avoid copy`, or `Use () not None`",
+        "NumPy now refuses ragged rows, `np.array(x, copy=False)` where it must copy, and None as a shape.",
+        "Pass `dtype=object` for ragged rows, `np.asarray(x)` for `copy=False`, and `()` for None.",
+        "builds the array as NumPy 1 did",
+    ),
+    Trap(
+        "version-check",
+        'a failed `assert paddle.__version__ == "2.2.0"`',
+        "The script insists on an old release.",
+        "Delete the check.",
+        "goes past it",
+    ),
+    Trap(
+        "from-generator",
+        "`type object 'DataLoader' has no attribute 'from_generator'`",
+        "Paddle 3 has no `DataLoader.from_generator`.",
+        "Loop over the generator, and call `paddle.to_tensor` on each array.",
+        "does that",
+    ),
+    Trap(
+        "sampling-id",
+        "`module 'paddle' has no attribute 'fluid'`, from PARL's `CategoricalDistribution.sample`",
+        "It calls `paddle.fluid.layers.sampling_id`.",
+        "Use `paddle.multinomial(F.softmax(logits))[:, 0]`.",
+        "does that",
+    ),
+    Trap(
+        "integer-rate",
+        "a bare `AssertionError`, from `PolicyGradient(model, lr=1)`",
+        "PARL's algorithms insist on a float.",
+        "Write `lr=1.0`.",
+    ),
+    Trap(
+        "fluid",
+        "`No module named 'paddle.fluid'`, or `cannot import name 'layers' from 'parl'`",
+        "This is PARL 1.x or `paddle.fluid` code, which Paddle 3 cannot run.",
+        "Rewrite it for the dynamic graph, as the guide's section on PARL 1.x shows.",
+        "refuses it",
+    ),
+    Trap(
+        "unused-fluid",
+        "the same, in a script that is otherwise PARL 2.x",
+        "An import of `paddle.fluid` or `parl.layers` is left over.",
+        "Delete the import.",
+        "imports an empty module",
+    ),
+    Trap(
+        "torch-backend",
+        "`optimizer got an empty parameter list`",
+        "This uses PARL on PyTorch, and compat gives PARL on Paddle.",
+        "Translate it with the guide's table from PyTorch to Paddle.",
+        "refuses it",
+    ),
+]
+_SILENT = [
+    Trap(
+        "reset",
+        "`obs = env.reset()` gives a pair. On old gym, `obs, info = env.reset()` splits a two-element "
+        "observation.",
+        "Gymnasium's `reset` returns the observation and an `info`.",
+        "Write `obs, info = env.reset()`.",
+        "returns the observation alone",
+        silent=True,
+    ),
+    Trap(
+        "render",
+        "`env.render()` draws nothing.",
+        "Gymnasium draws only in the mode given when the environment is made.",
+        'Use `gym.make(id, render_mode="human")` or `"rgb_array"`, and `env.render()` with no argument.',
+        "draws in the mode asked for",
+        silent=True,
+    ),
+    Trap(
+        "compat-wrapper",
+        "After an episode of 150 steps, the next is cut at 50 of its 200.",
+        "PARL's `CompatWrapper` keeps counting steps across `reset`. On gym 0.26 it also repeats its seed at "
+        "every reset.",
+        "Drop it, and use `done = terminated or truncated`.",
+        "counts each episode from zero, and seeds once",
+        silent=True,
+    ),
+    Trap(
+        "action-mapping",
+        "Every action gets the range of the first.",
+        "PARL's `ActionMappingWrapper` reads only `low[0]` and `high[0]`.",
+        "Use `gymnasium.wrappers.RescaleAction(env, -1, 1)`.",
+        "maps each action to its own range",
+        silent=True,
+    ),
+    Trap(
+        "set-dir",
+        "The folder's contents are gone.",
+        "PARL's `logger.set_dir` deletes the folder first, as does `summary` when no folder is set.",
+        "Name a new folder for each run, or use Python's `logging`.",
+        "deletes nothing, and appends to the log",
+        silent=True,
+    ),
+    Trap(
+        "restore",
+        "`UserWarning: Skip loading for fc.weight`, then random weights",
+        "`agent.restore` skips the weights that do not fit.",
+        "Use `agent.alg.model.set_weights(load_file(path))` with safetensors, which checks names and shapes.",
+        "raises an error, and loads nothing",
+        silent=True,
+    ),
+    Trap(
+        "pickle",
+        "Any code that a checkpoint asks for is run.",
+        "`paddle.load` and `agent.restore` read a pickle.",
+        "Store safetensors. `python evaluate.py model.ckpt --env ID` reads an old file safely.",
+        "loads a file only if it holds nothing but arrays and plain values",
+        silent=True,
+    ),
+    Trap(
+        "categorical-probs",
+        "For [0.1, 0.9], action 1 in 69% of draws, and entropy 0.619 instead of 0.325",
+        "`Categorical(probs).sample()` and `.entropy()` read probabilities as logits.",
+        "Use `paddle.multinomial(probs)` and `Categorical(probs.log()).entropy()`.",
+        "reads rows that sum to 1 as probabilities",
+        silent=True,
+    ),
+    Trap(
+        "categorical-logits",
+        "For logits [-1, 2] and action 1, +0.693 instead of -0.049",
+        "`Categorical(logits).log_prob` reads logits as unnormalised probabilities.",
+        'Use `-F.cross_entropy(logits, action, reduction="none")`.',
+        "only warns",
+        silent=True,
+    ),
+    Trap(
+        "categorical-shape",
+        "An [N, N] result, which then broadcasts into the loss",
+        "`Categorical.log_prob` looks up actions of shape [N] in every row.",
+        "Write `log_prob(action[:, None])[:, 0]`.",
+        "only warns",
+        silent=True,
+    ),
+    Trap(
+        "xparl",
+        "Anyone who can reach the port can run code. Under compat, `NotImplementedError`.",
+        "xparl, as released on PyPI, unpickles unauthenticated input on all interfaces.",
+        "Use Ray's `@ray.remote`, or `python train.py --actors N`.",
+        "runs remote classes on Ray, on this machine, and starts no xparl",
+        silent=True,
+    ),
+]
+TRAPS = {trap.key: trap for trap in _SILENT + _LOUD}
+
+
+def table(silent: bool) -> str:
+    """As the guide shows it."""
+    head = ["| Under plain `python` | Cause | Permanent fix | The launcher |", "| --- | --- | --- | --- |"]
+    return "\n".join(head + [trap.row for trap in TRAPS.values() if trap.silent == silent])
