@@ -175,6 +175,21 @@ _LOUD = [
         "does that",
     ),
     Trap(
+        "old-ppo",
+        "`'tuple' object has no attribute 'shape'`, from PARL's PPO",
+        "PARL 2.0's PPO was for continuous actions alone, and its interface has changed.",
+        "Pass `continuous_action=True`, return `mean, std` from `policy`, give `learn` its columns as [N], "
+        "and take four values from `sample`.",
+        "translates the calls",
+    ),
+    Trap(
+        "action-shape",
+        "`Action dimension mismatch`",
+        "Gymnasium wants an action in the shape of its space, where gym let a batch of one pass.",
+        "Drop the extra axis: `action.reshape(env.action_space.shape)`.",
+        "reshapes it",
+    ),
+    Trap(
         "integer-rate",
         "a bare `AssertionError`, from `PolicyGradient(model, lr=1)`",
         "PARL's algorithms insist on a float.",

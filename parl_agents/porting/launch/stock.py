@@ -14,7 +14,7 @@ import paddle
 from parl_agents.compat import parl
 from parl_agents.envs.legacy import five_values, with_info
 from parl_agents.errors import InputError
-from parl_agents.porting.launch import remote
+from parl_agents.porting.launch import ppo, remote
 from parl_agents.porting.launch.patching import around
 from parl_agents.porting.notes import note
 
@@ -30,6 +30,8 @@ def mend() -> None:
 
     around(parl.Agent, "restore")(_restore)
     importlib.import_module("parl.core.paddle.policy_distribution").CategoricalDistribution.sample = _sample
+    for bridge in (ppo.sample, ppo.predict, ppo.learn):
+        around(parl.algorithms.PPO, bridge.__name__)(bridge)
     logger = parl.utils.logger
     logger.shutil = SimpleNamespace(rmtree=lambda *arguments, **options: note("set-dir"))
     logger._set_file = _append_to_log

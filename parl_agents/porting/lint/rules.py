@@ -59,9 +59,22 @@ def named_calls(program: Program, source: Source) -> Iterator[Hit]:
         elif is_call_of(call, "restore") and re.search("agent", last_name(call.func.value), re.IGNORECASE):
             yield from (Hit(key, source, call) for key in ("restore", "pickle"))
         elif within(source.name_of(call.func), "parl.algorithms"):
+            is_flagged = len(call.args) > 9 or any(
+                w.arg in ("continuous_action", None) for w in call.keywords
+            )
+            if last_name(call) == "PPO" and not is_flagged and _has_gaussian_policy(program):
+                yield Hit("old-ppo", source, call)
             for rate in (word.value for word in call.keywords if re.search("(^|_)lr$", word.arg or "")):
                 if isinstance(rate, ast.Constant) and type(rate.value) is int:
                     yield Hit("integer-rate", source, rate, [Edit(rate, f"{rate.value}.0")])
+
+
+def _has_gaussian_policy(program: Program) -> bool:
+    return any(
+        isinstance(node.value, ast.Tuple) and re.search("log_?std", last_name(node.value.elts[-1]))
+        for _, node in program.every(ast.Return)
+        if getattr(node.value, "elts", None)
+    )
 
 
 def removed_names(program: Program, source: Source) -> Iterator[Hit]:

@@ -97,10 +97,8 @@ class _Face:
     def step(self, action: Any) -> Any:
         if self._is_busy:
             return super().step(action)  # type: ignore[misc]
-        if isinstance(self.action_space, spaces.Discrete) and not isinstance(action, int | np.integer):
-            action = _one_choice(action)
         with self._gymnasium() as real:
-            result = real.step(action)
+            result = real.step(_fitted(action, self.action_space))
         if self._asked_mode == "human":
             self._draw("human")
         if self.five_values or not current.is_old:
@@ -136,11 +134,12 @@ class _Face:
             self._drawing_mode = None
 
 
-def _one_choice(action: Any) -> Any:
-    array = np.asarray(action)
-    if array.size != 1:
+def _fitted(action: Any, space: Any) -> Any:
+    if not isinstance(space, spaces.Box | spaces.Discrete) or isinstance(action, int | np.integer):
         return action
-    if array.ndim:
-        note("one-element")
-    value = array.item()
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    array = np.asarray(action)
+    if array.shape != space.shape and array.size == np.prod(space.shape or ()):
+        note("action-shape")
+        array = array.reshape(space.shape)
+    is_choice = isinstance(space, spaces.Discrete) and not array.ndim and array.item() % 1 == 0
+    return int(array) if is_choice else array

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import pkgutil
 import re
+import sys
 from typing import Any, cast
 
 import gymnasium
@@ -13,6 +14,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from parl_agents.envs.legacy import is_modern
 from parl_agents.envs.lookup import creator_of, find
+from parl_agents.errors import InputError
+from parl_agents.extras import MissingExtra
 from parl_agents.porting.notes import note
 from parl_agents.porting.old_gym import core
 from parl_agents.porting.old_gym.faces import with_face
@@ -57,14 +60,18 @@ def spec(id: str) -> Any:
         found = gymnasium.registry[new]
         # Wrappers look for words such as NoFrameskip in the id.
         return dataclasses.replace(found, id=id, kwargs=found.kwargs | arguments)
-    if id not in gymnasium.registry and re.fullmatch(r"[A-Za-z-]+-v[04]", id):
-        try:
-            return find(id)
-        except ValueError as error:
-            raise gymnasium.error.NameNotFound(
-                f'{error}. An Atari game needs pip install -e ".[atari]"'
-            ) from None
-    return find(id)
+    if id not in gymnasium.registry and "ale_py" not in sys.modules and re.fullmatch(r"[A-Za-z-]+-v[04]", id):
+        hint = ' For an Atari game, run pip install -e ".[atari]" in the parl-agents checkout.'
+    else:
+        hint = ""
+    try:
+        return find(id)
+    except MissingExtra:
+        raise
+    except InputError:
+        raise gymnasium.error.NameNotFound(
+            f"no environment is registered as {id}. Import the package that registers it first.{hint}"
+        ) from None
 
 
 def make(id: Any, max_episode_steps: int | None = None, new_step_api: bool = False, **arguments: Any) -> Any:
