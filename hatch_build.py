@@ -6,6 +6,7 @@ package in a private folder. A .pth file appends that folder to the path, which 
 user installed come first.
 """
 
+import base64
 import hashlib
 import subprocess
 import sys
@@ -43,3 +44,24 @@ class BundleParl(BuildHookInterface):
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.scratch.cleanup()
+        if version == "editable" and not self.root.isascii():
+            _spell_paths_in_ascii(Path(artifact_path))
+
+
+def _spell_paths_in_ascii(wheel: Path) -> None:
+    """Python may read a .pth file in the locale's encoding, such as GBK, and then fail to start."""
+    with zipfile.ZipFile(wheel) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    (record,) = (name for name in files if name.endswith(".dist-info/RECORD"))
+    for name, old in files.items():
+        if name.endswith(".pth") and not old.isascii():
+            lines = [f"import sys; sys.path.append({folder!a})\n" for folder in old.decode().splitlines()]
+            files[name] = "".join(lines).encode()
+            files[record] = files[record].replace(_record_of(old), _record_of(files[name]))
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+
+
+def _record_of(content: bytes) -> bytes:
+    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=") + b",%d" % len(content)

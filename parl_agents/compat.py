@@ -2,9 +2,9 @@
 
     from parl_agents.compat import parl
 
-Nothing in PARL is modified. For the length of its one import, five things around it are:
+Nothing in PARL is modified. For the length of its one import, six things around it are:
 its search for a framework is answered without a child process, the backend is named outright, $DEBUG is
-hidden, `parl.remote` is not loaded, and `scipy.signal` is left for SciPy to load on first use.
+hidden, `parl.remote` and PyTorch are not loaded, and `scipy.signal` is left for SciPy to load on first use.
 docs/porting.md shows what each of these prevents.
 """
 
@@ -75,6 +75,7 @@ def _import_parl() -> Any:
             (os.environ, "PARL_BACKEND", "paddle"),
             (os.environ, "DEBUG", None),  # whatever its value, PARL would write parl_debug.log here
             (sys.modules, "parl.remote", remote),
+            (sys.modules, "torch", ModuleType("torch")),  # on Windows the search imports it, beside Paddle
             (sys.modules, "scipy.signal", ModuleType("scipy.signal")),
         ]:
             stack.enter_context(temporarily(mapping, key, value))  # type: ignore[arg-type]

@@ -2,13 +2,15 @@
 
 import os
 import shutil
-import tempfile
+import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 PARTIAL = ".partial-"
+HELD_SECONDS = 1.5
 
 
 def user_path(path: StrPath) -> Path:
@@ -29,7 +31,7 @@ def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
     path = Path(os.path.abspath(user_path(path)))
     refuse_existing(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as scratch:
+    with _scratch_in(path.parent) as scratch:
         draft = Path(scratch, path.name)
         yield draft
         refuse_existing(path, overwrite)
@@ -41,10 +43,34 @@ def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
         try:
             if path.is_dir() or (draft.is_dir() and path.exists()):
                 path.rename(old)  # a rename cannot replace a folder, so the old one steps aside first
-            draft.replace(path)
+            _replace(path, draft)
         finally:
             if old.exists() and not path.exists():
                 old.rename(path)
+
+
+@contextmanager
+def _scratch_in(folder: Path) -> Iterator[Path]:
+    """Not from `tempfile`: on Windows, what is made in its folders stays the owner's alone once moved out."""
+    scratch = folder / f"{PARTIAL}{uuid.uuid4().hex[:8]}"
+    scratch.mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _replace(path: Path, draft: Path) -> None:
+    """Windows refuses while any program has the file open. A scanner or a reader soon lets go."""
+    deadline = time.monotonic() + HELD_SECONDS
+    while True:
+        try:
+            draft.replace(path)
+            return
+        except PermissionError as error:
+            if time.monotonic() > deadline:
+                raise PermissionError(f"{path} cannot be replaced; close what has it open") from error
+            time.sleep(0.05)
 
 
 def sync(path: Path) -> None:

@@ -1,6 +1,8 @@
 """Real installs into new virtual environments. They need a package index."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,9 @@ import pytest
 from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
+# Ray looks up outside hosts, so where it can be had the suite gets a network of its own.
+ALONE = ["unshare", "-n", "bash", "-c", 'ip link set lo up && exec "$@"', "-"]
+ALONE *= sys.platform == "linux" and os.geteuid() == 0
 
 
 def run(*command, **options):
@@ -37,3 +42,16 @@ def test_the_commands_work_outside_the_checkout(workdir, route):
 def test_uv_run(workdir):
     run("git", "clone", ROOT, "clone")
     assert json.loads(run("uv", "run", "train.py", "--json", cwd="clone"))["solved"]
+
+
+def test_the_lowest_declared_versions_pass_the_quick_suite(workdir):
+    run("git", "clone", ROOT, "clone")
+    run(sys.executable, "-m", "venv", "env")
+    python = workdir / "env" / ("Scripts" if sys.platform == "win32" else "bin") / "python"
+    declared = re.findall(
+        r'"([\w-]+)>=([\d.]+)[^";]*(;[^"]*)?"', (ROOT / "pyproject.toml").read_text("utf-8")
+    )
+    lowest = [f"{name}=={version}{marker}" for name, version, marker in declared if name != "hatchling"]
+    run(python, "-m", "pip", "install", "-e", "./clone[all]", *lowest)
+    run(python, "-m", "pip", "check")
+    run(*ALONE, python, "-m", "pytest", "-q", "-n", "2", "--dist", "worksteal", cwd="clone")

@@ -21,7 +21,7 @@ from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
 from parl_agents.naming import name_of, resolve
-from parl_agents.nn.device import select_device
+from parl_agents.nn.device import on_cpu, select_device
 from parl_agents.nn.holdings import Holdings
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.trained import TrainedAgent
@@ -55,9 +55,10 @@ def export(
     overwrite: bool = False,
 ) -> list[Path]:
     """Write a policy as a "paddle" inference model, "onnx" or "pdparams" weights. Returns the files."""
-    trained = load_agent(path, algo=algo, model=model, device="cpu")
-    networks = trained.agent.policy_network(), trained.alg.model
-    return export_policy(*networks, trained.encoder, trained.act, format, user_path(output), overwrite)
+    with on_cpu():
+        trained = load_agent(path, algo=algo, model=model)
+        networks = trained.agent.policy_network(), trained.alg.model
+        return export_policy(*networks, trained.encoder, trained.act, format, user_path(output), overwrite)
 
 
 def read_policy(path: StrPath, model: Any) -> State:

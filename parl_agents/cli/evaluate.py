@@ -7,7 +7,7 @@ from dataclasses import asdict
 from statistics import fmean
 
 import parl_agents
-from parl_agents.cli.shell import Shell, add_environment, add_own_code, count
+from parl_agents.cli.shell import DEVICE_HELP, Shell, add_environment, add_own_code, count
 from parl_agents.console import say
 from parl_agents.data.formats import FORMATS
 from parl_agents.storage.folder import newest_run, shipped_policy
@@ -40,7 +40,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--record", metavar="PATH", help="save the episodes as a dataset")
     add("--format", choices=FORMATS, help="the layout for --record")
     add("--overwrite", action="store_true", help="replace an existing video or dataset")
-    add("--device", choices=["auto", "cpu", "gpu"], default="auto", help="where to compute (default: auto)")
+    add("--device", default="auto", help=DEVICE_HELP)
     add("--json", action="store_true", help="print the result as one JSON object")
 
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "run": "run an old PARL script as it is",
     "port": "list what an old PARL script must change",
 }
+DEVICE_HELP = "where to compute: auto (the default), cpu, gpu, gpu:N, or what else this Paddle offers"
 Entered = TypeVar("Entered", bound="Shell")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import parl_agents
 from parl_agents.algorithms import FOLDERS
 from parl_agents.cli.flags import add_settings
-from parl_agents.cli.shell import Shell, count
+from parl_agents.cli.shell import DEVICE_HELP, Shell, count
 from parl_agents.runtime.result import Interrupted, TrainResult, command_line
 
 
@@ -63,7 +63,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--preset", help="a named set of settings, such as tutorial; none for the plain defaults")
     add("--output", metavar="DIR", help="a new folder for the run (default: under models/)")
     add("--resume", metavar="DIR", help="continue the run in this folder")
-    add("--device", choices=["auto", "cpu", "gpu"], help="where to compute (default: auto)")
+    add("--device", help=DEVICE_HELP)
     add("--actors", type=count, metavar="N", help="play in N Ray workers")
     add("--ray-address", metavar="HOST:PORT", help="find the workers on this Ray cluster")
     add("--json", action="store_true", help="print the result as one JSON object")

@@ -1,6 +1,7 @@
 """Writing a policy for Paddle Inference, as ONNX, or as bare weights. A graph is tried out first."""
 
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -53,7 +54,7 @@ def export_policy(
     for file in files.values():
         refuse_existing(file, overwrite)
 
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as drafts:
+    with tempfile.TemporaryDirectory(dir=_ascii_folder(output)) as scratch, ExitStack() as drafts:
         prefix = str(Path(scratch, "policy"))
         if format == "pdparams":
             _save_weights(model, encoder, prefix)
@@ -65,6 +66,13 @@ def export_policy(
         for suffix, file in files.items():
             sync(shutil.copyfile(prefix + suffix, drafts.enter_context(atomic(file, overwrite))))
     return list(files.values())
+
+
+def _ascii_folder(output: Path) -> str | None:
+    """Paddle gives the system its paths as UTF-8, so where the system's are not, only ASCII ones work."""
+    shared = [os.environ.get("PUBLIC"), os.environ.get("PROGRAMDATA"), "/tmp"]
+    folders = filter(None, [tempfile.gettempdir(), os.path.abspath(output.parent), *shared])
+    return next((folder for folder in folders if folder.isascii() and os.access(folder, os.W_OK)), None)
 
 
 def _save_weights(model: paddle.nn.Layer, encoder: Encoder, path: str) -> None:
@@ -144,9 +152,15 @@ def _convert_to_onnx(prefix: str) -> None:
     """In a process of its own, because paddle2onnx exits when it meets an operator that it does not know."""
     if sys.version_info >= (3, 13) and not importlib.util.find_spec("paddle2onnx"):
         raise InputError("paddle2onnx has no build for this Python; export to ONNX from Python 3.10 to 3.12")
-    require("paddle2onnx", "onnx")
-    require("onnxruntime", "onnx")
-    done = subprocess.run([sys.executable, "-c", TO_ONNX, prefix], capture_output=True, text=True)
+    for package in ("paddle2onnx", "onnxruntime"):
+        if not importlib.util.find_spec(package):
+            require(package, "onnx")
+    done = subprocess.run([sys.executable, "-c", TO_ONNX, prefix], capture_output=True, errors="replace")
+    if done.returncode and "ImportError" in done.stderr:
+        raise InputError(
+            "paddle2onnx is installed, but does not load beside this build of Paddle. Use --format paddle, "
+            f"or export the same checkpoint on Linux\n{done.stderr.strip().splitlines()[-1]}"
+        )
     if done.returncode:
         raise InputError(
             "paddle2onnx could not convert this model, or the disk is full; try --format paddle\n"

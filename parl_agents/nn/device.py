@@ -4,6 +4,8 @@ import os
 import sys
 import warnings
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import paddle
@@ -13,23 +15,50 @@ from parl_agents.nn import private
 from parl_agents.nn.tensors import tensor
 
 
+def devices() -> list[str]:
+    """What this build of Paddle and its plugins offer here."""
+    gpus = paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
+    xpus = paddle.device.xpu.device_count() if paddle.is_compiled_with_xpu() else 0
+    cards = [f"{kind}:{index}" for kind, count in [("gpu", gpus), ("xpu", xpus)] for index in range(count)]
+    plugged_in = paddle.device.get_available_custom_device() or []
+    return ["cpu", *cards, *(name if ":" in name else f"{name}:0" for name in plugged_in)]
+
+
 def select_device(wanted: str) -> str:
-    """Make `wanted` (auto, cpu or gpu) Paddle's device, and return which one that is."""
-    if wanted not in ("auto", "cpu", "gpu"):
-        raise InputError(f"--device must be auto, cpu or gpu, not {wanted!r}")
-    gpu_build = paddle.is_compiled_with_cuda()
-    has_gpu = gpu_build and wanted != "cpu" and paddle.device.cuda.device_count() > 0
-    if wanted == "gpu" and not gpu_build:
+    """Make `wanted`, such as auto, cpu, gpu:1 or npu, Paddle's device. Returns which one that is."""
+    here = ["cpu"] if wanted == "cpu" else devices()  # asking for cards would start their driver
+    if wanted == "auto":
+        wanted = "gpu" if "gpu:0" in here else "cpu"
+    if wanted not in here and f"{wanted}:0" not in here:
         raise InputError(
-            "this Paddle is a CPU build. For a GPU, run `pip uninstall paddlepaddle`, then install "
-            "paddlepaddle-gpu 3.x with the command for your CUDA version from "
-            "https://www.paddlepaddle.org.cn/install/quick (PyPI has only 2.6). Or use --device cpu"
+            f"there is no device {wanted!r} here; --device takes auto, {', '.join(here)}. "
+            f"{_how_to_get(str(wanted).partition(':')[0], here)}".strip()
         )
-    if wanted == "gpu" and not has_gpu:
-        raise InputError("Paddle sees no GPU; check the driver and CUDA_VISIBLE_DEVICES, or use --device cpu")
-    device = "gpu" if has_gpu else "cpu"
-    paddle.set_device(device)
-    return device
+    paddle.set_device(wanted)
+    return wanted
+
+
+def _how_to_get(kind: str, here: list[str]) -> str:
+    if kind in ("gpu", "cuda") and not paddle.is_compiled_with_cuda():
+        return (
+            "This Paddle is a CPU build. For a GPU, run `pip uninstall paddlepaddle`, then install "
+            "paddlepaddle-gpu 3.x with the command for your CUDA version from "
+            "https://www.paddlepaddle.org.cn/install/quick (PyPI has only 2.6)"
+        )
+    if kind == "gpu":
+        return "Check the driver and CUDA_VISIBLE_DEVICES"
+    is_missing = kind in ("xpu", "npu") and f"{kind}:0" not in here
+    return f"For an {kind}, install its maker's build of Paddle or plugin" if is_missing else ""
+
+
+@contextmanager
+def on_cpu() -> Iterator[None]:
+    before = paddle.get_device()
+    paddle.set_device("cpu")
+    try:
+        yield
+    finally:
+        paddle.set_device(before)
 
 
 def use_threads(wanted: int) -> None:

@@ -65,6 +65,9 @@ def report(entry: Note) -> None:
 
 
 def shown(file: str, line: int) -> str:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if cell := shell and shell.compile.format_code_name(file):
+        return f"{cell[1]}:{line}"
     return f"{file.removeprefix(os.getcwd() + os.sep)}:{line}"
 
 

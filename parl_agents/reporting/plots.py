@@ -11,6 +11,7 @@ from parl_agents.envs.arguments import with_arguments
 from parl_agents.envs.identity import is_another
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic
+from parl_agents.reporting.fonts import make_legible
 from parl_agents.reporting.log import read_metrics
 from parl_agents.startup import large_import
 from parl_agents.storage import checkpoint
@@ -109,4 +110,5 @@ def _new_axes(title: str) -> Any:
 
 def _save(axes: Any, path: Path) -> None:
     axes.legend()
+    make_legible(axes.figure)
     axes.figure.savefig(path)

@@ -54,7 +54,7 @@ def _check_reachable(address: str) -> None:
     try:
         if address != "auto":
             socket.create_connection((host.strip("[]"), int(port)), timeout=4).close()
-        subprocess.run(probe, capture_output=True, text=True, timeout=CONNECT_SECONDS, check=True)
+        subprocess.run(probe, capture_output=True, errors="replace", timeout=CONNECT_SECONDS, check=True)
         return
     except subprocess.TimeoutExpired:
         cause = f"no answer in {CONNECT_SECONDS} s"

@@ -2,9 +2,11 @@
 
 import functools
 import json
+import re
 import subprocess
 import sys
 import tempfile
+import textwrap
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +19,27 @@ ROOT = HERE.parents[1]
 def section(title):
     guide = (ROOT / "docs/porting.md").read_text(encoding="utf-8")
     return guide.split(f"\n## {title}\n")[1].partition("\n## ")[0]
+
+
+def launch(folder, source, *arguments, before=(), **modules):
+    """Run a script under `parl-agents run`, beside any modules of its own."""
+    write(folder, script=source, **modules)
+    command = [sys.executable, "-m", "parl_agents", "run", *before, "script.py", *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    found = re.findall(r"^(\S+:\d+): note: (?!as at).*\n.*#(\S+)$", done.stderr, re.MULTILINE)
+    done.notes = {key: place for place, key in reversed(found)}
+    return done
+
+
+def passes(folder, source, *arguments, **more):
+    done = launch(folder, source, *arguments, **more)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def write(folder, **modules):
+    for name, source in modules.items():
+        (folder / f"{name}.py").write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
 
 
 @contextmanager

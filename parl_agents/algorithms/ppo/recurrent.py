@@ -56,7 +56,8 @@ class Recurrent(parl.Model):
 
     def _unroll(self, gates: paddle.Tensor, played: paddle.Tensor, steps: int) -> paddle.Tensor:
         """From the memory that the first step was played with. One that was all zeros began an episode."""
-        goes_on = (played != 0).any(axis=1, keepdim=True).astype("float32").split(steps)
+        # In full, as the gradient of a broadcast product fails where a device falls back to the CPU.
+        goes_on = (played != 0).any(axis=1, keepdim=True).astype("float32").expand_as(played).split(steps)
         memories = [played.split(steps)[0]]
         for step_gates, keep in zip(gates.split(steps), goes_on, strict=True):
             memories.append(self._step(step_gates, memories[-1] * keep))

@@ -17,6 +17,7 @@ from parl_agents.porting import notes
 from parl_agents.porting.launch.start import Inheritance
 from parl_agents.runtime import cluster
 
+_SENT_CODE = "<dynamic-code>"  # what cloudpickle puts in place of the script's name
 _connecting = threading.Lock()
 _is_worker = False
 
@@ -99,10 +100,11 @@ class _Future:
 
     def checked(self) -> bytes:
         result, failure, adaptations = _ray().get(self._reference)
+        script = getattr(sys.modules["__main__"], "__file__", _SENT_CODE)
         for adaptation in adaptations:
-            notes.report(adaptation)
+            notes.report(adaptation._replace(file=adaptation.file.replace(_SENT_CODE, script)))
         if failure:
-            raise _errors().RemoteError(self._name, failure)
+            raise _errors().RemoteError(self._name, failure.replace(_SENT_CODE, script))
         return result
 
     def _ready(self, seconds: float | None) -> bool:

@@ -19,7 +19,7 @@ _TAKE_SEQUENCES = ("math.prod", "math.fsum", "math.dist", "math.sumprod")
 
 
 def compiled(file: str) -> CodeType:
-    tree = ast.parse(Path(file).read_bytes(), file)
+    tree: Any = compile(Path(file).read_bytes(), file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     return compile(rewritten(tree, Source(Path(file), [Unit("", tree)])), file, "exec", dont_inherit=True)
 
 

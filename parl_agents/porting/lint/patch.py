@@ -103,7 +103,11 @@ def _in_notebook(text: str, cells: dict[Unit, str]) -> str:
             parts = [new] if isinstance(old, str) else new.splitlines(keepends=True)
             strings = [json.dumps(part, ensure_ascii=written.isascii()) for part in parts]
             gap, closing = re.findall(r"(?s)^\[?(\s*).*?(\s*)\]?$", written)[0]
-            joined = strings[0] if isinstance(old, str) else f"[{gap}{f',{gap}'.join(strings)}{closing}]"
+            joined = (
+                strings[0]
+                if isinstance(old, str)
+                else f"[{gap}{f',{gap or chr(32)}'.join(strings)}{closing}]"
+            )
             pieces += [text[done : key.end()], joined]
             done = end
     return "".join(pieces) + text[done:]

@@ -1,0 +1,44 @@
+"""Run by test_devices.py, in a process that has loaded the stand-in device."""
+
+import sys
+
+import numpy as np
+import paddle
+import pytest
+
+from parl_agents import evaluate, export, load_agent, train
+from parl_agents.data.formats import save
+from parl_agents.errors import InputError
+from tests.support import TINY
+
+algo, *switches = sys.argv[1:]
+if algo in TINY:
+    env = "Pendulum-v1" if "continuous" in switches else "CartPole-v1"
+    settings = {"steps": 200, **TINY[algo], **{name: True for name in switches if name != "continuous"}}
+else:
+    env, rng = "Pendulum-v1", np.random.default_rng(0)
+    episodes = [{"obs": rng.random((20, 3), "f4"), "action": rng.random((20, 1), "f4")} for _ in range(8)]
+    save(episodes, "demos.zarr", "zarr")
+    settings = {"steps": 6, "dataset": "demos.zarr", "batch_size": 8, "hidden": 8}
+settings |= {"eval_episodes": 2, "max_episode_steps": 20, "quiet": True}
+
+with pytest.raises(InputError, match="takes auto, cpu, npu:0, npu:1"):
+    train(algo, env, device="npu:2", **settings)
+assert train(algo, env, output="run", device="npu:1", **settings).device == "npu:1"
+steps = settings["steps"]
+for device in ("npu:1", "cpu", "npu"):
+    steps *= 2
+    assert train(resume="run", steps=steps, device=device, quiet=True).steps >= steps
+
+scores = {}
+for device in ("cpu", "npu:1"):
+    agent = load_agent("run", device=device)
+    assert {str(weight.place) for weight in agent.alg.model.parameters()} == {f"Place({device})"}
+    scores[device] = evaluate(agent, episodes=2).mean
+assert scores["npu:1"] == pytest.approx(scores["cpu"], rel=1e-3)
+
+if algo in TINY:
+    export("run", "paddle", "policy")
+with pytest.raises(InputError):
+    export("run", "no such format", "policy")
+assert paddle.get_device() == "npu:1"
