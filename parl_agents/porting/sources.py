@@ -165,7 +165,7 @@ def _parse_cell(cell: str) -> ast.Module:
 def local_imports(source: Source, folders: list[Path]) -> Iterator[tuple[ast.stmt, Path]]:
     """Each import statement with the files that it finds in `folders`."""
     for node in source.imports:
-        for name in [name for name in imported(node) if not within(name, "parl_agents")]:
+        for name in [name for name in imported(node) if not within(name, "parl_agents", "parl")]:
             level = len(name) - len(name.lstrip("."))
             parts = name.lstrip(".").split(".")
             for folder in source.path.parents[level - 1 : level] if level else folders:

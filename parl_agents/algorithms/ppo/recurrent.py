@@ -56,11 +56,11 @@ class Recurrent(parl.Model):
 
     def _unroll(self, gates: paddle.Tensor, played: paddle.Tensor, steps: int) -> paddle.Tensor:
         """From the memory that the first step was played with. One that was all zeros began an episode."""
-        # In full, as the gradient of a broadcast product fails where a device falls back to the CPU.
-        goes_on = (played != 0).any(axis=1, keepdim=True).astype("float32").expand_as(played).split(steps)
+        goes_on = (played != 0).any(axis=1, keepdim=True).expand_as(played).split(steps)
+        blank = paddle.zeros([len(played) // steps, self.size])
         memories = [played.split(steps)[0]]
         for step_gates, keep in zip(gates.split(steps), goes_on, strict=True):
-            memories.append(self._step(step_gates, memories[-1] * keep))
+            memories.append(self._step(step_gates, paddle.where(keep, memories[-1], blank)))
         return paddle.concat(memories[1:])
 
     def _features(self, rows: paddle.Tensor) -> paddle.Tensor:

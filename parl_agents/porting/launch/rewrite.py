@@ -50,9 +50,9 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Assert(self, node: ast.Assert) -> Any:
         if dialect.is_version_check(self._source, node):
             node.test = _helper("version_check", node, node.test, True)
-        for call in list(ast.walk(node.test)):
+        for call in list(ast.walk(node.test)) if _mentions_int(node.test) else []:
             is_check = isinstance(call, ast.Call) and getattr(call.func, "id", "") in ("isinstance", "type")
-            if isinstance(call, ast.Call) and is_check and call.args and _mentions_int(node.test):
+            if isinstance(call, ast.Call) and is_check and call.args:
                 call.args[0] = _helper("integer", call, call.args[0])
         return self.generic_visit(node)
 

@@ -29,7 +29,7 @@ def fluid(program: Program, source: Source) -> Iterator[Hit]:
     yield from (Hit("fluid", source, node) for node in uses)
     for node in source.imports:
         old = [within(name, *dialect.FLUID) for name in imported(node)]
-        if any(old) and uses:
+        if any(old) and (uses or node.names[0].name == "*"):
             yield Hit("fluid", source, node)
         elif any(old):
             yield Hit("unused-fluid", source, node, [Edit(node, None)] * all(old))
