@@ -201,6 +201,36 @@ class OnlineConfig(RunConfig):
         return {} if self.unit == "episodes" else {"num_envs": 1}
 
 
+@dataclass
+class ReplayConfig(OnlineConfig):
+    """For algorithms that learn from replay. Steps count all lanes together."""
+
+    batch_size: int = setting(64, COUNT, "steps in each update", most=MAX_STEPS_AT_ONCE)
+    max_grad_norm: float = setting(10.0, POSITIVE, "the limit on the norm of all gradients together")
+    buffer_size: int = setting(100_000, COUNT, "transitions kept for replay")
+    learning_starts: int = setting(1000, NATURAL, "steps of random play before the first update")
+    train_every: int = setting(16, COUNT, "steps between rounds of learning", most=MAX_STEPS_AT_ONCE)
+    gradient_steps: int = setting(8, COUNT, "updates in each round", most=MAX_REPEATS)
+
+
+@dataclass
+class ControlConfig(ReplayConfig):
+    """For those with continuous actions, a pair of critics and targets that follow slowly."""
+
+    env: str | None = "Pendulum-v1"
+    steps: int | None = 100_000
+    num_envs: int = 4
+    hidden: tuple[int, ...] = (128, 128)
+    eval_every: int = 4000
+    log_every: int = 1000
+    batch_size: int = 128
+    max_grad_norm: float = 1000.0
+    buffer_size: int = 1_000_000
+    n_step: int = setting(3, COUNT, "rewards summed before bootstrapping", most=10_000)
+    tau: float = setting(0.01, DISCOUNT, "how far the targets move towards the networks in each update")
+    persistence: float = setting(0.0, BELOW_ONE, "the correlation of exploration noise from step to step")
+
+
 def check_names_are_free(kind: type[RunConfig], algorithm: str) -> None:
     if clashes := sorted(TAKEN & kind.settings().keys()):
         raise InputError(f"{algorithm} has a setting {clashes[0]}, but train has that flag itself; rename it")

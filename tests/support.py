@@ -22,6 +22,14 @@ TINY = {
     },
     A2C: {"num_envs": 2, "hidden": 8, "rollout_steps": 20, "eval_every": 120},
 }  # fmt: skip
+# The same for those that need continuous actions.
+CONTROL = {
+    algo: {
+        "num_envs": 2, "hidden": 8, "train_every": 20, "gradient_steps": 2, "learning_starts": 40,
+        "buffer_size": 100, "batch_size": 16, "eval_every": 120, "log_every": 60,
+    }
+    for algo in ("sac", "td3")
+}  # fmt: skip
 # Enough for each to learn a toy.
 LEARNER = {
     "pg": {"steps": 2000, "num_envs": 16, "lr": 0.05},
@@ -34,7 +42,7 @@ LEARNER = {
 def tiny_run(algo, output, env="CartPole-v1", **settings):
     from parl_agents import train
 
-    settings = {"steps": 200, "eval_episodes": 2, **TINY[algo if algo in TINY else "pg"], **settings}
+    settings = {"steps": 200, "eval_episodes": 2, **(TINY | CONTROL).get(algo, TINY["pg"]), **settings}
     return train(algo, env, output=output, quiet=True, device="cpu", **settings)
 
 

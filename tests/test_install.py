@@ -44,10 +44,11 @@ def test_uv_run(workdir):
     assert json.loads(run("uv", "run", "train.py", "--json", cwd="clone"))["solved"]
 
 
-def test_the_lowest_declared_versions_pass_the_quick_suite(workdir):
+def test_the_lowest_declared_versions_pass_the_quick_suite(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     run("git", "clone", ROOT, "clone")
-    run(sys.executable, "-m", "venv", "env")
-    python = workdir / "env" / ("Scripts" if sys.platform == "win32" else "bin") / "python"
+    run(sys.executable, "-m", "venv", "my env")
+    python = tmp_path / "my env" / ("Scripts" if sys.platform == "win32" else "bin") / "python"
     declared = re.findall(
         r'"([\w-]+)>=([\d.]+)[^";]*(;[^"]*)?"', (ROOT / "pyproject.toml").read_text("utf-8")
     )

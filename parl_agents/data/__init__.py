@@ -2,8 +2,16 @@
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import load, save
-from parl_agents.data.replay import UniformReplayBuffer
+from parl_agents.data.replay import PrioritizedReplayBuffer, UniformReplayBuffer
 from parl_agents.data.specs import ArraySpec
 from parl_agents.data.windows import WindowDataset
 
-__all__ = ["ArraySpec", "Episodes", "UniformReplayBuffer", "WindowDataset", "load", "save"]
+__all__ = [
+    "ArraySpec",
+    "Episodes",
+    "PrioritizedReplayBuffer",
+    "UniformReplayBuffer",
+    "WindowDataset",
+    "load",
+    "save",
+]

@@ -112,6 +112,8 @@ def _watch(model: Any, encoder: Encoder, rows: np.ndarray) -> tuple[list[np.ndar
         inner = getattr(model, "model", model) if encoder.masked else model
         if has_method(inner, "policy_and_value"):
             results += model.policy_and_value(obs)
+        if has_method(inner, "get_critic_params"):
+            results += model.value(obs, results[0] * 0)
         return [result.numpy() for result in results], calls
 
 

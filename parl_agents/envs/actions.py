@@ -51,6 +51,10 @@ class Actions:
     def is_scaled(self) -> bool:
         return bool(self.centre.any() or (self.radius != 1).any())
 
+    @property
+    def is_bounded(self) -> np.ndarray:
+        return (self.low > -NO_BOUND) & (self.high < NO_BOUND)
+
     def own_range(self) -> tuple[np.ndarray, np.ndarray]:
         """The centre and radius that put -1 and 1 at the bounds. A range near that already is left alone."""
         has_low, has_high = self.low > -NO_BOUND, self.high < NO_BOUND
@@ -113,7 +117,7 @@ class Actions:
 
     @cached_property
     def _span(self) -> tuple[np.ndarray, np.ndarray]:
-        is_bounded, (centre, radius) = (self.low > -NO_BOUND) & (self.high < NO_BOUND), self.own_range()
+        is_bounded, (centre, radius) = self.is_bounded, self.own_range()
         return np.where(is_bounded, self.low, centre - radius), np.where(
             is_bounded, self.high, centre + radius
         )

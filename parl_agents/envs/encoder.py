@@ -109,8 +109,24 @@ class Encoder:
             kind = "are continuous" if self.actions.is_box else "have several parts"
             raise InputError(
                 f"{algorithm} needs discrete actions, but this environment's {kind} ({self.spaces.action}); "
-                "use --algo ppo"
+                f"use --algo ppo{', sac or td3' * (not self.actions.counts)}"
             )
+
+    def require_bounded(self, algorithm: str) -> None:
+        """For a policy that ends in tanh: its -1 and 1 become each action's bounds."""
+        actions = self.actions
+        if actions.counts:
+            raise InputError(
+                f"{algorithm} needs continuous actions, but this environment's are {self.spaces.action}; "
+                f"use --algo ppo{' or --algo dqn' * self.discrete}"
+            )
+        if not actions.is_bounded.all():
+            raise InputError(
+                f"{algorithm} needs a bound on both sides of each action, but this environment's are "
+                f"{self.spaces.action}; declare them, or use --algo ppo"
+            )
+        actions.centre, actions.radius = (actions.low + actions.high) / 2, (actions.high - actions.low) / 2
+        actions.radius[actions.radius == 0] = 1
 
     def encode(self, obs: Fields, learn: np.ndarray | slice | None = None) -> np.ndarray:
         """A batch of observations as the network takes them. The lanes in `learn` update the statistics."""

@@ -13,7 +13,7 @@ import paddle
 from parl_agents.compat import parl
 from parl_agents.errors import InputError
 from parl_agents.naming import name_of, short_name
-from parl_agents.nn import private
+from parl_agents.nn import private, quick
 from parl_agents.nn.modes import Modes
 from parl_agents.nn.tensors import tensor
 
@@ -27,6 +27,7 @@ class Output:
     meaning: str
     shape: Sequence[int | None]
     sums_to_one: bool = False
+    is_squashed: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> A
             f"{name} has no weights to train. Layers in a plain list do not count; use nn.LayerList"
         )
     _warn_of_loose_layers(model, name)
+    quick.quicken(model)
     first = {
         key: try_out(model, key, method)
         for key, method in methods.items()
@@ -93,7 +95,8 @@ def try_out(model: Any, method_name: str, method: Method) -> paddle.Tensor:
         with paddle.no_grad(), Modes([model]).evaluating():
             result = call(*map(_trial, method.inputs.values()))
     except Exception as error:
-        own = [frame for frame in traceback.extract_tb(error.__traceback__) if "paddle" not in frame.filename]
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if "paddle" not in f.filename and f.filename != quick.__file__]
         given = ", ".join(f"{name} {_shape_in_words(shape)}" for name, shape in method.inputs.items())
         raise InputError(
             f"{label} failed on a trial batch of {given}, at {own[-1].filename} line {own[-1].lineno}: "
@@ -111,7 +114,15 @@ def try_out(model: Any, method_name: str, method: Method) -> paddle.Tensor:
                 f"{label} must return {output.meaning}, but a row is {values[0].round(3).tolist()[:5]}; "
                 "end it with a softmax over the last axis"
             )
+        if output.is_squashed and _largest_output(model, call, method) > 1 + 1e-3:
+            raise InputError(f"{label} must return {output.meaning}; end it with a tanh")
     return results[0]
+
+
+def _largest_output(model: Any, call: Any, method: Method) -> float:
+    """For inputs far beyond unit scale, since an untrained network's outputs are small either way."""
+    with paddle.no_grad(), Modes([model]).evaluating():
+        return float(abs(call(*(1e4 * _trial(shape) for shape in method.inputs.values())).numpy()).max())
 
 
 def _fits(shape: tuple[int, ...] | str, output: Output) -> bool:

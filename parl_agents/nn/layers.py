@@ -9,21 +9,12 @@ from typing import Any
 import paddle
 from paddle import nn
 
+from parl_agents.nn.quick import RowConv2D, RowLinear, Stack
+
 # (filters, kernel, stride) of each convolution
 NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
 SMALL_CNN = [(16, 3, 2), (32, 3, 1)]
 NATURE_MIN_SIDE = 36
-
-
-class RowLinear(nn.Linear):
-    """A linear layer for [N, inputs] only. As one fused call it costs half as much on small batches."""
-
-    def forward(self, rows: paddle.Tensor) -> paddle.Tensor:
-        bias = self.bias
-        # addmm's backward pass crashes on a frozen bias, and paddle2onnx cannot export it.
-        if bias.stop_gradient or not paddle.in_dynamic_mode():
-            return super().forward(rows)
-        return paddle.addmm(bias, rows, self.weight)
 
 
 def as_rows(batch: paddle.Tensor) -> paddle.Tensor:
@@ -38,7 +29,7 @@ def linear(inputs: int, outputs: int, gain: float | None = None) -> nn.Linear:
 
 def mlp(sizes: Sequence[int], activation: Any, gain: float | None = None) -> nn.Sequential:
     """A linear layer and an activation between each pair of sizes."""
-    return nn.Sequential(*[part for size in pairwise(sizes) for part in (linear(*size, gain), activation())])
+    return Stack(*[part for size in pairwise(sizes) for part in (linear(*size, gain), activation())])
 
 
 def image_encoder(
@@ -60,13 +51,11 @@ def image_encoder(
     for filters, kernel, stride in convolutions:
         weight, bias = _initializers(channels * kernel**2, gain)
         layers += [
-            nn.Conv2D(channels, filters, kernel, stride, weight_attr=weight, bias_attr=bias),
+            RowConv2D(channels, filters, kernel, stride, weight_attr=weight, bias_attr=bias),
             nn.ReLU(),
         ]
         channels, sides = filters, [(side - kernel) // stride + 1 for side in sides]
-    return nn.Sequential(
-        *layers, nn.Flatten(), linear(channels * math.prod(sides), features, gain), nn.ReLU()
-    )
+    return Stack(*layers, nn.Flatten(), linear(channels * math.prod(sides), features, gain), nn.ReLU())
 
 
 def _initializers(fan_in: int, gain: float | None) -> tuple[paddle.ParamAttr, paddle.ParamAttr]:

@@ -1,11 +1,15 @@
 """Gradient steps at a low cost per call."""
 
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
 import paddle
 
 from parl_agents.nn import private
 from parl_agents.nn.private import FusedAdam
 
-__all__ = ["Follower", "FusedAdam", "descend", "zero_faded_moments"]
+__all__ = ["Follower", "FusedAdam", "descend", "frozen", "zero_faded_moments"]
 
 
 def descend(optimizer: paddle.optimizer.Optimizer, loss: paddle.Tensor, max_grad_norm: float) -> None:
@@ -13,26 +17,37 @@ def descend(optimizer: paddle.optimizer.Optimizer, loss: paddle.Tensor, max_grad
 
     `paddle.nn.ClipGradByGlobalNorm` does the same with several times as many calls.
     """
-    optimizer.clear_grad(set_to_zero=False)
+    weights = private.weights_of(optimizer)
+    for weight in weights:
+        weight.clear_gradient(False)
     loss.backward()
-    with paddle.no_grad():
-        gradients = [grad for weight in private.weights_of(optimizer) if (grad := weight.grad) is not None]
-        joined = paddle.concat([grad.flatten() for grad in gradients])
-        norm = paddle.matmul(joined, joined).item() ** 0.5
-        if norm > max_grad_norm:
-            for grad in gradients:
-                grad.scale_(max_grad_norm / norm)
+    gradients = [grad for weight in weights if (grad := weight.grad) is not None]
+    if (norm := private.norm(gradients)) > max_grad_norm:
+        private.scale_all(gradients, max_grad_norm / norm)
     optimizer.step()
 
 
-def zero_faded_moments(optimizer: paddle.optimizer.Optimizer) -> None:
+@contextmanager
+def frozen(weights: Sequence[paddle.Tensor]) -> Iterator[None]:
+    """Gradients pass through these weights' layers, and the costly ones, of their matrices, are left out."""
+    trained = [weight for weight in weights if weight.ndim > 1 and not weight.stop_gradient]
+    for weight in trained:
+        weight.stop_gradient = True
+    try:
+        yield
+    finally:
+        for weight in trained:
+            weight.stop_gradient = False
+
+
+def zero_faded_moments(optimizer: paddle.optimizer.Optimizer, *more: paddle.optimizer.Optimizer) -> None:
     """Call every 200 updates or so, with Adam and ReLU.
 
     A dead unit's moments decay into subnormal numbers and stay there, and a CPU is very slow on those.
     """
     with paddle.no_grad():
-        for kind in ("moment1", "moment2"):
-            for moment in private.moments_of(optimizer)[kind].values():
+        for each, kind in itertools.product((optimizer, *more), ("moment1", "moment2")):
+            for moment in private.moments_of(each)[kind].values():
                 moment.multiply_((moment.abs() > 1e-25).astype(moment.dtype))
 
 
@@ -41,14 +56,22 @@ class Follower:
 
     unsaved = ("_pairs",)
 
-    def __init__(self, copy: paddle.nn.Layer, network: paddle.nn.Layer) -> None:
-        self._pairs = list(zip(copy.state_dict().values(), network.state_dict().values(), strict=True))
+    def __init__(
+        self, copy: paddle.nn.Layer, network: paddle.nn.Layer, skipping: Iterable[paddle.Tensor] = ()
+    ) -> None:
+        pairs, skipped = (
+            zip(copy.state_dict().values(), network.state_dict().values(), strict=True),
+            set(map(id, skipping)),
+        )
+        self._pairs = [
+            (own, value, private.is_parameter(value)) for own, value in pairs if id(value) not in skipped
+        ]
 
-    @paddle.no_grad()
     def follow(self, decay: float = 0.0) -> None:
         """Move the copy's weights towards the network's, keeping `decay` of them. Buffers are copied."""
-        for own, value in self._pairs:
-            if decay and private.is_parameter(value):
-                own.scale_(decay).add_(value.scale(1 - decay))
-            else:
-                own.copy_(value, True)
+        with paddle.no_grad():
+            for own, value, is_weight in self._pairs:
+                if decay and is_weight:
+                    private.blend(own, value, decay)
+                else:
+                    own.copy_(value, True)

@@ -11,6 +11,7 @@ from parl_agents.nn.distributions import draw, log_softmax
 from parl_agents.nn.tensors import tensor
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+LOG_STD_RANGE = -20.0, 2.0
 NEVER = -1e9  # a logit whose probability is 0, and that can still be multiplied by it
 
 
@@ -72,6 +73,16 @@ class Gaussian:
 
     def entropy(self, log_probs: Any, log_std: Any) -> Any:
         return (log_std + 0.5 + LOG_SQRT_2PI).sum()
+
+
+def squashed_gaussian(
+    mean: paddle.Tensor, log_std: paddle.Tensor, noise: paddle.Tensor
+) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """tanh(mean + std * noise), and as a column its log-probability, which counts how tanh crowds values."""
+    log_std = log_std.clip(*LOG_STD_RANGE)
+    action = paddle.tanh(mean + log_std.exp() * noise)
+    crowding = (1 - action.square() + 1e-6).log()
+    return action, (noise.square().scale(-0.5, -LOG_SQRT_2PI) - log_std - crowding).sum(1, keepdim=True)
 
 
 class Product:

@@ -1,6 +1,7 @@
 """Every use of Paddle's private attributes. After an upgrade of Paddle, look here first."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import paddle
 from paddle.optimizer import Optimizer
 
+ops = paddle._C_ops  # the operators, without their Python wrappers
 _paddle_dtype = functools.cache(paddle.base.framework.convert_np_dtype_to_dtype_)
 _LAYER_ATTRIBUTES = {*vars(paddle.nn.Layer())}
 
@@ -16,9 +18,52 @@ def new_tensor(array: np.ndarray, share: bool = False) -> paddle.Tensor:
     place = paddle.framework._current_expected_place()
     if share and isinstance(place, paddle.CPUPlace):
         return paddle.base.core.eager.Tensor(value=array, place=place, zero_copy=True, stop_gradient=True)
-    result = paddle._C_ops.empty(array.shape, _paddle_dtype(array.dtype), place)
+    result = ops.empty(array.shape, _paddle_dtype(array.dtype), place)
     result.get_tensor().set(array, place)
     return result
+
+
+def weight_and_bias(layer: paddle.nn.Layer) -> tuple[Any, Any]:
+    held = layer._parameters
+    return (held["weight"], held.get("bias")) if "weight" in held else (layer.weight, layer.bias)
+
+
+def unhooked_layers(stack: paddle.nn.Layer) -> list[Any] | None:
+    """Its layers, or None if calling them directly would skip a hook."""
+    layers = list(stack._sub_layers.values())
+    for layer in layers:
+        if layer._forward_pre_hooks or layer._forward_post_hooks:
+            return None
+    return layers
+
+
+def plain_convolution(layer: paddle.nn.Conv2D) -> Any:
+    """The kernel, stride and zero padding of one that is square and has no other options, or else None."""
+    (kernel, width), (stride, across), padding = layer._kernel_size, layer._stride, layer._padding
+    is_square = (kernel, stride) == (width, across) and isinstance(padding, int)
+    options = layer._groups, list(layer._dilation), layer._data_format, layer._padding_mode
+    return (kernel, stride, padding) if is_square and options == (1, [1, 1], "NCHW", "zeros") else None
+
+
+def change_class(layer: paddle.nn.Layer, kind: type) -> None:
+    object.__setattr__(layer, "__class__", kind)
+
+
+def norm(tensors: Sequence[paddle.Tensor]) -> float:
+    """Of all their values together. On a CPU, NumPy's call costs a fraction of Paddle's."""
+    if tensors and tensors[0].place.is_cpu_place():
+        return math.sqrt(sum(float(np.vdot(array, array)) for array in map(paddle.Tensor.numpy, tensors)))
+    return math.sqrt(paddle.add_n([ops.squared_l2_norm(tensor) for tensor in tensors]).item())
+
+
+def scale_all(tensors: Sequence[paddle.Tensor], factor: float) -> None:
+    with paddle.no_grad():
+        for tensor in tensors:
+            ops.scale_(tensor, factor, 0.0, True)
+
+
+def blend(own: paddle.Tensor, other: paddle.Tensor, kept: float) -> None:
+    ops.add_(ops.scale_(own, kept, 0.0, True), ops.scale(other, 1 - kept, 0.0, True))
 
 
 def set_threads(count: int) -> None:
@@ -32,7 +77,7 @@ def is_parameter(value: Any) -> bool:
 def own_attributes(layer: paddle.nn.Layer) -> dict[str, Any]:
     """What a layer holds that its `state_dict` leaves out, such as a tensor assigned to an attribute."""
     loose = {name: layer._buffers[name] for name in sorted(layer._non_persistable_buffer_names_set)}
-    if type(layer).__module__.startswith("paddle."):
+    if type(layer).__module__.startswith(("paddle.", "parl_agents.nn.quick")):
         return loose
     return loose | {name: value for name, value in vars(layer).items() if name not in _LAYER_ATTRIBUTES}
 
@@ -96,7 +141,7 @@ class FusedAdam(paddle.optimizer.Adam):
             self._rate = rate, new_tensor(np.array(rate, np.float32))
         first, second, *powers = self._moments
         with paddle.no_grad():
-            paddle._C_ops.merged_adam_(
+            ops.merged_adam_(
                 weights, gradients, [self._rate[1]] * len(weights), first, second, None, *powers, None,
                 self._beta1, self._beta2, self._epsilon, False, False, False,
             )  # fmt: skip

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -40,6 +41,8 @@ def connect(actors: int, address: str | None, cleanup: ExitStack, show_output: b
         cleanup.enter_context(temporarily(os.environ, "RAY_worker_niceness", "0"))
         options |= {"num_cpus": actors, "include_dashboard": False, "object_store_memory": OBJECT_STORE_BYTES}
         options["runtime_env"] = {"env_vars": {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}}
+        if os.name == "posix":  # Ray gives this path to a shell, where a space would split it
+            options["runtime_env"]["py_executable"] = shlex.quote(sys.executable)
     cleanup.callback(ray.shutdown)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # Ray's tips about its next release

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import paddle
+
 from parl_agents.config import require_memory
 from parl_agents.core import Batch
 from parl_agents.data.images import image_shape
@@ -10,6 +12,7 @@ from parl_agents.data.replay.n_step import OBSERVATIONS, NStepReplay
 from parl_agents.data.specs import spec_bytes
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.task import Task
+from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.actor import step_spec
 
 # A network's activations and gradients for one row, as a guess.
@@ -20,7 +23,14 @@ class Replay(NStepReplay):
     """Feed it from `run.build_actor(raw=replay.raw)`."""
 
     def __init__(
-        self, task: Task, encoder: Encoder, capacity: int, n_step: int, gamma: float, seed: int
+        self,
+        task: Task,
+        encoder: Encoder,
+        capacity: int,
+        n_step: int,
+        gamma: float,
+        seed: int,
+        priority_exponent: float | None = None,
     ) -> None:
         columns, fields = encoder.columns(), encoder.spaces.fields
         pictures = [
@@ -28,7 +38,9 @@ class Replay(NStepReplay):
         ]
         # A stack of frames repeats all but one.
         new_bytes = encoder.width // (encoder.input_shape[0] if task.stacks_frames else 1)
-        super().__init__(step_spec(encoder), capacity, n_step, gamma, seed + 1, new_bytes, pictures)
+        super().__init__(
+            step_spec(encoder), capacity, n_step, gamma, seed + 1, new_bytes, pictures, priority_exponent
+        )
         self.encoder = encoder
 
     def batches(self, size: int) -> Iterator[Batch]:
@@ -40,3 +52,15 @@ class Replay(NStepReplay):
     def _normalized(self, batch: Batch) -> Batch:
         observations = {name: self.encoder.normalize(batch[name]) for name in OBSERVATIONS}
         return batch | observations | {"reward": self.encoder.scale_reward(batch["reward"])}
+
+
+def as_tensors(batch: Batch) -> list[paddle.Tensor]:
+    """obs, action, reward, next_obs and discount. What is one number for each step becomes a column."""
+    action = batch["action"]
+    return [
+        tensor(batch["obs"]),
+        tensor(action[:, None], "int64") if action.ndim == 1 else tensor(action),
+        tensor(batch["reward"][:, None]),
+        tensor(batch["next_obs"]),
+        tensor(batch["discount"][:, None]),
+    ]

@@ -66,7 +66,7 @@ class Units:
     def _scale_actions(self, encoder: Encoder, model: object) -> None:
         actions = encoder.actions
         centre, radius = actions.own_range()
-        if not (centre.any() or (radius != 1).any()):
+        if actions.is_scaled or not (centre.any() or (radius != 1).any()):  # the algorithm may have chosen
             return
         if model is None or not folding.speaks_real_units(model, encoder):
             actions.centre, actions.radius = centre, radius

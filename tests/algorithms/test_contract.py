@@ -10,7 +10,7 @@ from parl_agents.compat import parl
 from parl_agents.reporting.table import COLUMNS
 from parl_agents.storage import checkpoint
 from tests import toys
-from tests.support import A2C, LEARNER, TINY, assert_same_arrays, log_rows, tiny_run
+from tests.support import A2C, CONTROL, LEARNER, TINY, assert_same_arrays, log_rows, tiny_run
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 each_algorithm = pytest.mark.parametrize("algo", TINY)
@@ -18,7 +18,7 @@ each_algorithm = pytest.mark.parametrize("algo", TINY)
 
 @pytest.mark.parametrize("algo", FOLDERS)
 def test_every_preset_is_a_valid_config(algo):
-    tuned, needed = presets(algo), {} if algo in TINY else {"dataset": "demos"}
+    tuned, needed = presets(algo), {} if algo in TINY | CONTROL else {"dataset": "demos"}
     for settings in [
         tuned["images"],
         *tuned["switches"].values(),

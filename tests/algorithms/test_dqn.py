@@ -2,11 +2,11 @@ import numpy as np
 import paddle
 import pytest
 
-from parl_agents import load_agent
+from parl_agents import evaluate, export, load_agent, train
 from parl_agents.algorithms.dqn.agent import DQNAgent
 from parl_agents.algorithms.dqn.algorithm import DQN
 from parl_agents.algorithms.dqn.config import Config
-from parl_agents.algorithms.dqn.model import QNetwork
+from parl_agents.algorithms.dqn.model import Dueling, QNetwork
 from parl_agents.algorithms.dqn.train import epsilon
 from parl_agents.data import ArraySpec
 from parl_agents.data.replay.n_step import NStepReplay
@@ -14,7 +14,9 @@ from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.task import Task
 from parl_agents.runtime import Actor
 from parl_agents.runtime.replay import Replay
-from tests.support import tiny_run
+from parl_agents.storage import checkpoint
+from tests import toys
+from tests.support import LEARNER, assert_same_arrays, tiny_run
 from tests.toys import Counter, PixelMatch
 
 
@@ -140,3 +142,47 @@ def test_the_target_takes_over_buffers_too():
 def test_a_budget_that_ends_before_learning_starts_is_named(workdir, no_curve, budget):
     with pytest.warns(UserWarning, match="--learning-starts 100"):
         tiny_run("dqn", "run", learning_starts=100, **budget)
+
+
+def test_the_dueling_head_by_hand():
+    head = Dueling(1, 3)
+    head.set_state_dict(
+        {
+            name: np.float32(values)
+            for name, values in {
+                "value.weight": [[2]],
+                "value.bias": [1],
+                "advantage.weight": [[1, 2, 6]],
+                "advantage.bias": [0, 0, 0],
+            }.items()
+        }
+    )
+    assert head(paddle.to_tensor([[2.0]])).tolist() == [[1, 3, 11]]  # 5 + (2, 4, 12) - 6
+
+
+def test_weights_scale_each_steps_loss():
+    model = QNetwork([1], 1, hidden=[1])
+    model.set_weights({name: 0 * values for name, values in model.get_weights().items()})
+    agent, zeros = DQNAgent(DQN(model, lr=0.1), 1), np.zeros((2, 1))
+    batch = {"obs": zeros, "next_obs": zeros, "action": np.zeros(2, int), "discount": np.zeros(2)}
+    loss = agent.learn(batch | {"reward": np.array([0.5, -3]), "weight": np.array([1, 0.2])})
+    assert loss == pytest.approx((0.125 + 0.2 * 2.5) / 2)
+    assert agent.errors().tolist() == [0.5, 3]
+
+
+@pytest.mark.parametrize("env", [toys.Match, toys.PixelMatch])
+def test_dueling_and_prioritized_learn_export_and_resume_exactly(workdir, no_curve, env):
+    settings = LEARNER["dqn"] | {
+        "hidden": 32,
+        "gamma": 0.5,
+        "buffer_size": 400,
+        "quiet": True,
+        "device": "cpu",
+    }
+    train("dqn", env, output="straight", dueling=True, prioritized=True, **settings)
+    train("dqn", env, output="stopped", dueling=True, prioritized=True, **settings | {"steps": 450})
+    train("dqn", env, resume="stopped", steps=600, quiet=True, device="cpu")
+    assert_same_arrays("straight/last.safetensors", "stopped/last.safetensors")
+    assert evaluate("straight", env, episodes=40).mean > 4.4
+    assert export("straight", "paddle", "policy")
+    assert checkpoint.read("straight/last.safetensors")["parts"]["experience"]["buffer"]["chances"].std() > 0

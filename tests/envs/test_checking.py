@@ -96,7 +96,7 @@ def test_training_begins_with_the_cheap_checks(workdir, words, env):
 
 @pytest.mark.parametrize(
     "env",
-    ["CartPole-v1", "Pendulum-v1", "Taxi-v4", "FrozenLake-v1", "Blackjack-v1", "examples.inventory:Shop",
+    ["CartPole-v1", "Pendulum-v1", "Taxi", "FrozenLake-v1", "Blackjack-v1", "examples.inventory:Shop",
      "examples.corridor:Corridor", problems.GatedPanel, problems.GatedByInfo, problems.Rover,
      toys.NestedMatch],
 )  # fmt: skip

@@ -9,12 +9,12 @@ import pytest
 from parl_agents import evaluate, export, load_agent, train
 from parl_agents.data.formats import save
 from parl_agents.errors import InputError
-from tests.support import TINY
+from tests.support import CONTROL, TINY
 
 algo, *switches = sys.argv[1:]
-if algo in TINY:
-    env = "Pendulum-v1" if "continuous" in switches else "CartPole-v1"
-    settings = {"steps": 200, **TINY[algo], **{name: True for name in switches if name != "continuous"}}
+if plays := (TINY | CONTROL).get(algo):
+    env = "Pendulum-v1" if algo in CONTROL or "continuous" in switches else "CartPole-v1"
+    settings = {"steps": 200, **plays, **{name: True for name in switches if name != "continuous"}}
 else:
     env, rng = "Pendulum-v1", np.random.default_rng(0)
     episodes = [{"obs": rng.random((20, 3), "f4"), "action": rng.random((20, 1), "f4")} for _ in range(8)]
@@ -37,7 +37,7 @@ for device in ("cpu", "npu:1"):
     scores[device] = evaluate(agent, episodes=2).mean
 assert scores["npu:1"] == pytest.approx(scores["cpu"], rel=1e-3)
 
-if algo in TINY:
+if plays:
     export("run", "paddle", "policy")
 with pytest.raises(InputError):
     export("run", "no such format", "policy")

@@ -38,7 +38,7 @@ def plugin(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", [*FOLDERS, "ppo continuous", "ppo recurrent"])
+@pytest.mark.parametrize("case", [*FOLDERS, "ppo continuous", "ppo recurrent", "dqn dueling prioritized"])
 def test_every_algorithm_on_a_device_that_is_not_the_cpu(workdir, plugin, case):
     variables = {"CUSTOM_DEVICE_ROOT": str(plugin), "FLAGS_use_stride_kernel": "0", "PYTHONPATH": str(ROOT)}
     command = [sys.executable, HERE / "on_stand_in.py", *case.split()]

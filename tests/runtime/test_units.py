@@ -38,7 +38,7 @@ def test_rewards_get_a_unit_when_they_first_come_and_keep_it():
         assert unit.unit == expected
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Acrobot-v1", "Pendulum-v1", "MountainCar-v0", "Taxi-v4"])
+@pytest.mark.parametrize("env", ["CartPole-v1", "Acrobot-v1", "Pendulum-v1", "MountainCar-v0", "Taxi"])
 @pytest.mark.filterwarnings("ignore:the environment offers a mask")
 def test_a_task_of_unit_scale_is_left_alone(workdir, env):
     encoder = load_agent(

@@ -8,6 +8,7 @@ from parl_agents.core import Batch, State
 from parl_agents.nn.distributions import draw
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.agent import BaseAgent
+from parl_agents.runtime.replay import as_tensors
 
 
 class DQNAgent(BaseAgent):
@@ -48,11 +49,14 @@ class DQNAgent(BaseAgent):
 
     def learn(self, batch: Batch) -> float:
         """One update towards reward + discount * Q(next_obs). The discount is 0 after termination."""
-        obs, next_obs = tensor(batch["obs"]), tensor(batch["next_obs"])
-        reward, discount = tensor(batch["reward"][:, None]), tensor(batch["discount"][:, None])
-        loss = self.alg.learn(obs, tensor(batch["action"][:, None], "int64"), reward, next_obs, discount)
+        weight = [tensor(batch["weight"][:, None])] if "weight" in batch else []
+        loss = self.alg.learn(*as_tensors(batch), *weight)
         self.record(**self.alg.numbers)
         return loss.item()
+
+    def errors(self) -> np.ndarray:
+        """How far each step of the last update was from its target."""
+        return abs(self.alg.errors.numpy()[:, 0])
 
     def state_dict(self) -> State:
         return super().state_dict() | {"epsilon": self.epsilon}

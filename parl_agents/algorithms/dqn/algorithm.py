@@ -12,7 +12,7 @@ from parl_agents.nn.optim import Follower, FusedAdam, descend
 class DQN(parl.Algorithm):
     """Everything given per step is a column, [N, 1], except observations."""
 
-    unsaved = ("numbers",)
+    unsaved = ("numbers", "errors")
 
     def __init__(self, model: parl.Model, lr: float, max_grad_norm: float = 10.0) -> None:
         super().__init__(model)
@@ -20,6 +20,7 @@ class DQN(parl.Algorithm):
         self.optimizer = FusedAdam(float(lr), parameters=model.parameters())
         self.modes = Modes([model], [self.target_model])
         self.numbers: Row = {}  # of the last update, for the log
+        self.errors: paddle.Tensor | None = None  # of each of its steps
 
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.model(obs)
@@ -39,9 +40,12 @@ class DQN(parl.Algorithm):
         reward: paddle.Tensor,
         next_obs: paddle.Tensor,
         discount: paddle.Tensor,
+        weight: paddle.Tensor | None = None,
     ) -> paddle.Tensor:
         value = paddle.index_sample(self.model(obs), action)
-        loss = smooth_l1_loss(value, self.target(reward, next_obs, discount))
+        target = self.target(reward, next_obs, discount)
+        losses, self.errors = smooth_l1_loss(value, target, "none"), value.detach() - target
+        loss = (losses if weight is None else weight * losses).mean()
         self.numbers = {"q_mean": float(value.numpy().sum()) / len(value)}
         descend(self.optimizer, loss, self.max_grad_norm)
         return loss

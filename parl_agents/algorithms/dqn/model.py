@@ -7,6 +7,7 @@ from paddle import nn
 from parl_agents.compat import parl
 from parl_agents.nn.contract import Method, Output, build_model
 from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
+from parl_agents.nn.quick import Stack
 
 
 class QNetwork(parl.Model):
@@ -18,15 +19,29 @@ class QNetwork(parl.Model):
         act_dim: int,
         hidden: Sequence[int] = (128, 128),
         sight: nn.Layer | None = None,
+        dueling: bool = False,
     ) -> None:
         super().__init__()
         self.sees_images = bool(sight) or len(obs_shape) > 1
         convolutions = [sight or image_encoder(obs_shape, hidden[0])] if self.sees_images else []
         sizes = [*hidden] if convolutions else [*obs_shape, *hidden]
-        self.layers = nn.Sequential(*convolutions, *mlp(sizes, nn.ReLU), linear(sizes[-1], act_dim))
+        body = mlp(sizes, nn.ReLU)
+        self.layers = Stack(*convolutions, *body, (Dueling if dueling else linear)(sizes[-1], act_dim))
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.layers(obs if self.sees_images else as_rows(obs))
+
+
+class Dueling(nn.Layer):
+    """Q = V + A - mean(A), so that what one action teaches about a state holds for the others."""
+
+    def __init__(self, inputs: int, act_dim: int) -> None:
+        super().__init__()
+        self.value, self.advantage = linear(inputs, 1), linear(inputs, act_dim)
+
+    def forward(self, features: paddle.Tensor) -> paddle.Tensor:
+        advantage = self.advantage(features)
+        return advantage + (self.value(features) - advantage.mean(axis=1, keepdim=True))
 
 
 def own_model(kind: Any, obs_shape: tuple[int, ...], act_dim: int) -> parl.Model:

@@ -10,6 +10,7 @@ from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
 from parl_agents.nn.contract import Method, Output, build_model
 from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
+from parl_agents.nn.quick import Stack
 
 GAIN = math.sqrt(2)
 
@@ -33,8 +34,8 @@ class ActorCritic(parl.Model):
         self.shared = sight or (image_encoder(obs_shape, hidden[0], GAIN) if len(obs_shape) > 1 else None)
         sizes = [*hidden] if self.shared else [*obs_shape, *hidden]
         # A small last layer starts the policy near uniform.
-        self.actor = nn.Sequential(*mlp(sizes, nn.Tanh, GAIN), linear(sizes[-1], act_dim, 0.01))
-        self.critic = nn.Sequential(*mlp(sizes, nn.Tanh, GAIN), linear(sizes[-1], 1, 1.0))
+        self.actor = Stack(*mlp(sizes, nn.Tanh, GAIN), linear(sizes[-1], act_dim, 0.01))
+        self.critic = Stack(*mlp(sizes, nn.Tanh, GAIN), linear(sizes[-1], 1, 1.0))
         self.log_std = None if discrete else self.create_parameter([act_dim], is_bias=True)
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:

@@ -1,5 +1,6 @@
-"""Replay: a checked uniform buffer, and n-step transitions on top of it."""
+"""Replay: checked uniform and prioritised buffers, and n-step transitions on top of them."""
 
+from parl_agents.data.replay.prioritized import PrioritizedReplayBuffer
 from parl_agents.data.replay.uniform import UniformReplayBuffer
 
-__all__ = ["UniformReplayBuffer"]
+__all__ = ["PrioritizedReplayBuffer", "UniformReplayBuffer"]

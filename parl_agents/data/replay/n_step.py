@@ -6,6 +6,7 @@ import numpy as np
 
 from parl_agents.core import Batch, State
 from parl_agents.data.replay.frames import FrameStore, RowStore
+from parl_agents.data.replay.prioritized import PrioritizedReplayBuffer
 from parl_agents.data.replay.uniform import UniformReplayBuffer
 from parl_agents.data.specs import ArraySpec
 
@@ -17,7 +18,8 @@ class NStepReplay:
 
     Transitions are finished before they are stored, so the number of lanes may change. `new_bytes_per_step`
     is what one step of images adds at least, so that a buffer that could never fit is refused at once.
-    `pictures` says where flat observations hold any, as for a RowStore.
+    `pictures` says where flat observations hold any, as for a RowStore. With a `priority_exponent`, the
+    buffer is prioritised.
     """
 
     def __init__(
@@ -29,6 +31,7 @@ class NStepReplay:
         seed: int | None = None,
         new_bytes_per_step: int = 0,
         pictures: Sequence[tuple[slice, int]] = (),
+        priority_exponent: float | None = None,
     ) -> None:
         self.n_step, self.gamma = n_step, gamma
         self.raw = True  # false for replay from format 1, which held normalised steps
@@ -48,7 +51,11 @@ class NStepReplay:
             "next_obs": obs,
             "discount": number,
         }
-        self.buffer = UniformReplayBuffer(spec, max_length=capacity, seed=seed)
+        self.buffer = (
+            UniformReplayBuffer(spec, 1, capacity, seed)
+            if priority_exponent is None
+            else PrioritizedReplayBuffer(spec, 1, capacity, seed, priority_exponent)
+        )
         self.waiting: Batch = {}  # the last n - 1 steps of each lane, whose rewards are still to come
         self.stored = 0
 

@@ -82,11 +82,7 @@ class UniformReplayBuffer:
         rows = self._rng.integers((self._length - window + 1) * lanes, size=n)
         if num_steps is not None:
             rows = rows[:, None] + np.arange(window) * lanes
-        rows += self._oldest() * lanes
-        return {
-            name: stored.reshape(-1, *stored.shape[2:]).take(rows, axis=0, mode="wrap")
-            for name, stored in self._storage.items()
-        }
+        return self._rows(rows + self._oldest() * lanes)
 
     def as_dataset(self, sample_batch_size: int, num_steps: int | None = None) -> Iterator[Batch]:
         """An endless stream of samples. Each is drawn when asked for, so it sees later adds."""
@@ -138,6 +134,12 @@ class UniformReplayBuffer:
         for name, values in self._checked(steps, (length, self.batch_size), "load_state_dict").items():
             self._storage[name][:length] = values
         self._length, self._cursor, self._rng = length, cursor, rng
+
+    def _rows(self, rows: np.ndarray) -> Batch:
+        return {
+            name: stored.reshape(-1, *stored.shape[2:]).take(rows, axis=0, mode="wrap")
+            for name, stored in self._storage.items()
+        }
 
     def _oldest(self) -> int:
         return self._cursor if self._length == self.max_length else 0

@@ -1,0 +1,1 @@
+"""Soft actor-critic with a learned temperature and n-step returns."""

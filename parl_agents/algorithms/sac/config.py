@@ -1,0 +1,13 @@
+from dataclasses import dataclass
+
+from parl_agents.config import NUMBER, POSITIVE, ControlConfig, setting
+
+
+@dataclass
+class Config(ControlConfig):
+    """Defaults for any environment. presets.json has tuned settings."""
+
+    temperature: float = setting(
+        0.2, POSITIVE, "the first weight of entropy against reward; it is then learned"
+    )
+    target_entropy: float = setting(-1.0, NUMBER, "the entropy that it aims for, per action dimension")

@@ -1,0 +1,41 @@
+"""The loop: play a few steps, store them, and learn from replay."""
+
+from typing import Any
+
+from parl_agents.algorithms.sac.agent import SACAgent
+from parl_agents.algorithms.sac.algorithm import SAC
+from parl_agents.algorithms.sac.config import Config
+from parl_agents.algorithms.sac.model import ActorCritic, own_model
+from parl_agents.envs.encoder import Encoder
+from parl_agents.nn.critics import SEEN_FEATURES
+from parl_agents.nn.optim import zero_faded_moments
+from parl_agents.nn.sight import sight
+from parl_agents.runtime.learner import Learner
+from parl_agents.runtime.replay import Replay
+from parl_agents.runtime.rounds import Rounds
+from parl_agents.runtime.run import Run
+
+
+def train(config: Config, run: Run) -> None:
+    encoder = Encoder.for_task(run.task, images=True)
+    encoder.require_bounded("SAC")
+    agent = run.build_agent(encoder)
+    replay = Replay(run.task, encoder, config.buffer_size, config.n_step, config.gamma, config.seed)
+    run.keep("experience", replay, is_experience=True)
+    tidy = (100, lambda: zero_faded_moments(agent.alg.actor_optimizer, agent.alg.critic_optimizer))
+    learner = run.keep("learner", Learner(agent.learn, replay.batches(config.batch_size), [tidy]))
+    actor = run.build_actor(raw=True)
+    rounds = Rounds(config, encoder, actor.num_envs, run.progress)
+    while run.keep_going():
+        options = {"at_random": rounds.is_warming_up, "persistence": config.persistence}
+        replay.add(actor.collect(rounds.steps_per_lane, **options))
+        run.report(rounds.learn(learner, replay))
+    rounds.finish(learner)
+
+
+def build_agent(config: Config, encoder: Encoder, model: Any = None) -> SACAgent:
+    if model:
+        network = own_model(model, encoder)
+    else:
+        network = ActorCritic(encoder.width, encoder.act_dim, config.hidden, sight(encoder, SEEN_FEATURES))
+    return SACAgent(SAC(network, config, encoder.act_dim), encoder.act_dim, config.seed)

@@ -1,0 +1,20 @@
+from collections.abc import Sequence
+
+import paddle
+from paddle import nn
+
+from parl_agents.nn.critics import WithCritics, own_model
+
+__all__ = ["ActorCritic", "own_model"]
+
+
+class ActorCritic(WithCritics):
+    """A deterministic policy, and two estimates of each action's value."""
+
+    def __init__(
+        self, obs_dim: int, act_dim: int, hidden: Sequence[int], sight: nn.Layer | None = None
+    ) -> None:
+        super().__init__(obs_dim, act_dim, act_dim, hidden, sight)
+
+    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return paddle.tanh(self.act(obs))

@@ -1,0 +1,125 @@
+"""Replay that draws each step in proportion to priority ** exponent (Schaul et al., 2016)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from parl_agents.config import COUNT, FRACTION
+from parl_agents.core import Batch
+from parl_agents.data.fields import as_numbers
+from parl_agents.data.replay.uniform import UniformReplayBuffer
+from parl_agents.data.specs import ArraySpec
+from parl_agents.errors import InputError
+
+FLOOR = 1e-6  # added to each priority, so that no step is lost for good
+FAN = 32  # children of a node; with many, a draw takes few NumPy calls
+
+
+class PrioritizedReplayBuffer(UniformReplayBuffer):
+    """A new step gets the largest priority so far. Samples have one more field, each step's `index`."""
+
+    def __init__(
+        self,
+        spec: Mapping[str, ArraySpec],
+        batch_size: int = 1,
+        max_length: int = 1000,
+        seed: int | None = None,
+        exponent: float = 0.6,
+    ) -> None:
+        super().__init__(spec, batch_size, max_length, seed)
+        if "index" in self.spec:
+            raise InputError(
+                'samples of a prioritised buffer have a field "index"; rename the one in the spec'
+            )
+        self.exponent, self._largest = FRACTION.check("exponent", exponent), 1.0
+        self._tree = _SumTree(self.max_length * self.batch_size)
+
+    def sample(self, n: int, num_steps: int | None = None) -> Batch:
+        if num_steps is not None:
+            raise InputError("a prioritised buffer gives single steps; leave out num_steps")
+        if not len(self):
+            raise InputError("cannot sample from an empty buffer. Add more first.")
+        index = self._tree.find(self._rng.random(COUNT.check("the sample size", n)))
+        return self._rows(index) | {"index": index}
+
+    def weights(self, index: Any, correction: float) -> np.ndarray:
+        """(N * probability) ** -correction for these steps, divided by the largest among them."""
+        chances = self._tree.leaves[self._checked_index(index)]
+        return ((chances.min() / chances) ** FRACTION.check("correction", correction)).astype(np.float32)
+
+    def update_priorities(self, index: Any, priorities: Any) -> None:
+        """Do this before the next add, which may put another step at an index."""
+        index, priorities = self._checked_index(index), as_numbers("priorities", priorities)
+        if priorities.shape != index.shape:
+            raise InputError(f"give one priority for each index, {index.shape}; got {priorities.shape}")
+        if not (priorities.min() >= 0 and np.isfinite(priorities.max())):
+            raise InputError("priorities must be finite and at least 0; pass the errors' absolute values")
+        chances = (priorities.astype(np.float64) + FLOOR) ** self.exponent
+        self._largest = max(self._largest, float(chances.max()))
+        self._tree.set(index, chances)
+
+    def clear(self) -> None:
+        super().clear()
+        self._tree, self._largest = _SumTree(self.max_length * self.batch_size), 1.0
+
+    def state_dict(self, copy: bool = True) -> dict[str, Any]:
+        chances = self._tree.leaves[: len(self)].copy()
+        return super().state_dict(copy) | {"chances": chances, "largest": self._largest}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The state of a uniform buffer loads with equal priorities."""
+        if isinstance(state, Mapping) and "chances" in state:
+            chances = np.append(state["chances"], state.get("largest", 0))
+            if (
+                len(chances) - 1 != state.get("length", 0) * self.batch_size
+                or not 0 < chances.min() <= chances.max() < np.inf
+            ):
+                raise InputError("this replay state is damaged: its priorities do not fit its steps")
+        super().load_state_dict(state)
+        self._tree, self._largest = _SumTree(self.max_length * self.batch_size), state.get("largest", 1.0)
+        self._tree.set(np.arange(len(self)), state.get("chances", 1.0))
+
+    def _advance(self, count: int) -> None:
+        slots = np.arange(self._cursor * self.batch_size, (self._cursor + count) * self.batch_size)
+        self._tree.set(slots % (self.max_length * self.batch_size), self._largest)
+        super()._advance(count)
+
+    def _checked_index(self, index: Any) -> np.ndarray:
+        index = np.asarray(index)
+        is_list = index.ndim == 1 and index.size and index.dtype.kind in "iu"
+        if not (is_list and index.min() >= 0 and index.max() < len(self)):
+            raise InputError(f'an index is the "index" of a sample: whole numbers below {len(self)}')
+        return index
+
+
+class _SumTree:
+    """Sums are recomputed and never adjusted, so they follow from the leaves alone, bit for bit."""
+
+    def __init__(self, size: int) -> None:
+        self._levels = [np.zeros((-(-size // FAN), FAN))]
+        while len(self._levels[-1]) > 1:
+            self._levels.append(np.zeros((-(-len(self._levels[-1]) // FAN), FAN)))
+
+    @property
+    def leaves(self) -> np.ndarray:
+        return self._levels[0].reshape(-1)
+
+    def set(self, index: np.ndarray, values: Any) -> None:
+        for level in self._levels:
+            level.reshape(-1)[index] = values
+            index = np.unique(index // FAN)
+            values = level[index].sum(axis=1)
+
+    def find(self, shares: np.ndarray) -> np.ndarray:
+        """For each share from 0 to 1, the leaf in which that much of the total is reached."""
+        index, rows = np.zeros(len(shares), np.int64), np.arange(len(shares))
+        for level in reversed(self._levels):
+            children = level[index]
+            ends = children.cumsum(axis=1)
+            # Short of the end, so that rounding never leads past the last child that has a chance.
+            reached = shares.clip(0, 1 - 1e-15) * ends[:, -1]
+            child = (ends <= reached[:, None]).sum(axis=1)
+            shares = 1 - (ends[rows, child] - reached) / children[rows, child]
+            index = index * FAN + child
+        return index

@@ -1,0 +1,24 @@
+"""Exploration noise for continuous actions."""
+
+import math
+
+import numpy as np
+
+
+class Noise:
+    """Standard normal. With `persistence` it drifts, which carries a body further than jitter does."""
+
+    def __init__(self) -> None:
+        self.last = np.zeros(0, np.float32)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], persistence: float = 0.0) -> np.ndarray:
+        fresh = rng.standard_normal(shape, np.float32)
+        if not persistence:
+            return fresh
+        kept = (
+            persistence * self.last + math.sqrt(1 - persistence**2) * fresh
+            if self.last.shape == shape
+            else fresh
+        )
+        self.last = kept
+        return kept
