@@ -133,11 +133,18 @@ _LOUD = [
     ),
     Trap(
         "mixed-types",
-        "`Type promotion only support calculations between floating-point numbers`, or `does not match the "
-        "type of data`",
+        "`Type promotion only support calculations between floating-point numbers`",
         "Arithmetic no longer casts its right tensor to the type of the left.",
         'Cast it yourself: `done.astype("float32")`.',
         "casts as Paddle 2 did, but never a float to an integer",
+    ),
+    Trap(
+        "float64",
+        "`Variable dtype not match`, from `set_weights`; `does not match the type of data`, from a layer",
+        "A float64 value has reached float32 weights. In NumPy 2, a float64 scalar makes a float32 array "
+        "float64.",
+        'Cast it: `values.astype("float32")`.',
+        "casts it",
     ),
     Trap(
         "removed-name",

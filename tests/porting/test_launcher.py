@@ -98,6 +98,11 @@ def test_paddle_as_it_was(workdir):
         for product in (x / 4 * flags, flags * (x / 4), x / 4 * (flags > 0)):
             assert product.tolist() == [0, 0.5]
         assert (x * x.astype("float64")).dtype == (x * np.ones(2)).dtype == paddle.float32
+        layer = paddle.nn.Linear(2, 1)
+        layer.set_state_dict({"weight": np.float64(2) * np.ones((2, 1), "float32"), "bias": np.zeros(1)})
+        assert layer(paddle.to_tensor(np.ones(2))).tolist() == [4]
+        paddle.jit.save(layer, "policy", [paddle.static.InputSpec([None, 2])])
+        assert paddle.jit.load("policy")(paddle.ones([1, 2])).tolist() == [[4]]
         skewed = Categorical(paddle.to_tensor([0.1, 0.9]))
         assert abs(skewed.sample([4000]).numpy().mean() - 0.9) < 0.02
         assert abs(skewed.entropy().item() - 0.325083) < 1e-5
@@ -111,7 +116,7 @@ def test_paddle_as_it_was(workdir):
     """
     assert set(passes(workdir, source).notes) == {
         "import-parl", "unused-fluid", "zero-d", "one-element", "mixed-types", "categorical-probs",
-        "categorical-logits", "categorical-shape", "sampling-id", "from-generator",
+        "categorical-logits", "categorical-shape", "sampling-id", "from-generator", "float64", "pickle",
     }  # fmt: skip
 
 

@@ -26,6 +26,9 @@ def mend() -> None:
     around(paddle.Tensor, "__len__")(_as_row)
     around(paddle.Tensor, "__float__", "__int__", "__index__")(_as_number)
     around(paddle.Tensor, *(f"__{name}__" for name in _OPERATORS))(_arithmetic)
+    around(paddle.Tensor, "set_value")(_set_value)
+    for layer in (paddle.nn.Linear, paddle.nn.Conv2D):
+        around(layer, "__call__")(_call)
     around(paddle, "concat")(_concat)
     around(paddle, "unsqueeze")(_unsqueeze)
     around(paddle.Tensor, "unsqueeze")(_unsqueeze)
@@ -131,6 +134,22 @@ def _arithmetic(original: Original, left: paddle.Tensor, right: Any) -> Any:
         else:
             right = right.astype(left.dtype)
     return original(left, right)
+
+
+def _set_value(original: Original, weight: paddle.Tensor, value: Any) -> Any:
+    return original(weight, _narrowed(value, weight))
+
+
+def _call(original: Original, layer: paddle.nn.Layer, *inputs: Any, **options: Any) -> Any:
+    return original(layer, *(_narrowed(value, layer.weight) for value in inputs), **options)
+
+
+def _narrowed(value: Any, weight: paddle.Tensor) -> Any:
+    double = np.float64 if isinstance(value, np.ndarray) else paddle.float64
+    if getattr(value, "dtype", None) == double and weight.dtype == paddle.float32:
+        note("float64")
+        return value.astype("float32")
+    return value
 
 
 def _load(original: Original, path: Any, *arguments: Any, **options: Any) -> Any:
