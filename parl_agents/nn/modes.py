@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from paddle.nn import Layer
+from paddle.nn import Flatten, Layer, ReLU, Tanh
+
+from parl_agents.nn.quick import RowConv2D, RowLinear, Stack
+
+_SAME_IN_BOTH = {Flatten, ReLU, Tanh, RowConv2D, RowLinear, Stack}  # so they need no switching
 
 
 class Modes:
@@ -16,8 +20,9 @@ class Modes:
     def __init__(self, trained: Iterable[Layer], others: Iterable[Layer] = ()) -> None:
         trained = list(trained)
         networks = [*others, *trained]
-        self._layers = [layer for network in networks for layer in network.sublayers(include_self=True)]
-        before = [layer.training for layer in self._layers]
+        layers = [layer for network in networks for layer in network.sublayers(include_self=True)]
+        self._layers = [layer for layer in layers if type(layer) not in _SAME_IN_BOTH]
+        before = [layer.training for layer in layers]
         pinned = {
             id(layer) for root in trained if root.training for layer in root.sublayers() if not layer.training
         }
@@ -27,7 +32,8 @@ class Modes:
         for network in trained:
             network.train()
         self.learning = [layer.training and id(layer) not in pinned for layer in self._layers]
-        self.switch(before)
+        for layer, flag in zip(layers, before, strict=True):
+            layer.training = flag
         self.current: list[bool] | None = None  # the mode of the agent's method that is running
 
     def switch(self, flags: Sequence[bool]) -> list[bool]:

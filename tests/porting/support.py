@@ -1,6 +1,7 @@
 """What the porting tests share."""
 
 import functools
+import importlib.metadata
 import json
 import re
 import subprocess
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -40,6 +42,12 @@ def passes(folder, source, *arguments, **more):
 def write(folder, **modules):
     for name, source in modules.items():
         (folder / f"{name}.py").write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
+
+
+def since(package, release):
+    """For a trap that the lowest versions we allow do not have yet."""
+    is_older = Version(importlib.metadata.version(package)) < Version(release)
+    return pytest.mark.skipif(is_older, reason=f"it came with {package} {release}")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 
 from benchmarks.common import peer_python
 from parl_agents.compat import parl
-from tests.porting.support import plain_imports, still_broken
+from tests.porting.support import plain_imports, since, still_broken
 
 PARL = Path(parl.__file__).parent
 
@@ -45,6 +45,7 @@ def test_pypi_has_no_gpu_build_of_paddle_3():
         assert "(3." not in versions and "2.6.2" in versions
 
 
+@since("gymnasium", "1.3")
 def test_two_packages_own_the_module_pygame():
     pytest.importorskip("gym_pusht")
     with still_broken("pygame against pygame-ce"):
@@ -74,6 +75,7 @@ def test_a_plain_import_writes_a_log_if_debug_is_set():
         assert found["files"] == ["parl_debug.log"]
 
 
+@since("protobuf", "4")
 def test_parl_s_generated_protobuf_code_is_too_old():
     with still_broken("old protobuf code"), pytest.raises(TypeError, match="Descriptors cannot be created"):
         runpy.run_path(str(PARL / "remote/grpc_heartbeat/heartbeat_pb2.py"))
