@@ -73,7 +73,7 @@ def shown(file: str, line: int) -> str:
 
 def _print(entry: Note) -> None:
     trap, first = TRAPS[entry.key], _said.setdefault((entry.key, entry.detail), entry)
-    text = f"as at {shown(first.file, first.line)}"
+    text = f"as at {shown(first.file, first.line)} ({entry.key})"
     if first is entry:
         what = " ".join(filter(None, [trap.problem, entry.detail, f"The launcher {trap.bridge}."]))
         text = f"{what}\n    Fix: {trap.fix} See {trap.link}"

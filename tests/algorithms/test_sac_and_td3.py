@@ -17,7 +17,7 @@ from parl_agents.runtime.noise import Noise
 from tests import toys
 from tests.support import CONTROL, assert_same_arrays, log_rows, tiny_run
 
-pytestmark = [pytest.mark.usefixtures("no_curve")]
+pytestmark = [pytest.mark.usefixtures("no_curve"), pytest.mark.filterwarnings("ignore:When training, we now")]
 both = pytest.mark.parametrize("algo", CONTROL)
 LEARNS = {"steps": 800, "learning_starts": 200, "hidden": 32, "batch_size": 32, "lr": 0.005, "gamma": 0.5}
 # What Stable-Baselines3 2.9 gives in `four_updates`: the critics' losses, and a sum of actor weights.
@@ -151,7 +151,6 @@ def test_it_learns_and_exports_in_the_environments_own_units(workdir, algo, env)
     np.testing.assert_allclose(exported.numpy()[0], chosen, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:When training, we now always track")
 @both
 @pytest.mark.parametrize(
     ("env", "more"),

@@ -20,7 +20,7 @@ def test_an_old_script_learns_and_each_adaptation_is_said_once(workdir):
     }  # fmt: skip
     lines = [line for line in done.stderr.splitlines() if ": note: " in line]
     assert len(lines) == len(set(lines)) == 12
-    assert "triad.py:25: note: as at triad.py:32" in lines
+    assert "triad.py:25: note: as at triad.py:32 (zero-d)" in lines
     assert sorted(path.name for path in workdir.iterdir()) == ["script.py", "triad.py"]
 
 
@@ -228,6 +228,17 @@ def test_a_spawned_process_gets_the_bridges(workdir):
         if __name__ == "__main__":
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 assert pool.map(work, ["CartPole-v0"]) == [5]
+    """
+    passes(workdir, source)
+
+
+def test_a_function_for_a_compiler_is_left_as_written(workdir):
+    source = """
+        def njit(function):
+            assert function.__code__.co_names == ("float",)
+        @njit
+        def kernel(x):
+            x[0] = float(x[1])
     """
     passes(workdir, source)
 

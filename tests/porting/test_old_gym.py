@@ -73,7 +73,8 @@ def test_gym_0_26_is_chosen_by_the_script_or_by_the_flag(workdir):
 
 def test_an_old_environment_with_its_registration_wrappers_and_drawing(workdir):
     source = """
-        import gym, numpy as np, corridor
+        import pathlib, gym, numpy as np, corridor
+        from PIL import Image
         class Doubled(gym.ObservationWrapper):
             def observation(self, obs):
                 return 2 * obs
@@ -97,6 +98,13 @@ def test_an_old_environment_with_its_registration_wrappers_and_drawing(workdir):
         env.step(1)
         obs, reward, done, info = env.step(1)
         assert obs.tolist() == [[1], [2]] and done and info["episode"]["r"] == -2
+
+        env = gym.wrappers.Monitor(gym.make("Corridor-v0"), "videos", force=True)
+        for _ in range(3):
+            env.reset()
+            env.step(1)
+        env.close()
+        assert [Image.open(path).n_frames for path in pathlib.Path("videos").iterdir()] == [2, 2]
 
         for asynchronous in (False, True):
             envs = gym.vector.make("Corridor-v0", 2, asynchronous)

@@ -14,6 +14,7 @@ from parl_agents.porting.sources import Source, Unit, imported, within
 HELPERS = "__parl_agents_bridges__"  # its name among the builtins
 _NOTED_IMPORTS = {"parl": "import-parl", "parl.env": "parl-env", "gym": "import-gym"}
 _NOTED_IMPORTS |= dict.fromkeys(dialect.FLUID, "unused-fluid")
+_COMPILERS = ("jit", "njit", "vectorize", "guvectorize", "to_static")  # they could not follow a helper
 _TAKE_SHAPES = ("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full")
 _TAKE_SEQUENCES = ("math.prod", "math.fsum", "math.dist", "math.sumprod")
 
@@ -46,6 +47,10 @@ class _Rewriter(ast.NodeTransformer):
         return [node, *(ast.copy_location(ast.Expr(_helper("note", node, key)), node) for key in keys)]
 
     visit_ImportFrom = visit_Import
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
+        is_compiled = any(dialect.last_name(decorator) in _COMPILERS for decorator in node.decorator_list)
+        return node if is_compiled else self.generic_visit(node)
 
     def visit_Assert(self, node: ast.Assert) -> Any:
         if dialect.is_version_check(self._source, node):

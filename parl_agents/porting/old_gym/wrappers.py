@@ -1,8 +1,12 @@
 """`gym.wrappers` and `gym.vector`: Gymnasium's own, given an old environment and called in the old way."""
 
+import atexit
 import functools
+import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -14,6 +18,7 @@ from parl_agents.porting.old_gym.faces import four_values
 from parl_agents.porting.old_gym.generation import current
 from parl_agents.porting.old_gym.spaces import soften
 from parl_agents.porting.renamed import WRAPPERS
+from parl_agents.reporting.video import recording
 
 
 class _Modern(LegacyEnv):
@@ -76,10 +81,39 @@ def _clip_action(env: Any) -> Any:
     )
 
 
-def _monitor(env: Any, directory: str, video_callable: Any = None, *flags: Any, **options: Any) -> Any:
-    if video_callable is False:
-        return gymnasium.Wrapper(env)
-    return gymnasium.wrappers.RecordVideo(env, directory, video_callable)
+class Monitor(core.Wrapper):
+    """Its videos alone: of episodes 0, 1, 8, 27 and so on, unless `video_callable` chooses."""
+
+    def __init__(
+        self, env: Any, directory: str, video_callable: Any = None, *flags: Any, **options: Any
+    ) -> None:
+        super().__init__(env)
+        self._folder, self._is_wanted, self.episode_id = Path(directory), video_callable, -1
+        self._film, self._add = ExitStack(), cast(Any, None)
+        atexit.register(self._film.close)
+
+    def reset(self, *arguments: Any, **options: Any) -> Any:
+        self._film.close()
+        result, self._add, self.episode_id = self.env.reset(*arguments, **options), None, self.episode_id + 1
+        is_cube = round(self.episode_id ** (1 / 3)) ** 3 == self.episode_id
+        if is_cube if self._is_wanted is None else self._is_wanted and self._is_wanted(self.episode_id):
+            path = self._folder / f"episode-{self.episode_id}-{uuid.uuid4().hex[:6]}.gif"
+            self._add = self._film.enter_context(
+                recording(path, self.metadata.get("render_fps") or 30, False)
+            )
+            self._add(self.env.render("rgb_array"))
+        return result
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        if self._add:
+            self._add(self.env.render("rgb_array"))
+        return result
+
+    def close(self) -> None:
+        self._film.close()
+        self._add = None
+        self.env.close()
 
 
 _CALLED_OTHERWISE = {
@@ -88,16 +122,15 @@ _CALLED_OTHERWISE = {
     "TransformObservation": _transform_observation,
     "TransformReward": lambda env, f: gymnasium.wrappers.TransformReward(env, f),
     "ClipAction": _clip_action,
-    "Monitor": _monitor,
 }
 
 
 @functools.cache
 def wrapper(name: str) -> type:
-    if name == "TimeLimit":
-        return core.TimeLimit
     if name in WRAPPERS:
         note("old-gym-name", f"`wrappers.{name}` is now `{WRAPPERS[name]}`.")
+    if own := {"TimeLimit": core.TimeLimit, "Monitor": Monitor}.get(name):
+        return own
     build = _CALLED_OTHERWISE.get(name) or getattr(gymnasium.wrappers, WRAPPERS.get(name, name))
     return type(name, (_Borrowed,), {"build": build, "__module__": "gym.wrappers"})
 
