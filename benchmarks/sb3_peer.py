@@ -7,9 +7,16 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import VecFrameStack
+
+RENAMED = {
+    "rollout_steps": "n_steps", "epochs": "n_epochs", "n_step": "n_steps", "train_every": "train_freq",
+    "sync_every": "target_update_interval", "final_epsilon": "exploration_final_eps",
+    "buffer_size": "buffer_size", "learning_starts": "learning_starts", "gradient_steps": "gradient_steps",
+}  # fmt: skip
 
 
 class StopWhenSolved(BaseCallback):
@@ -44,25 +51,16 @@ def run(algo: str, env: str, settings: dict[str, Any]) -> dict[str, Any]:
     """Train with settings given under our names."""
     common = {"learning_rate": settings["lr"], "batch_size": settings["batch_size"], "seed": 0}
     common |= {"gamma": settings["gamma"], "policy_kwargs": {"net_arch": settings["hidden"]}}
-    envs = make_vec_env(env, settings["num_envs"])
-    if algo == "ppo":
-        model = PPO(
-            "MlpPolicy", envs, n_steps=settings["rollout_steps"], n_epochs=settings["epochs"], **common
-        )
+    policy, lanes = "MlpPolicy", settings["num_envs"]
+    if "atari" in settings.get("wrap", []):
+        policy, common["policy_kwargs"] = "CnnPolicy", {}
+        envs = VecFrameStack(make_atari_env(f"ale_py:{env}", lanes), 4)
     else:
-        model = DQN(
-            "MlpPolicy",
-            envs,
-            buffer_size=settings["buffer_size"],
-            learning_starts=settings["learning_starts"],
-            train_freq=settings["train_every"],
-            gradient_steps=settings["gradient_steps"],
-            target_update_interval=settings["sync_every"],
-            n_steps=settings["n_step"],
-            exploration_fraction=settings["exploration_steps"] / settings["steps"],
-            exploration_final_eps=settings["final_epsilon"],
-            **common,
-        )
+        envs = make_vec_env(env, lanes)
+    common |= {theirs: settings[ours] for ours, theirs in RENAMED.items() if ours in settings}
+    if algo == "dqn":
+        common["exploration_fraction"] = settings["exploration_steps"] / settings["steps"]
+    model = {"ppo": PPO, "dqn": DQN, "sac": SAC}[algo](policy, envs, **common)
     began = time.perf_counter()
     model.learn(settings["steps"])
     return {"steps": model.num_timesteps, "seconds": time.perf_counter() - began}

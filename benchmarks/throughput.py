@@ -1,4 +1,4 @@
-"""Steps per second of PPO and DQN, learning included, beside Stable-Baselines3 with the same settings."""
+"""Steps per second of PPO, DQN and SAC, learning included, beside Stable-Baselines3 set alike."""
 
 import json
 import sys
@@ -11,6 +11,10 @@ PPO = {"lr": 3e-4, "gamma": 0.99, "hidden": [64, 64], "num_envs": 8, "steps": 10
 PPO_ROLLOUT = {"rollout_steps": 256, "batch_size": 64, "epochs": 10}
 DQN = {"lr": 1e-3, "gamma": 0.99, "num_envs": 1, "buffer_size": 100_000, "learning_starts": 1000, "n_step": 1}
 DQN |= {"batch_size": 64, "sync_every": 256, "exploration_steps": 2000, "final_epsilon": 0.04}
+SAC = {"lr": 1e-3, "gamma": 0.99, "num_envs": 1, "hidden": [64, 64], "batch_size": 128, "steps": 2400}
+SAC |= {"buffer_size": 100_000, "learning_starts": 200, "n_step": 1, "train_every": 16, "gradient_steps": 8}
+PONG = {"wrap": ["atari"], "hidden": [512], "rollout_steps": 128, "batch_size": 256, "epochs": 4}
+PONG |= {"steps": 2048, "threads": 2}
 CASES = {
     "PPO, CartPole, Zoo's sizes": (
         "ppo",
@@ -28,11 +32,13 @@ CASES = {
         "CartPole-v1",
         DQN | {"hidden": [64, 64], "train_every": 4, "gradient_steps": 1, "steps": 8000},
     ),
+    "SAC, Pendulum, 64x64, an update every 2 steps": ("sac", "Pendulum-v1", SAC),
+    "PPO, Pong, the Nature CNN": ("ppo", "PongNoFrameskip-v4", PPO | PONG),
 }
 OURS = """
 import json, sys, parl_agents
 algo, env, settings = json.loads(sys.argv[1])
-plain = {"wrap": [], "early_stop": False, "eval_every": 10**9, "eval_episodes": 1}
+plain = {"preset": "none", "early_stop": False, "eval_every": 10**9, "eval_episodes": 1}
 result = parl_agents.train(algo, env, **plain, **settings)
 print(json.dumps({"steps": result.steps, "seconds": result.seconds}))
 """
