@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from parl_agents.console import Forgiving
 from parl_agents.porting.traps import TRAPS
@@ -64,8 +64,13 @@ def report(entry: Note) -> None:
         listener(entry)
 
 
+def notebook_shell() -> Any:
+    """IPython's, or None outside it."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def shown(file: str, line: int) -> str:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = notebook_shell()
     if cell := shell and shell.compile.format_code_name(file):
         return f"{cell[1]}:{line}"
     return f"{file.removeprefix(os.getcwd() + os.sep)}:{line}"

@@ -45,6 +45,10 @@ def successor(env_id: str) -> tuple[str, dict[str, Any]] | None:
     return next(((other, {}) for other in later if _works(registry.get(other))), None)
 
 
+def in_words(old: str, new: str, arguments: dict[str, Any] | None = None) -> str:
+    return f"`{old}` is now `{new}`{f' with {arguments}' if arguments else ''}."
+
+
 def _works(spec: Any) -> bool:
     """Gymnasium still lists the MuJoCo ids that needed mujoco-py, with a function that raises."""
     return spec is not None and not getattr(spec.entry_point, "__name__", "").startswith("_raise")

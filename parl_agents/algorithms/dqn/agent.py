@@ -55,7 +55,7 @@ class DQNAgent(BaseAgent):
         return loss.item()
 
     def errors(self) -> np.ndarray:
-        """How far each step of the last update was from its target."""
+        """How far each step of the last weighted update was from its target."""
         return abs(self.alg.errors.numpy()[:, 0])
 
     def state_dict(self) -> State:

@@ -20,7 +20,7 @@ class DQN(parl.Algorithm):
         self.optimizer = FusedAdam(float(lr), parameters=model.parameters())
         self.modes = Modes([model], [self.target_model])
         self.numbers: Row = {}  # of the last update, for the log
-        self.errors: paddle.Tensor | None = None  # of each of its steps
+        self.errors: paddle.Tensor | None = None  # of each step of the last weighted one
 
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.model(obs)
@@ -44,8 +44,10 @@ class DQN(parl.Algorithm):
     ) -> paddle.Tensor:
         value = paddle.index_sample(self.model(obs), action)
         target = self.target(reward, next_obs, discount)
-        losses, self.errors = smooth_l1_loss(value, target, "none"), value.detach() - target
-        loss = (losses if weight is None else weight * losses).mean()
+        losses = smooth_l1_loss(value, target, "none")
+        if weight is not None:
+            losses, self.errors = weight * losses, value.detach() - target
+        loss = losses.mean()
         self.numbers = {"q_mean": float(value.numpy().sum()) / len(value)}
         descend(self.optimizer, loss, self.max_grad_norm)
         return loss

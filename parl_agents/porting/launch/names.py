@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from parl_agents.porting.notes import note
-from parl_agents.porting.renamed import NAMES
+from parl_agents.porting.renamed import NAMES, in_words
 
 # These look for old names to tell versions apart, and must get a true answer.
 _CURRENT = {"numpy", "scipy", "paddle", "gymnasium", "matplotlib", "pandas", "ray", "torch", "IPython"}
@@ -27,7 +27,7 @@ def _look_up(module: ModuleType, fallback: Callable[[str], Any] | None, name: st
     # `hasattr` and `getattr` probe; only a plain mention is a use.
     is_use = name in caller.f_code.co_names and asker not in _CURRENT
     if is_use and (new := NAMES[module.__name__].get(name)):
-        note("removed-name", f"`{module.__name__}.{name}` is now `{new}`.")
+        note("removed-name", in_words(f"{module.__name__}.{name}", new))
         path = new.lstrip("-")
         value = pkgutil.resolve_name(path if "." in path or path == "math" else f"builtins.{path}")
         return -value if new.startswith("-") else value

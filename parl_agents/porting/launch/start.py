@@ -26,7 +26,7 @@ def enable(gym: str | None = None) -> None:
     `gym` is the release that the code was written for, such as "0.18" or "0.26". By default a notebook's
     cells tell; elsewhere the calling script does.
     """
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = notes.notebook_shell()
     generation.choose(gym)
     if shell and not any(isinstance(other, _Cells) for other in shell.ast_transformers):
         shell.ast_transformers.append(_Cells())

@@ -14,7 +14,7 @@ from gymnasium import registry
 from parl_agents.porting import dialect
 from parl_agents.porting.dialect import is_call_of, is_first, last_name, unpacked
 from parl_agents.porting.lint.program import Edit, Hit, Program
-from parl_agents.porting.renamed import WRAPPERS, successor
+from parl_agents.porting.renamed import WRAPPERS, in_words, successor
 from parl_agents.porting.sources import Source, imported, within
 
 _DROPPED = ("CompatWrapper", "is_gym_version_ge")
@@ -182,7 +182,7 @@ class _Reader:
             if nearest := successor(node.value):
                 new, arguments = nearest
                 edit = Edit(node, source.text_of(node).replace(node.value, new))
-                detail = f"`{node.value}` is now `{new}`{f' with {arguments}' if arguments else ''}."
+                detail = in_words(node.value, new, arguments)
                 yield Hit("retired-id", source, node, [edit] * (not arguments), detail)
 
 

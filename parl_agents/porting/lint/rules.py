@@ -9,7 +9,7 @@ from typing import Any
 from parl_agents.porting import dialect
 from parl_agents.porting.dialect import is_call_of, is_first, last_name
 from parl_agents.porting.lint.program import Edit, Hit, Program, follows_compat
-from parl_agents.porting.renamed import NAMES
+from parl_agents.porting.renamed import NAMES, in_words
 from parl_agents.porting.sources import Source, imported, within
 
 COMPAT = "from parl_agents.compat import parl"
@@ -84,10 +84,10 @@ def removed_names(program: Program, source: Source) -> Iterator[Hit]:
             text = new.replace(f"{module}.", "{}.")
             is_whole = new not in ("math", "-numpy.inf") and module != "collections"  # or it needs more
             edits = [Edit(node, text, node.value)] * is_whole
-            yield Hit("removed-name", source, node, edits, f"`{module}.{node.attr}` is now `{new}`.")
+            yield Hit("removed-name", source, node, edits, in_words(f"{module}.{node.attr}", new))
     for node in source.every(ast.ImportFrom):
         for name in [alias.name for alias in node.names if alias.name in NAMES.get(node.module, {})]:
-            detail = f"`{node.module}.{name}` is now `{NAMES[node.module][name]}`."
+            detail = in_words(f"{node.module}.{name}", NAMES[node.module][name])
             yield Hit("removed-name", source, node, detail=detail)
     for call in source.every(ast.Call):
         for value in (word.value for word in call.keywords if word.arg == "copy"):

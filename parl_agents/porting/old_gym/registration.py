@@ -19,7 +19,7 @@ from parl_agents.extras import MissingExtra
 from parl_agents.porting.notes import note
 from parl_agents.porting.old_gym import core
 from parl_agents.porting.old_gym.faces import with_face
-from parl_agents.porting.renamed import successor
+from parl_agents.porting.renamed import in_words, successor
 
 
 class _Registry(dict[str, Any]):
@@ -56,7 +56,7 @@ def spec(id: str) -> Any:
         importlib.import_module("ale_py")
     if nearest := successor(id):
         new, arguments = nearest
-        note("retired-id", f"`{id}` is now `{new}`{f' with {arguments}' if arguments else ''}.")
+        note("retired-id", in_words(id, new, arguments))
         found = gymnasium.registry[new]
         # Wrappers look for words such as NoFrameskip in the id.
         return dataclasses.replace(found, id=id, kwargs=found.kwargs | arguments)

@@ -17,7 +17,7 @@ from parl_agents.porting.old_gym import core, registration
 from parl_agents.porting.old_gym.faces import four_values
 from parl_agents.porting.old_gym.generation import current
 from parl_agents.porting.old_gym.spaces import soften
-from parl_agents.porting.renamed import WRAPPERS
+from parl_agents.porting.renamed import WRAPPERS, in_words
 from parl_agents.reporting.video import recording
 
 
@@ -128,7 +128,7 @@ _CALLED_OTHERWISE = {
 @functools.cache
 def wrapper(name: str) -> type:
     if name in WRAPPERS:
-        note("old-gym-name", f"`wrappers.{name}` is now `{WRAPPERS[name]}`.")
+        note("old-gym-name", in_words(f"wrappers.{name}", WRAPPERS[name]))
     if own := {"TimeLimit": core.TimeLimit, "Monitor": Monitor}.get(name):
         return own
     build = _CALLED_OTHERWISE.get(name) or getattr(gymnasium.wrappers, WRAPPERS.get(name, name))
