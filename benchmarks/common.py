@@ -1,10 +1,13 @@
 """What the benchmarks share: a separate environment for each peer, timing a process, and a results table."""
 
 import json
+import math
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import venv
 from collections.abc import Sequence
@@ -27,7 +30,18 @@ def peer_python(name: str, requirements: Sequence[str]) -> str:
 
 
 def sb3_python() -> str:
-    return peer_python("sb3", ["torch==2.13.0", "stable-baselines3", "ale-py", "opencv-python-headless"])
+    return peer_python(
+        "sb3",
+        [
+            "torch==2.13.0",
+            "stable-baselines3",
+            "sbx-rl",
+            "ale-py",
+            "opencv-python-headless",
+            "box2d",
+            "pygame",
+        ],
+    )
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -42,15 +56,21 @@ class Measured(NamedTuple):
     printed: Any
 
 
-def measure(*command: object) -> Measured:
-    """Run a whole process in an empty folder: its wall time, peak memory, and the JSON it printed."""
+def measure(*command: object, limit: float = math.inf) -> Measured:
+    """Run a whole process in an empty folder: its wall time, peak memory, and the JSON it printed.
+
+    After `limit` seconds it is killed, and has printed None.
+    """
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.PIPE, stderr=errors)
+        timer = threading.Timer(min(limit, 1e6), os.kill, [process.pid, signal.SIGKILL])
+        timer.start()
         output = process.stdout.read()
+        timer.cancel()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
-        if status:
+        if status and seconds < limit:
             errors.seek(0)
             raise RuntimeError(f"{command} failed:\n{errors.read()}")
-    return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, json.loads(output or "null"))
+    return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, None if status else json.loads(output or "null"))

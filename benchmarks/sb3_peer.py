@@ -1,5 +1,6 @@
-"""Stable-Baselines3's side of launch.py and throughput.py. It runs in the peer's own environment."""
+"""The side of Stable-Baselines3 and SBX in the comparisons. It runs in the peers' own environment."""
 
+import importlib
 import json
 import sys
 import time
@@ -7,11 +8,28 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-from stable_baselines3.common.vec_env import VecFrameStack
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
+# The RL Baselines3 Zoo's tuned settings. "lanes", "normalize" and "budget" are no arguments of the model.
+ZOO: dict[str, dict[str, Any]] = {
+    "ppo CartPole-v1": {
+        "lanes": 8, "budget": 100_000, "n_steps": 32, "batch_size": 256, "n_epochs": 20, "gae_lambda": 0.8,
+        "gamma": 0.98, "learning_rate": lambda left: left * 1e-3, "clip_range": lambda left: left * 0.2,
+    },
+    "dqn CartPole-v1": {
+        "budget": 50_000, "learning_rate": 2.3e-3, "batch_size": 64, "buffer_size": 100_000,
+        "learning_starts": 1000, "target_update_interval": 10, "train_freq": 256, "gradient_steps": 128,
+        "exploration_fraction": 0.16, "exploration_final_eps": 0.04,
+        "policy_kwargs": {"net_arch": [256, 256]},
+    },
+    "ppo Acrobot-v1": {"lanes": 16, "normalize": True, "n_steps": 256, "gae_lambda": 0.94, "n_epochs": 4},
+    "ppo LunarLander-v3": {
+        "lanes": 16, "n_steps": 1024, "gae_lambda": 0.98, "gamma": 0.999, "n_epochs": 4, "ent_coef": 0.01,
+    },
+    "sac Pendulum-v1": {"budget": 20_000, "learning_rate": 1e-3},
+}  # fmt: skip
 RENAMED = {
     "rollout_steps": "n_steps", "epochs": "n_epochs", "n_step": "n_steps", "train_every": "train_freq",
     "sync_every": "target_update_interval", "final_epsilon": "exploration_final_eps",
@@ -20,35 +38,49 @@ RENAMED = {
 
 
 class StopWhenSolved(BaseCallback):
-    """Plays 100 greedy episodes as often as our PPO does, on the same fast vector environment."""
+    """Plays 10 greedy episodes at a gap that grows like ours, and 100 while their mean holds. No margin."""
+
+    def __init__(self, env: str, target: float) -> None:
+        super().__init__()
+        self.envs, self.target, self.solved = gym.make_vec(env, 10), target, False
+        self.before = 0
 
     def _on_step(self) -> bool:
-        if self.num_timesteps % 2560:
-            return True
-        envs = gym.make_vec("CartPole-v1", 100)
-        obs, _ = envs.reset(seed=self.num_timesteps)
-        live, returns = np.ones(100, bool), np.zeros(100)
-        while live.any():
-            obs, reward, terminated, truncated, _ = envs.step(self.model.predict(obs, deterministic=True)[0])
-            returns += reward * live
-            live &= ~(terminated | truncated)
-        self.solved = bool(returns.mean() >= 475)
         return not self.solved
 
+    def _on_rollout_start(self) -> None:
+        before, self.before = self.before, self.num_timesteps
+        gap = min(max(1 << (before // 6).bit_length(), 1024), 65536)
+        if self.num_timesteps // gap > before // gap:
+            returns = self._play(0)
+            while len(returns) < 100 and np.mean(returns) >= self.target:
+                returns += self._play(len(returns))
+            self.solved = bool(np.mean(returns) >= self.target)
 
-def solve(seed: int) -> dict[str, Any]:
-    """PPO with the RL Baselines3 Zoo's settings for CartPole-v1."""
-    stop = StopWhenSolved()
-    settings = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gae_lambda": 0.8, "gamma": 0.98}
-    schedules = {"learning_rate": lambda left: left * 1e-3, "clip_range": lambda left: left * 0.2}
-    model = PPO("MlpPolicy", make_vec_env("CartPole-v1", 8, seed), seed=seed, **settings, **schedules)
-    began = time.perf_counter()
-    model.learn(100_000, stop).save("policy")
-    return {"solved": stop.solved, "steps": model.num_timesteps, "seconds": time.perf_counter() - began}
+    def _play(self, played: int) -> list[float]:
+        obs, _ = self.envs.reset(seed=100 * self.num_timesteps + played)
+        live, returns, normalizer = np.ones(10, bool), np.zeros(10), self.model.get_vec_normalize_env()
+        while live.any():
+            seen = normalizer.normalize_obs(obs) if normalizer else obs
+            obs, reward, terminated, truncated, _ = self.envs.step(
+                self.model.predict(seen, deterministic=True)[0]
+            )
+            returns += reward * live
+            live &= ~(terminated | truncated)
+        return returns.tolist()
+
+
+def solve(library: str, algo: str, env: str, target: float, is_tuned: bool, seed: int) -> dict[str, Any]:
+    settings = dict(ZOO[f"{algo} {env}"]) if is_tuned else {}
+    envs, budget = make_vec_env(env, settings.pop("lanes", 1), seed), settings.pop("budget", 1_000_000)
+    envs = VecNormalize(envs) if settings.pop("normalize", False) else envs
+    model = getattr(importlib.import_module(library), algo.upper())("MlpPolicy", envs, seed=seed, **settings)
+    model.learn(budget, stop := StopWhenSolved(env, target)).save("policy")
+    return {"solved": stop.solved, "steps": model.num_timesteps}
 
 
 def run(algo: str, env: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """Train with settings given under our names."""
+    """Train with settings given under our names. The first half of the steps is not timed."""
     common = {"learning_rate": settings["lr"], "batch_size": settings["batch_size"], "seed": 0}
     common |= {"gamma": settings["gamma"], "policy_kwargs": {"net_arch": settings["hidden"]}}
     policy, lanes = "MlpPolicy", settings["num_envs"]
@@ -58,12 +90,14 @@ def run(algo: str, env: str, settings: dict[str, Any]) -> dict[str, Any]:
     else:
         envs = make_vec_env(env, lanes)
     common |= {theirs: settings[ours] for ours, theirs in RENAMED.items() if ours in settings}
+    half = settings["steps"] // 2
     if algo == "dqn":
         common["exploration_fraction"] = settings["exploration_steps"] / settings["steps"]
-    model = {"ppo": PPO, "dqn": DQN, "sac": SAC}[algo](policy, envs, **common)
-    began = time.perf_counter()
-    model.learn(settings["steps"])
-    return {"steps": model.num_timesteps, "seconds": time.perf_counter() - began}
+    model = getattr(importlib.import_module("stable_baselines3"), algo.upper())(policy, envs, **common)
+    model.learn(half)
+    began, before = time.perf_counter(), model.num_timesteps
+    model.learn(half, reset_num_timesteps=False)
+    return {"steps": model.num_timesteps - before, "seconds": time.perf_counter() - began}
 
 
 if __name__ == "__main__":

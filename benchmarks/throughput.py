@@ -7,11 +7,11 @@ from statistics import median
 from common import ROOT, measure, print_table, sb3_python
 
 ROUNDS = 3
-PPO = {"lr": 3e-4, "gamma": 0.99, "hidden": [64, 64], "num_envs": 8, "steps": 10_240}
+PPO = {"lr": 3e-4, "gamma": 0.99, "hidden": [64, 64], "num_envs": 8, "steps": 8192}
 PPO_ROLLOUT = {"rollout_steps": 256, "batch_size": 64, "epochs": 10}
 DQN = {"lr": 1e-3, "gamma": 0.99, "num_envs": 1, "buffer_size": 100_000, "learning_starts": 1000, "n_step": 1}
 DQN |= {"batch_size": 64, "sync_every": 256, "exploration_steps": 2000, "final_epsilon": 0.04}
-SAC = {"lr": 1e-3, "gamma": 0.99, "num_envs": 1, "hidden": [64, 64], "batch_size": 128, "steps": 2400}
+SAC = {"lr": 1e-3, "gamma": 0.99, "num_envs": 1, "hidden": [64, 64], "batch_size": 128, "steps": 1600}
 SAC |= {"buffer_size": 100_000, "learning_starts": 200, "n_step": 1, "train_every": 16, "gradient_steps": 8}
 PONG = {"wrap": ["atari"], "hidden": [512], "rollout_steps": 128, "batch_size": 256, "epochs": 4}
 PONG |= {"steps": 2048, "threads": 2}
@@ -21,26 +21,31 @@ CASES = {
         "CartPole-v1",
         PPO | {"rollout_steps": 32, "batch_size": 256, "epochs": 20},
     ),
-    "PPO, Pendulum, default sizes": ("ppo", "Pendulum-v1", PPO | PPO_ROLLOUT),
+    "PPO, Pendulum, SB3's default sizes": ("ppo", "Pendulum-v1", PPO | PPO_ROLLOUT),
     "DQN, CartPole, Zoo's sizes": (
         "dqn",
         "CartPole-v1",
-        DQN | {"hidden": [256, 256], "train_every": 256, "gradient_steps": 128, "steps": 5120},
+        DQN | {"hidden": [256, 256], "train_every": 256, "gradient_steps": 128, "steps": 4096},
     ),
     "DQN, CartPole, 64x64, an update every 4 steps": (
         "dqn",
         "CartPole-v1",
-        DQN | {"hidden": [64, 64], "train_every": 4, "gradient_steps": 1, "steps": 8000},
+        DQN | {"hidden": [64, 64], "train_every": 4, "gradient_steps": 1, "steps": 6000},
     ),
     "SAC, Pendulum, 64x64, an update every 2 steps": ("sac", "Pendulum-v1", SAC),
     "PPO, Pong, the Nature CNN": ("ppo", "PongNoFrameskip-v4", PPO | PONG),
 }
+# As on the peer's side, the second half of the steps is timed.
 OURS = """
-import json, sys, parl_agents
+import json, sys, time, parl_agents
 algo, env, settings = json.loads(sys.argv[1])
-plain = {"preset": "none", "early_stop": False, "eval_every": 10**9, "eval_episodes": 1}
-result = parl_agents.train(algo, env, **plain, **settings)
-print(json.dumps({"steps": result.steps, "seconds": result.seconds}))
+steps, marks = settings.pop("steps"), []
+def mark(row, agent):
+    marks.append((row["steps"], time.perf_counter()))
+    return row["steps"] >= steps
+plain = {"preset": "none", "early_stop": False, "eval_every": 10**9, "eval_episodes": 1, "steps": 10**9}
+parl_agents.train(algo, env, **plain, **settings, log_every=steps // 2, callbacks=mark)
+print(json.dumps({"steps": marks[1][0] - marks[0][0], "seconds": marks[1][1] - marks[0][1]}))
 """
 
 
