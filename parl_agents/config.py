@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, MISSING, Field, dataclass, field, fields
+from decimal import Decimal, InvalidOperation
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,7 +17,7 @@ MAX_STEPS_AT_ONCE = 100_000_000  # in one batch or rollout
 SURELY_FITS_BYTES = 1 << 26
 # Keywords and flags of `train` itself, which no setting can share.
 TAKEN = {"algo", "preset", "model", "output", "resume", "device", "actors", "ray_address", "callbacks"}
-TAKEN |= {"quiet", "json", "help"}
+TAKEN |= {"quiet", "json", "help", "config"}
 
 
 class Rule(NamedTuple):
@@ -67,19 +68,32 @@ def setting(
     resumable: bool = False,
     most: int | None = None,
     before: Any = MISSING,
+    shapes: bool = False,
 ) -> Any:
     """A checked field. A `resumable` one may be changed on resume, as it does not alter what is learned.
 
     Training refuses a value above `most`; a run that was stored with one still opens. A run that was stored
-    without the setting gets `before`, or else the default.
+    without the setting gets `before`, or else the default. One that `shapes` the network or its input
+    cannot change when a run starts from another's weights.
     """
     about = {"rule": rule, "help": help, "resumable": resumable, "most": most, "before": before}
-    about |= {"many": isinstance(default, tuple), "optional": default is None}
+    about |= {"many": isinstance(default, tuple), "optional": default is None, "shapes": shapes}
     return field(default=default, metadata=about)
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-").replace("env-args", "env-arg")
+
+
+def count(text: str) -> int:
+    """A whole number, which may be written as 1e6."""
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        raise ValueError(text) from None
+    if not number.is_finite() or number.adjusted() > 30 or number != number.to_integral_value():
+        raise ValueError(text)
+    return int(number)
 
 
 def checked(name: str, value: Any, rule: Rule) -> Any:
@@ -126,9 +140,14 @@ class RunConfig:
         "return", one_of("return", "max_reward"), "what an episode scores: return or max_reward"
     )
     lr: float = setting(1e-3, POSITIVE, "the learning rate")
-    hidden: tuple[int, ...] = setting((64, 64), WIDTH, "the widths of the hidden layers, such as 64,64")
-    eval_every: int = setting(
-        10_000, COUNT, "steps (episodes, for pg) between greedy evaluations", resumable=True
+    hidden: tuple[int, ...] = setting(
+        (64, 64), WIDTH, "the widths of the hidden layers, such as 64,64", shapes=True
+    )
+    eval_every: int | None = setting(
+        10_000,
+        COUNT,
+        "steps (episodes, for pg) between greedy evaluations; ppo, sac and td3 let the gap grow with the run",
+        resumable=True,
     )
     eval_episodes: int = setting(10, COUNT, "episodes in each evaluation", resumable=True, most=MAX_EPISODES)
     log_every: int = setting(1, COUNT, "steps (episodes, for pg) between rows of metrics.csv", resumable=True)
@@ -148,6 +167,10 @@ class RunConfig:
     )
     workers: int = setting(0, WORKERS, "step the environments in N subprocesses", resumable=True)
     single_env: bool = setting(False, SWITCH, "for a simulator that can exist only once")
+    init: str | None = setting(None, TEXT, "start from the weights and statistics of this run or checkpoint")
+    save_every: int | None = setting(
+        None, COUNT, "keep a numbered policy after every N steps (episodes, for pg)", resumable=True
+    )
 
     def __post_init__(self) -> None:
         for name, about in self.settings().items():
@@ -155,7 +178,7 @@ class RunConfig:
             if about["many"]:
                 items = value if isinstance(value, list | tuple) else [value]
                 setattr(self, name, tuple(checked(name, item, about["rule"]) for item in items))
-            elif value is not None or not about["optional"]:
+            elif value is not None or not (about["optional"] or getattr(type(self), name) is None):
                 setattr(self, name, checked(name, value, about["rule"]))
         if self.episodes and self.steps:
             raise InputError("give the budget as --episodes or as --steps, not both")
@@ -164,6 +187,14 @@ class RunConfig:
     def budget(self) -> tuple[str, int]:
         """What the budget counts, and how many."""
         return ("episodes", self.episodes) if self.episodes else ("steps", self.steps or 0)
+
+    @classmethod
+    def for_start(cls, start: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that suit the checkpoint of another algorithm, if this one can start from that."""
+        raise InputError(
+            f"--init names a policy of {start['algo']}, whose networks this algorithm has no place for; "
+            "leave out --algo. Only ppo starts from another algorithm, which is bc"
+        )
 
     def check_limits(self, names: Iterable[str]) -> None:
         """Refuse those of the named settings that are too large to train with."""
@@ -186,6 +217,8 @@ class RunConfig:
 @dataclass
 class OnlineConfig(RunConfig):
     """For algorithms that learn by playing."""
+
+    sums_rewards: ClassVar[bool] = False  # whether its value network needs returns, too, near unit scale
 
     env: str | None = "CartPole-v1"
     num_envs: int = setting(1, LANES, "copies of the environment, stepped together")
@@ -221,7 +254,7 @@ class ControlConfig(ReplayConfig):
     steps: int | None = 100_000
     num_envs: int = 4
     hidden: tuple[int, ...] = (128, 128)
-    eval_every: int = 4000
+    eval_every: int | None = None
     log_every: int = 1000
     batch_size: int = 128
     max_grad_norm: float = 1000.0

@@ -61,15 +61,15 @@ class ProgressBar:
         if shown and _can_redraw():
             from tqdm import tqdm
 
-            self._bar = tqdm(total=total, initial=done, unit=f" {unit}", leave=False)
-        self._total, self._unit, self._done = total, unit, done
+            self._bar = tqdm(total=total, initial=done, unit=f" {unit}", leave=False, miniters=0)
+        self._total, self._unit = total, unit
         self._in_lines, self._said_at = shown and self._bar is None, time.monotonic()
 
-    def move_to(self, done: int) -> None:
+    def move_to(self, done: float) -> None:
         done = min(done, self._total)
         if self._bar is not None:
-            self._bar.update(done - self._done)
-        self._done = done
+            self._bar.n = done
+            self._bar.update(0)
         if self._in_lines and (done == self._total or time.monotonic() - self._said_at >= LINE_EVERY_SECONDS):
             self._said_at = time.monotonic()
             say(f"{done:,}/{self._total:,} {self._unit} ({done / self._total:.0%})")

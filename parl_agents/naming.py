@@ -77,6 +77,11 @@ def short_name(name: str) -> str:
     return (name if is_importable(name) else name[1:-1]).split(":")[1]
 
 
+def is_same_code(first: str, second: str) -> bool:
+    """Whether two names mean the same. A module may have been renamed."""
+    return first == second or (":" in first and ":" in second and short_name(first) == short_name(second))
+
+
 def spelled(words: Sequence[str]) -> str:
     """A subcommand and its arguments, spelled the way this program was started."""
     command, *arguments = words

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from parl_agents.algorithms import AlgorithmSource
@@ -22,6 +23,7 @@ from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
 from parl_agents.naming import short_name
+from parl_agents.notebook import Spot, is_notebook
 from parl_agents.reporting.video import recording
 from parl_agents.reporting.viewers import Window, WindowClosed, has_display
 from parl_agents.runtime.evaluation import Evaluation, play
@@ -83,6 +85,7 @@ def evaluate(
         task = _task_for(agent, env, env_args, wrap, max_episode_steps, options)
         agent = agent.fitted_to(task)
         result, played = Evaluation(task.title, scored_by=agent.header["config"]["score"]), list[Fields]()
+        result.threshold = task.threshold
         pool = task.pool(1 if watched or slot else min(episodes, num_envs), training=False)
         cleanup.callback(pool.close)
         if isinstance(pool, EnvPool) and watched:
@@ -149,6 +152,12 @@ def _viewers(
     task: Task, render: bool, video: StrPath | None, overwrite: bool, cleanup: ExitStack
 ) -> tuple[Path | None, list[Callable[[Any], None]]]:
     """Where the video goes, and what is shown each frame."""
+    if render and is_notebook():
+        scratch = Path(cleanup.enter_context(TemporaryDirectory()), "episode.gif")
+        shown = scratch if video is None else user_path(video)
+        cleanup.push(lambda failure, *details: None if failure else Spot().show_file(shown))  # once written
+        viewer = cleanup.enter_context(recording(shown, task.frames_per_second, overwrite))
+        return None if video is None else shown, [viewer]
     windowed = render and has_display()
     if render and not windowed and video is None:
         video = f"episode-{time.strftime('%Y%m%d-%H%M%S')}.gif"

@@ -74,7 +74,7 @@ def new_settings(
         preset = switch or given.get("env", kind.env)
         base = tuned["switches" if switch else "envs"].get(preset, {})
     else:
-        base = _preset(algo, preset)
+        base = named_preset(algo, preset)
     base = {name: value for name, value in base.items() if name != "target" or "eval_env" not in given}
     config = kind(**base | given)
     task, eval_task = open_tasks(config, passed, cleanup)
@@ -118,7 +118,7 @@ def resumed_settings(
     given = {name: value for name, value in _known(algo, env, given).items() if name != "wrap"}
     if preset is not None:  # the first command may be repeated, with --resume added
         fixed = [name for name, about in stored.settings().items() if not about["resumable"]]
-        given = {name: value for name, value in _preset(algo, preset).items() if name in fixed} | given
+        given = {name: value for name, value in named_preset(algo, preset).items() if name in fixed} | given
     for name in given.keys() & {"env_args", "eval_env_args"}:
         given[name] = (getattr(stored, name) or {}) | given[name]
     config = replace(stored, **given)
@@ -156,7 +156,7 @@ def stored_config(algo: AlgorithmSource, saved: State) -> RunConfig:
     return kind(**before | saved["config"])
 
 
-def _preset(algo: AlgorithmSource, name: str) -> dict[str, Any]:
+def named_preset(algo: AlgorithmSource, name: str) -> dict[str, Any]:
     named = presets(algo)["named"] | {"none": {}}
     if name not in named:
         raise InputError(f"{name_of(algo)} has no preset {name!r}; its presets: {', '.join(named)}")

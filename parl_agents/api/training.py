@@ -12,7 +12,9 @@ from typing import Any
 from parl_agents.algorithms import AlgorithmSource, recipe
 from parl_agents.api.loading import build_agent
 from parl_agents.api.settings import new_settings, resumed_settings
-from parl_agents.config import LANES, OnlineConfig, checked
+from parl_agents.api.sources import gather
+from parl_agents.api.starting import Build, started_from
+from parl_agents.config import LANES, OnlineConfig, RunConfig, checked
 from parl_agents.core import Callback
 from parl_agents.envs.lookup import EnvSource
 from parl_agents.errors import InputError
@@ -35,7 +37,8 @@ def train(
     model: Any = None,
     output: StrPath | None = None,
     resume: StrPath | None = None,
-    device: str = "auto",
+    config: StrPath | None = None,
+    device: str | None = None,
     actors: int | None = None,
     ray_address: str | None = None,
     callbacks: Sequence[Callback] | Callback | None = None,
@@ -44,12 +47,21 @@ def train(
 ) -> TrainResult:
     """Train a policy, as `python train.py` does; `settings` are its flags, such as `lr=0.01`.
 
+    `config` is a settings file, which the keywords win over. `init` is a run or checkpoint to start from.
+
     `env` is an id, "module:Id", an environment, or a function that makes one. `algo`, `model` and each of
     `wrap` may be your own, as an object or as "module:Name". Each of `callbacks` is called as `callback(row,
     agent)` for each row of the log, and stops the run by returning True. After Ctrl-C the run is saved and
     KeyboardInterrupt raised.
     """
-    device, output = select_device(device), None if output is None else user_path(output)
+    named = {"algo": algo, "env": env, "preset": preset, "model": model, "output": output}
+    given = settings | named | {"device": device, "actors": actors}
+    settings, origins, start = gather(given, config, is_resumed=resume is not None)
+    algo, env, preset, model, output, actors = (settings.pop(name, None) for name in [*named, "actors"])
+    device, output = (
+        select_device(settings.pop("device", "auto")),
+        None if output is None else user_path(output),
+    )
     actors = (
         checked("actors", 1 if actors is None else actors, LANES) if actors is not None or ray_address else 0
     )
@@ -72,31 +84,38 @@ def train(
         else:
             algo = algo or "pg"
             chosen = new_settings(algo, env, preset, settings, cleanup)
+            chosen.origins |= origins
             if output is not None:
                 refuse_used(output)
 
-        config, algorithm = chosen.config, recipe(algo)
-        if actors and not isinstance(config, OnlineConfig):
-            raise InputError(f"{name_of(algo)} learns from a dataset and has no actors; leave out --actors")
-        if actors and config.single_env:
-            raise InputError("--single-env keeps its one environment in this process; leave out --actors")
-        if isinstance(config, OnlineConfig) and config.workers > config.num_envs:
-            warnings.warn(
-                f"--workers {config.workers} has only --num-envs {config.num_envs} to share; raise that",
-                stacklevel=1,
-            )
-        if config.tensorboard:
-            require("tensorboardX", "tensorboard")
-        use_threads(config.threads)
-        header = {"algo": name_of(algo), "config": asdict(config), "model": model and name_of(model)}
-        build = partial(build_agent, algorithm.build_agent, config, resolve(model, "--model"))
+        _check_resources(name_of(algo), chosen.config, actors)
+        use_threads(chosen.config.threads)
+        header = {"algo": name_of(algo), "config": asdict(chosen.config), "model": model and name_of(model)}
+        algorithm = recipe(algo)
+        build: Build = partial(build_agent, algorithm.build_agent, chosen.config, resolve(model, "--model"))
+        if start:
+            build = started_from(start, header, algorithm, chosen.config, build)
         plan = Plan(
-            header | {"preset": chosen.preset}, config, chosen.task, chosen.eval_task, build, device,
+            header | {"preset": chosen.preset}, chosen.config, chosen.task, chosen.eval_task, build, device,
             chosen.in_words(), output, resumed, actors, ray_address, _callbacks(callbacks), quiet,
         )  # fmt: skip
         run = Run(plan, cleanup)
-        algorithm.train(config, run)  # the algorithm's own loop, such as algorithms/policy_gradient/train.py
+        algorithm.train(chosen.config, run)  # its own loop, such as algorithms/policy_gradient/train.py
         return run.finish()
+
+
+def _check_resources(algo: str, config: RunConfig, actors: int) -> None:
+    if actors and not isinstance(config, OnlineConfig):
+        raise InputError(f"{algo} learns from a dataset and has no actors; leave out --actors")
+    if actors and config.single_env:
+        raise InputError("--single-env keeps its one environment in this process; leave out --actors")
+    if isinstance(config, OnlineConfig) and config.workers > config.num_envs:
+        warnings.warn(
+            f"--workers {config.workers} has only --num-envs {config.num_envs} to share; raise that",
+            stacklevel=1,
+        )
+    if config.tensorboard:
+        require("tensorboardX", "tensorboard")
 
 
 def _open_run(path: Path, output: Path | None, cleanup: ExitStack) -> Resumed:

@@ -5,7 +5,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from parl_agents.cli.shell import Shell, add_environment, count
+from parl_agents.cli.shell import Shell, add_environment
+from parl_agents.config import count
 from parl_agents.envs.checking import Report, check
 
 

@@ -5,7 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from parl_agents.cli.shell import Shell, count
+from parl_agents.cli.shell import Shell
+from parl_agents.config import count
 from parl_agents.console import say
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import FORMATS, check_writable, load, save

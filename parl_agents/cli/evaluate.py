@@ -7,7 +7,8 @@ from dataclasses import asdict
 from statistics import fmean
 
 import parl_agents
-from parl_agents.cli.shell import DEVICE_HELP, Shell, add_environment, add_own_code, count
+from parl_agents.cli.shell import DEVICE_HELP, Shell, add_environment, add_own_code
+from parl_agents.config import count
 from parl_agents.console import say
 from parl_agents.data.formats import FORMATS
 from parl_agents.storage.folder import newest_run, shipped_policy
@@ -56,7 +57,7 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
     returns = result.returns
     if args.json:
         summary = {"mean": result.mean, "std": result.std} if returns else {"mean": None, "std": None}
-        listed = {name: value for name, value in asdict(result).items() if name != "infos"}
+        listed = {name: value for name, value in asdict(result).items() if name not in ("infos", "threshold")}
         shell.show(json.dumps({"path": path, **listed, **summary, "info": result.info}, default=str))
         return
     if returns:

@@ -1,19 +1,32 @@
-"""The flags of `train` that come from an algorithm's Config."""
+"""The flags of `train` that say what to train. Most come from an algorithm's Config."""
 
 import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from parl_agents.algorithms import FOLDERS, config_class
-from parl_agents.cli.shell import KeyValues, count
-from parl_agents.config import RunConfig, check_names_are_free, flag
+from parl_agents.cli.shell import DEVICE_HELP, KeyValues
+from parl_agents.config import RunConfig, check_names_are_free, count, flag
 from parl_agents.storage import checkpoint, own_code
 from parl_agents.storage.folder import LAST, run_to_resume
+from parl_agents.storage.settings_file import stored_algorithm
+
+
+def add_choices(parser: argparse.ArgumentParser) -> None:
+    """The flags that `train` and `sweep` have besides the settings."""
+    parser.argument_default, add = argparse.SUPPRESS, parser.add_argument
+    parser.epilog = "Defaults are for an unknown environment; well-known ones have tuned settings."
+    add("--algo", help=f"{', '.join(FOLDERS)}, or your own as module:Name (default: pg)")
+    add("--model", metavar="MODULE:NAME", help="your own Model class, in place of the algorithm's")
+    add("--preset", help="a named set of settings, such as tutorial; none for the plain defaults")
+    add("--config", metavar="FILE", help="read settings from this YAML file; flags win over it")
+    add("--device", help=DEVICE_HELP)
+    add("--actors", type=count, metavar="N", help="play in N Ray workers")
 
 
 def add_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
     """Every algorithm's flags. Where two share a name, it has the type that the chosen one gives it."""
-    chosen = _chosen_algorithm(words)
+    chosen = chosen_algorithm(words)
     kinds = {chosen: config_class(chosen)} | {
         algo: config_class(algo) for algo in FOLDERS if ":" not in chosen
     }
@@ -32,13 +45,14 @@ def add_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
         )
 
 
-def _chosen_algorithm(words: Sequence[str]) -> str:
+def chosen_algorithm(words: Sequence[str]) -> str:
     early = argparse.ArgumentParser("parl-agents train", add_help=False, allow_abbrev=False)
-    for name in ("algo", "resume", "env", "eval-env", "model", "wrap"):
+    for name in ("algo", "resume", "config", "init", "env", "eval-env", "model", "wrap"):
         early.add_argument(f"--{name}")
     given = vars(early.parse_known_args(words)[0])
-    if (resume := given.pop("resume")) is None:
-        return given["algo"] or "pg"
+    resume, file, init = (given.pop(name) for name in ("resume", "config", "init"))
+    if resume is None:
+        return given["algo"] or stored_algorithm(file, init)
     header = checkpoint.read(run_to_resume(resume) / LAST, skip=["agent", "encoder", "parts", "progress"])
     if "algo" not in header:  # train says what is wrong with it
         return "pg"

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 
 from parl_agents.cli.shell import Shell
-from parl_agents.files import user_path
 from parl_agents.reporting.plots import plot_runs
+from parl_agents.storage.folder import runs_in
 
 
 def main(words: Sequence[str], own_process: bool = True) -> int:
@@ -17,7 +17,7 @@ def main(words: Sequence[str], own_process: bool = True) -> int:
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs", nargs="+", type=user_path, metavar="RUN", help="runs that differ only in seed share a band"
+        "runs", nargs="+", metavar="RUN", help="runs or sweeps; those that differ only in seed share a band"
     )
     parser.add_argument("--column", metavar="NAME", help="any column of metrics.csv (default: eval_mean)")
     parser.add_argument("--output", default="curves.png", metavar="FILE", help="default: curves.png")
@@ -25,5 +25,5 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace, shell: Shell) -> None:
-    plot_runs(args.runs, args.output, args.overwrite, args.column)
+    plot_runs(runs_in(args.runs), args.output, args.overwrite, args.column)
     shell.show(args.output)

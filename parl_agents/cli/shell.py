@@ -8,7 +8,6 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from decimal import Decimal, InvalidOperation
 from typing import Any, TypeVar
 
 from parl_agents.console import Forgiving, say
@@ -21,6 +20,8 @@ COMMANDS = {
     "check": "play an environment briefly, and say what would spoil training",
     "evaluate": "score, watch or record a policy",
     "export": "write a policy for use without this package",
+    "sweep": "train several seeds of a grid of settings, or search for good ones",
+    "compare": "score runs on fresh episodes, and compare their settings with error bars",
     "plot": "draw the learning curves of several runs",
     "data": "inspect and convert episode datasets",
     "run": "run an old PARL script as it is",
@@ -89,17 +90,6 @@ class Shell:
     def _mended_command(self, error: Exception) -> str:
         words = error.words if isinstance(error, CodeNotNamed) else ()
         return f"\n  {spelled([self.command, *self.words, *words])}" if words else ""
-
-
-def count(text: str) -> int:
-    """A whole number, which may be written as 1e6."""
-    try:
-        number = Decimal(text)
-    except InvalidOperation:
-        raise ValueError(text) from None
-    if not number.is_finite() or number.adjusted() > 30 or number != number.to_integral_value():
-        raise ValueError(text)
-    return int(number)
 
 
 def add_own_code(parser: argparse.ArgumentParser, *names: str) -> None:

@@ -7,9 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 import parl_agents
-from parl_agents.algorithms import FOLDERS
-from parl_agents.cli.flags import add_settings
-from parl_agents.cli.shell import DEVICE_HELP, Shell, count
+from parl_agents.cli.flags import add_choices, add_settings
+from parl_agents.cli.shell import Shell
 from parl_agents.runtime.result import Interrupted, TrainResult, command_line
 
 
@@ -56,15 +55,10 @@ class TrainCommand(Shell):
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.argument_default, add = argparse.SUPPRESS, parser.add_argument
-    parser.epilog = "Defaults are for an unknown environment; well-known ones have tuned settings."
-    add("--algo", help=f"{', '.join(FOLDERS)}, or your own as module:Name (default: pg)")
-    add("--model", metavar="MODULE:NAME", help="your own Model class, in place of the algorithm's")
-    add("--preset", help="a named set of settings, such as tutorial; none for the plain defaults")
+    add_choices(parser)
+    add = parser.add_argument
     add("--output", metavar="DIR", help="a new folder for the run (default: under models/)")
     add("--resume", metavar="DIR", help="continue the run in this folder")
-    add("--device", help=DEVICE_HELP)
-    add("--actors", type=count, metavar="N", help="play in N Ray workers")
     add("--ray-address", metavar="HOST:PORT", help="find the workers on this Ray cluster")
     add("--json", action="store_true", help="print the result as one JSON object")
 

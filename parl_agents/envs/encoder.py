@@ -156,8 +156,9 @@ class Encoder:
             rows[:, : self.width] = (rows[:, : self.width] - shift) / divisor
         else:
             in_order = copy.copy(stats := self.statistics["obs"])
+            precision = np.float32 if self.cameras else np.float64  # pixels are many, and coarse
             in_order.mean, in_order.var = (
-                self.in_network_order(x[None]).ravel() for x in (stats.mean, stats.var)
+                self.in_network_order(x[None]).ravel().astype(precision) for x in (stats.mean, stats.var)
             )
             rows[:, : self.width] = standardize(rows[:, : self.width], in_order)
         return rows.reshape(arranged.shape)

@@ -126,6 +126,10 @@ class ImitationAgent(BaseAgent):
         self.normalizer, self.updates = normalizer, state["updates"]
         self.reset()
 
+    def start_from(self, state: State) -> None:
+        super().start_from(state)
+        self.normalizer = Normalizer.from_state_dict(state["normalizer"])
+
     def _learn(self, obs: Inputs, action: np.ndarray) -> paddle.Tensor:
         raise NotImplementedError
 

@@ -19,13 +19,18 @@ FINAL_RATE = 0.02
 class ImitationConfig(RunConfig):
     dataset: str | None = setting(None, TEXT, "the demonstrations, in any supported layout", resumable=True)
     observe: tuple[str, ...] = setting(
-        (), TEXT, "a dataset field that the policy sees, as [ENV_FIELD=]FIELD[:FIRST-LAST]; repeat for more"
+        (),
+        TEXT,
+        "a dataset field that the policy sees, as [ENV_FIELD=]FIELD[:FIRST-LAST]; repeat for more",
+        shapes=True,
     )
     validation: float = setting(0.1, BELOW_ONE, "the share of the episodes held out for the validation loss")
-    obs_horizon: int = setting(1, HORIZON, "observations that the policy sees")
-    pred_horizon: int = setting(1, HORIZON, "actions that it predicts")
+    obs_horizon: int = setting(1, HORIZON, "observations that the policy sees", shapes=True)
+    pred_horizon: int = setting(1, HORIZON, "actions that it predicts", shapes=True)
     action_horizon: int = setting(1, HORIZON, "actions that it takes before it predicts again")
-    frame: str = setting("world", TEXT, "the coordinates in which the network works: world, or a task's own")
+    frame: str = setting(
+        "world", TEXT, "the coordinates in which the network works: world, or a task's own", shapes=True
+    )
     batch_size: int = setting(256, BATCH, "steps in each update")
     decay_steps: int | None = setting(
         None, COUNT, "updates over which the learning rate falls to 2% (default: it stays constant)"

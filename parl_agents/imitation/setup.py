@@ -12,7 +12,8 @@ def set_up(config: ImitationConfig, run: Run) -> tuple[Any, Demonstrations]:
     training, validation = load_demonstrations(config, run.task if run.has_task else None)
     run.keep("demonstrations", training)
     agent = run.build_agent(training.encoder)
-    agent.fit(training.without_images())
+    if not config.init:  # those weights need their own
+        agent.fit(training.without_images())
     if validation:
         run.validate = lambda: agent.validate(validation.spread(config.batch_size))
     return agent, training

@@ -6,6 +6,7 @@ the patches of many are looked up as rows, and take one matrix product.
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from parl_agents.nn import private
 from parl_agents.nn.private import ops
 from parl_agents.nn.tensors import tensor
 
-PICTURES_AT_ONCE = 32  # their patches still fit in the cache
+PICTURES_AT_ONCE = 16  # their patches still fit in the cache
 # Patches are kept for the backward pass, so they may be this many values, or this many times the picture.
 MAX_PATCH_VALUES, MAX_OVERLAP = 1 << 17, 4
 _ACTIVATIONS = {nn.ReLU: ops.relu, nn.Tanh: ops.tanh}
@@ -51,8 +52,12 @@ class RowConv2D(nn.Conv2D):
         is_small = overlap <= MAX_OVERLAP or overlap * channels * math.prod(sides) <= MAX_PATCH_VALUES
         return bool(is_valid and is_small) and pictures.dtype == self.weight.dtype == paddle.float32
 
-    def channels_last(self, pictures: paddle.Tensor) -> paddle.Tensor:
-        """From [N, height, width, channels] to the same."""
+    def on_channels_last(self) -> Callable[[paddle.Tensor], paddle.Tensor]:
+        """This convolution with its present weights, from [N, height, width, channels] to the same."""
+        weight, bias = private.weight_and_bias(self)
+        return functools.partial(self._convolve, weight.transpose([2, 3, 1, 0]).flatten(0, 2), bias)
+
+    def _convolve(self, weight: paddle.Tensor, bias: Any, pictures: paddle.Tensor) -> paddle.Tensor:
         kernel, stride, padding = private.plain_convolution(self)
         if padding:
             pictures = nn.functional.pad(pictures, [padding] * 4, data_format="NHWC")
@@ -60,8 +65,6 @@ class RowConv2D(nn.Conv2D):
         run = math.gcd(kernel, stride, width)  # pixels that are always looked up together
         places, *sides = _patches(count, height, width, kernel, stride, run)
         patches = ops.gather(pictures.reshape([-1, run * channels]), places, 0)
-        weight, bias = private.weight_and_bias(self)
-        weight = weight.transpose([2, 3, 1, 0]).reshape([-1, weight.shape[0]])
         patches = patches.reshape([-1, weight.shape[0]])
         if bias is None or bias.stop_gradient:
             return nn.functional.linear(patches, weight, bias).reshape([count, *sides, -1])
@@ -100,12 +103,14 @@ def _continues(layer: nn.Layer) -> bool:
 
 def _in_parts(layers: list[Any], pictures: paddle.Tensor) -> paddle.Tensor:
     """Channel-first pictures through convolutions and activations. The result is channel-last."""
-    results = []
-    for start in range(0, len(pictures), PICTURES_AT_ONCE):
-        part = pictures if len(pictures) <= PICTURES_AT_ONCE else pictures[start : start + PICTURES_AT_ONCE]
+    steps, results = [_ACTIVATIONS.get(type(layer)) or layer.on_channels_last() for layer in layers], []
+    whole, left = divmod(len(pictures), PICTURES_AT_ONCE)
+    sizes = [PICTURES_AT_ONCE] * whole + [left] * bool(left)
+    # Not slices: Paddle copies one that does not begin at 0 value by value, fifteen times slower.
+    for part in pictures.split(sizes) if len(sizes) > 1 else [pictures]:
         part = part.transpose([0, 2, 3, 1])
-        for layer in layers:
-            part = (_ACTIVATIONS.get(type(layer)) or layer.channels_last)(part)
+        for step in steps:
+            part = step(part)
         results.append(part)
     return paddle.concat(results) if len(results) > 1 else results[0]
 

@@ -31,22 +31,21 @@ class Cameras(nn.Layer):
 
     def __init__(self, encoder: Encoder, features: int, gain: float | None) -> None:
         super().__init__()
-        spans = {name: (columns.start, columns.stop) for name, columns in encoder.columns().items()}
-        self.pictures = [(*spans.pop(name), encoder.spaces.fields[name].shape) for name in encoder.cameras]
-        self.others = list(spans.values())
+        widths = {name: columns.stop - columns.start for name, columns in encoder.columns().items()}
+        self.widths, places = list(widths.values()), {name: place for place, name in enumerate(widths)}
+        self.pictures = [(places.pop(name), encoder.spaces.fields[name].shape) for name in encoder.cameras]
+        self.others = list(places.values())
         self.cameras = nn.LayerList(
-            [image_encoder(image_shape(shape), features, gain, encoder.pads) for *_, shape in self.pictures]
+            [image_encoder(image_shape(shape), features, gain, encoder.pads) for _, shape in self.pictures]
         )
-        width = sum(stop - start for start, stop in self.others)
+        width = sum(self.widths[place] for place in self.others)
         self.rest = nn.Sequential(linear(width, REST_FEATURES, gain), nn.ReLU()) if width else None
         self.join = linear(features * len(self.pictures) + REST_FEATURES * bool(width), features, gain)
 
     def forward(self, rows: paddle.Tensor) -> paddle.Tensor:
-        parts = []
-        for index, (start, stop, shape) in enumerate(self.pictures):
-            parts.append(self.cameras[index](to_channel_first(rows[:, start:stop], shape)))
+        fields, parts = rows.split(self.widths, axis=1), []  # four times quicker than slices
+        for index, (place, shape) in enumerate(self.pictures):
+            parts.append(self.cameras[index](to_channel_first(fields[place], shape)))
         if self.rest is not None:
-            parts.append(
-                self.rest(paddle.concat([rows[:, start:stop] for start, stop in self.others], axis=1))
-            )
+            parts.append(self.rest(paddle.concat([fields[place] for place in self.others], axis=1)))
         return nn.functional.relu(self.join(paddle.concat(parts, axis=1)))

@@ -103,6 +103,22 @@ def restore(holdings: Holdings, state: State) -> None:
     put_values(holdings, {path: value for path, value in other["values"].items() if path not in unused})
 
 
+def take_weights(holdings: Holdings, state: State) -> None:
+    """Every network and loose weight, and nothing of how they were being trained."""
+    other = state.get(OTHER, {"weights": {}, "parts": {}})
+    for path, tensors in _weights(holdings).items():
+        arrays = other["weights"] if path == OTHER else state.get(path, {})
+        _check_fit(path, tensors, arrays, holdings)
+        for key, array in arrays.items():
+            tensors[key].set_value(array.astype(tensors[key].numpy().dtype))
+    if other["parts"]:
+        warnings.warn(
+            f"--init takes weights, so {', '.join(other['parts'])} begins anew; to take that too, extend the "
+            "agent's start_from(state)",
+            stacklevel=1,
+        )
+
+
 def put_values(holdings: Holdings, values: State) -> None:
     for path, stored in values.items():
         holder, _, name = path.rpartition(".")

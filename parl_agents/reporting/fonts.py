@@ -1,15 +1,17 @@
 """A font for the characters that Matplotlib's own lacks, such as Chinese ones."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 
-def make_legible(figure: Any) -> None:
+def make_legible(figure: Any, more: Sequence[Any] = ()) -> None:
     from matplotlib.text import Text
 
     # The artists of the axes alone: listing a figure's would first lay out every tick.
     for axes in figure.axes:
-        texts = [axes.title, axes.xaxis.label, axes.yaxis.label, *axes.get_legend().findobj(Text)]
+        texts = [axes.title, axes.xaxis.label, axes.yaxis.label, *more]
+        texts += axes.get_legend().findobj(Text) if axes.get_legend() else []
         for text in [text for text in texts if not text.get_text().isascii()]:
             text.set_fontfamily([*text.get_fontfamily(), *_families(text.get_text())])
 

@@ -7,19 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.envs.arguments import with_arguments
-from parl_agents.envs.identity import is_another
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic
 from parl_agents.reporting.fonts import make_legible
+from parl_agents.reporting.grouping import INCIDENTAL, differences, label, read_header
 from parl_agents.reporting.log import read_metrics
 from parl_agents.startup import large_import
-from parl_agents.storage import checkpoint
-from parl_agents.storage.folder import CURVE, LAST, RunFolder
+from parl_agents.storage.folder import CURVE, RunFolder
 
-# Runs that differ only in these are repeats of one experiment.
-_INCIDENTAL = {"seed", "episodes", "steps", "early_stop", "target", "verbose", "tensorboard", "threads"}
-_INCIDENTAL |= {"eval_every", "eval_episodes", "log_every", "workers"}
+# Runs that differ only in these follow one curve, further or less far.
+_SAME_CURVE = INCIDENTAL | {"episodes", "steps", "early_stop", "target", "eval_every", "eval_episodes"}
 _AXIS_LABELS = {"eval_mean": "greedy score", "val_loss": "validation loss"}
 
 
@@ -45,22 +42,19 @@ def plot_runs(folders: Sequence[Path], output: StrPath, overwrite: bool, column:
     logs = [read_metrics(folder) for folder in folders]
     column = column or ("eval_mean" if any(log["eval_mean"][0] for log in logs) else "val_loss")
     groups: dict[str, list[Any]] = {}
-    for folder, label, log in zip(folders, _labels(folders), logs, strict=True):
+    labels = map(label, differences([read_header(folder) for folder in folders], _SAME_CURVE))
+    for folder, name, log in zip(folders, labels, logs, strict=True):
         if column not in (filled := [name for name, (steps, _) in log.items() if steps]):
             raise InputError(
                 f"{folder} has no {column} values to plot; train it further, leave it out, or choose a "
                 f"--column from: {', '.join(filled)}"
             )
-        groups.setdefault(label, []).append(log[column])
+        groups.setdefault(name, []).append(log[column])
 
     axes = _new_axes("")
-    for label, curves in groups.items():
-        steps = np.unique(np.concatenate([x for x, _ in curves]))
-        steps = steps[steps >= max(x[0] for x, _ in curves)]
-        values = np.array(
-            [np.interp(steps, x, y) for x, y in curves]
-        )  # a run that stopped keeps its last value
-        name = f"{label} ({len(curves)} runs)" if len(curves) > 1 else label
+    for name, curves in groups.items():
+        steps, values = aligned(curves)
+        name += f" ({len(curves)} runs)" * (len(curves) > 1)
         (line,) = axes.plot(
             steps, values.mean(axis=0), marker="." if len(steps) < 100 else "", label=name.replace("$", r"\$")
         )
@@ -70,38 +64,24 @@ def plot_runs(folders: Sequence[Path], output: StrPath, overwrite: bool, column:
         _save(axes, draft)
 
 
-def _labels(folders: Sequence[Path]) -> list[str]:
-    """Algorithm and environment, and whatever else sets apart runs that share those."""
-    runs, kinds = [], dict[str, list[Any]]()
-    for folder in folders:
-        state = checkpoint.read(folder / LAST, skip=["agent", "encoder", "parts"])
-        config = state["config"] | {"model": state["model"]}
-        name = with_arguments(config.get("env") or "", config.pop("env_args", None))
-        # Two lambdas, say, have one name.
-        known, identity = kinds.setdefault(name, []), state.get("environment")
-        kind = next((n for n, other in enumerate(known) if not is_another(other, identity)), len(known))
-        known += [identity] * (kind == len(known))
-        runs.append((state["algo"], name, kind, config))
-    labels = []
-    for algo, name, kind, config in runs:
-        kin = [run[3] for run in runs if run[:3] == (algo, name, kind)]
-        varied = [
-            f"{key}={value}"
-            for key, value in config.items()
-            if key not in _INCIDENTAL and any(other.get(key) != value for other in kin)
-        ]
-        number = [f"#{kind + 1}"] * (len(kinds[name]) > 1)
-        labels.append(" ".join(filter(None, [algo, name, *number, *varied])))
-    return labels
+def aligned(curves: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The steps of all the curves, and each one's values there. A run that stopped keeps its last."""
+    steps = np.unique(np.concatenate([x for x, _ in curves]))
+    steps = steps[steps >= max(x[0] for x, _ in curves)]
+    return steps, np.array([np.interp(steps, x, y) for x, y in curves])
 
 
-def _new_axes(title: str) -> Any:
+def new_figure(**options: Any) -> Any:
     # Paddle turns on everyone's log, and Matplotlib logs that it is listing fonts.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
     with large_import():
         from matplotlib.figure import Figure
 
-    axes = Figure(figsize=(7, 4)).add_axes((0.12, 0.13, 0.84, 0.78))
+    return Figure(**options)
+
+
+def _new_axes(title: str) -> Any:
+    axes = new_figure(figsize=(7, 4)).add_axes((0.12, 0.13, 0.84, 0.78))
     axes.set_title(title, parse_math=False)
     axes.set_xlabel("steps")
     axes.grid(alpha=0.3)

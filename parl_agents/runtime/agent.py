@@ -119,6 +119,10 @@ class BaseAgent(parl.Agent):
         """Load a checkpoint of ours, or weights from stock PARL. A mismatch is refused, not skipped."""
         self.load_state_dict(checkpoint.read(save_path, skip=["parts"])["agent"])
 
+    def start_from(self, state: State) -> None:
+        """For --init: take the weights in another agent's state. Add to this what else they depend on."""
+        states.take_weights(Holdings(self), state)
+
     def state_dict(self) -> State:
         return {**states.capture(Holdings(self), self._as_built), "random": self.rng.bit_generator.state}
 

@@ -10,6 +10,7 @@ from parl_agents.core import Row
 from parl_agents.envs.outcomes import INFO
 from parl_agents.envs.pool import Pool
 from parl_agents.envs.spaces import Fields
+from parl_agents.notebook import html_table
 from parl_agents.runtime.trained import TrainedAgent
 
 
@@ -22,6 +23,7 @@ class Evaluation:
     video: Path | None = None
     scored_by: str = "return"  # or "max_reward", as for Push-T
     infos: list[Row] = field(default_factory=list)  # the numbers in each episode's last `info`
+    threshold: float | None = None  # the environment's own score for solved
 
     @property
     def mean(self) -> float:
@@ -42,6 +44,12 @@ class Evaluation:
     @property
     def std(self) -> float:
         return float(np.std(self.returns))
+
+    def _repr_html_(self) -> str:
+        rows: dict[str, object] = {"environment": self.env, "episodes": len(self.returns)}
+        if self.returns:
+            rows |= {"mean": self.mean, "std": self.std, "min": min(self.returns), "max": max(self.returns)}
+        return html_table(rows | {f"info/{key}": mean for key, mean in self.info.items()})
 
 
 def play(

@@ -6,9 +6,10 @@ import warnings
 from contextlib import ExitStack
 from typing import Any
 
-from parl_agents.console import ProgressBar, say
+from parl_agents.console import say
 from parl_agents.core import Row
 from parl_agents.errors import InputError
+from parl_agents.reporting.displays import display_for
 from parl_agents.reporting.log import MetricsLog
 from parl_agents.reporting.plots import draw_curve
 from parl_agents.reporting.table import COLUMNS
@@ -17,8 +18,6 @@ from parl_agents.runtime.progress import Progress
 from parl_agents.runtime.result import command_line
 from parl_agents.storage.folder import CURVE, RunFolder
 from parl_agents.storage.own_code import own_code
-
-DRAW_EVERY_SECONDS = 60
 
 
 class Logbook:
@@ -39,31 +38,31 @@ class Logbook:
         if plan.task and not plan.task.has_limit:
             self._say(f"Episodes are cut at {plan.task.step_cap:,} steps; --max-episode-steps changes that.")
         self._unit, total = plan.config.budget
-        self._bar = ProgressBar(total, self._unit, not plan.quiet, progress.count(self._unit))
-        cleanup.callback(self._bar.close)
+        self._display = display_for(total, self._unit, progress.count(self._unit), plan.quiet)
+        cleanup.callback(self._display.close)
 
     def advance(self, notes: list[str]) -> None:
         """Show the progress, and say and remove the notes."""
         while notes:
             self._say(notes.pop(0))
-        self._bar.move_to(self._progress.count(self._unit))
+        self._display.move_to(self._progress.count(self._unit))
 
     def write_row(self, scores: Row) -> Row:
         self._progress.seconds = time.monotonic() - self._began
         row = self._progress.take_row() | scores
-        if scores or self._plan.config.verbose:
+        if (scores or self._plan.config.verbose) and not self._plan.quiet:
             shown = [
                 name
                 for name in row
                 if name in COLUMNS or name == "eval_info/is_success" or self._plan.config.verbose
             ]
-            self._say(
+            self._display.show_scores(
                 "  ".join(_in_words(name, row[name]) for name in shown if row[name] or name != "episodes")
             )
         row["seconds"] = round(self._progress.seconds, 3)
         self._log.append(row)
         self._progress.rows = self._log.rows
-        if time.monotonic() - self._drawn_at > DRAW_EVERY_SECONDS:
+        if time.monotonic() - self._drawn_at > self._display.draw_every_seconds:
             self._draw()
             gc.collect()  # a figure is full of cycles, and the command line collects rarely
         return row
@@ -74,12 +73,13 @@ class Logbook:
         self._progress.seconds, self._progress.rows = time.monotonic() - self._began, self._log.rows
 
     def finish(self) -> None:
-        self._bar.close()
+        self._display.close()
         self._draw()
 
     def _draw(self) -> None:
         try:
             draw_curve(self._folder, self._plan.title, self._target)
+            self._display.show_curve(self._folder.location / CURVE)
         except Exception as error:  # a viewer holding the file, a broken font cache: none is worth a run
             warnings.warn(f"{CURVE} could not be drawn ({error}); the run is not affected", stacklevel=1)
         self._drawn_at = time.monotonic()

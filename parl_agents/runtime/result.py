@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from parl_agents.naming import spelled
+from parl_agents.notebook import html_table
 from parl_agents.storage.own_code import as_flags
 
 
@@ -23,6 +24,16 @@ class TrainResult:
     device: str
     own_code: Sequence[tuple[str, str]] = field(default=(), repr=False)  # for printed commands
     eval_env: str | None = None  # what the score is of, with its arguments
+
+    def _repr_html_(self) -> str:
+        rows = {
+            "algorithm": self.algo,
+            "environment": self.eval_env,
+            "solved": self.solved,
+            "score": self.score,
+        }
+        rows |= {"validation loss": self.val_loss, "episodes": self.episodes or None, "steps": self.steps}
+        return html_table(rows | {"seconds": self.seconds, "folder": self.output})
 
 
 class Interrupted(KeyboardInterrupt):

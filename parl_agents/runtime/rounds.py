@@ -26,7 +26,8 @@ class Rounds:
 
     @property
     def is_warming_up(self) -> bool:
-        return self._progress.steps < self._config.learning_starts
+        """Whether to play at random. A policy from --init plays for itself."""
+        return self._progress.steps < self._config.learning_starts and not self._config.init
 
     def learn(self, learner: Learner, replay: Sized) -> float | None:
         """After this round's steps: the mean loss of its updates, or None while it is too soon for any."""

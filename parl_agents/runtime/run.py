@@ -71,7 +71,10 @@ class Run:
         found = review(plan, identity, saver.stored_best, self._judge) if plan.resumed else Review()
         saver.meet(identity, found)
         if not plan.resumed:
-            self._units.choose(saver.trained, sample)
+            if self.config.init:
+                self._units.inherit(encoder, sample)
+            else:
+                self._units.choose(saver.trained, sample)
         elif found.has_changed:
             self._units.reconsider(encoder, sample)
         return agent
@@ -114,7 +117,8 @@ class Run:
 
         position = progress.count(config.unit)
         progress.row_due = position // config.log_every > before // config.log_every
-        evaluation_due = position // config.eval_every > before // config.eval_every
+        evaluation_due = self._judge.is_due(before, position)
+        self._saver.keep_numbered(before, position)
         if self._stopper.is_over and not evaluation_due:
             # A longer run would not evaluate here. Save first, so that a resumed one matches it.
             self._saver.save_last(final=True)
@@ -155,7 +159,10 @@ class Run:
         self._logbook.advance(self._units.notes)
         self._saver.before_save = self._logbook.sync
         self._saver.save_last()
+        self._saver.write_settings()
         self.progress.solved = False
+        if self.config.init and not self.progress.rows:  # what there was to begin with
+            self._write_row(self._judge(self._saver.trained, 0, self.validate).scores)
         if self.progress.row_due:
             self._write_row({})
 

@@ -20,8 +20,8 @@ from parl_agents.runtime.plan import Plan
 from parl_agents.runtime.progress import Progress
 from parl_agents.runtime.review import Review
 from parl_agents.runtime.trained import TrainedAgent
-from parl_agents.storage import checkpoint, tree
-from parl_agents.storage.folder import BEST, LAST, RunFolder, new_folder, refuse_used
+from parl_agents.storage import checkpoint, settings_file, tree
+from parl_agents.storage.folder import BEST, LAST, NUMBERED, SETTINGS, RunFolder, new_folder, refuse_used
 
 SAVE_EVERY_SECONDS = 60
 # A slow save, such as a large replay buffer, waits until training has taken this many times as long.
@@ -147,6 +147,25 @@ class Saver:
         self._save_cost = self._saved_at - began
         if final:
             self._exactness.check_end(self.trained.agent)
+
+    def keep_numbered(self, before: int, now: int) -> None:
+        """With --save-every, keep the policy as it is whenever the run passes a multiple of that."""
+        config = self._plan.config
+        if config.save_every and now // config.save_every > before // config.save_every:
+            state = self.checked_state()
+            name = f"{NUMBERED}/{config.unit}-{now:09d}.safetensors"
+            self._write(name, state | {"agent": states.for_acting(state["agent"])})
+
+    def write_settings(self) -> None:
+        """A file that was edited, or that other versions wrote, is set aside."""
+        plan, path = self._plan, self.folder.location / SETTINGS
+        text = settings_file.as_text(plan.header, plan.actors).encode()
+        if self._saved and path.exists():
+            stored = settings_file.as_text(self._saved, plan.actors).encode()
+            if path.read_bytes() not in (text, stored):
+                self.folder.set_aside(SETTINGS, "earlier")
+        with self.folder.writing(SETTINGS) as draft:
+            draft.write_bytes(text)
 
     def offer_best(self, state: State, verdict: Verdict, outranks: bool) -> None:
         self._judged_at, scores = self.progress.reports, verdict.scores

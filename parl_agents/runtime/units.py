@@ -18,6 +18,8 @@ from parl_agents.runtime.trained import TrainedAgent
 OUTGROWN = 300  # an encoded value this large was not foreseen
 # The policy and the value share a memory, and the gradient of large values would drown the policy's.
 MEMORY_DAMPING = 16
+# A value sums many rewards, and a small network takes long to reach a large sum.
+SUM_DAMPING = 8
 
 
 class Units:
@@ -40,8 +42,14 @@ class Units:
             self._watches = True
             self._scale_observations(encoder, model, sample)
         if self._is_automatic and encoder.reward_discount is None:
-            encoder.reward_unit = RewardUnit(damping=MEMORY_DAMPING if encoder.memory else 1)
-            self._observe(encoder.reward_unit, np.array(sample.rewards))
+            self._scale_rewards(encoder, np.array(sample.rewards))
+
+    def inherit(self, encoder: Encoder, sample: Sample) -> None:
+        """For a run that starts from another's weights, and so keeps the units that those have."""
+        if encoder.reward_unit:
+            self.reconsider(encoder, sample)
+        elif self._is_automatic and encoder.reward_discount is None:
+            self._scale_rewards(encoder, np.array(sample.rewards))
 
     def reconsider(self, encoder: Encoder, sample: Sample) -> None:
         """For a run whose environment has changed: its earlier rewards say nothing of those to come."""
@@ -102,14 +110,27 @@ class Units:
             stats.update(_followed_values(encoder, scales, seen))
         self.notes.append(f"Scaling: {words}. --no-auto-scale turns this off.")
 
+    def _scale_rewards(self, encoder: Encoder, rewards: np.ndarray) -> None:
+        unit = encoder.reward_unit = RewardUnit()
+        unit.observe(rewards)
+        are_summed = isinstance(self._plan.config, OnlineConfig) and self._plan.config.sums_rewards
+        # With the zeros, as sparse rewards do not add up to much.
+        size = np.sqrt(np.square(rewards / unit.unit).mean()) if are_summed and rewards.size else 0
+        unit.damping = max(float(f"{SUM_DAMPING * size:.2g}"), MEMORY_DAMPING if encoder.memory else 1)
+        if unit.unit * unit.damping != 1:
+            self._say_divisor(unit)
+
     def _observe(self, unit: RewardUnit, rewards: np.ndarray) -> None:
         before = unit.unit
         unit.observe(rewards)
         if unit.unit != before:
-            self.notes.append(
-                f"Scaling: for learning, rewards are divided by {unit.unit * unit.damping:g}; scores stay "
-                "in their own units. --no-auto-scale turns this off."
-            )
+            self._say_divisor(unit)
+
+    def _say_divisor(self, unit: RewardUnit) -> None:
+        self.notes.append(
+            f"Scaling: for learning, rewards are divided by {unit.unit * unit.damping:.3g}; scores stay in "
+            "their own units. --no-auto-scale turns this off."
+        )
 
     def _watch(self, obs: np.ndarray) -> None:
         if abs(obs).max() > OUTGROWN:

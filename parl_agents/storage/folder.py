@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,13 +16,18 @@ from parl_agents.files import PARTIAL, StrPath, atomic, remove_partials, user_pa
 
 MODELS = Path("models")
 BEST, LAST, METRICS, CURVE = "best.safetensors", "last.safetensors", "metrics.csv", "curve.png"
+SETTINGS, NUMBERED, SWEEP = "settings.yaml", "checkpoints", "sweep.json"
 LOCK = ".lock"
 SHIPPED = "cartpole.safetensors"
 
 
+def as_file_name(label: str) -> str:
+    return re.sub(r"[^0-9A-Za-z_.]+", "-", label).strip("-")
+
+
 def new_folder(label: str) -> Path:
     """Make a folder under models/ that no other run has, even one started in the same second."""
-    name = f"{re.sub(r'[^0-9A-Za-z_.]+', '-', label).strip('-')}-{time.strftime('%Y%m%d-%H%M%S')}"
+    name = f"{as_file_name(label)}-{time.strftime('%Y%m%d-%H%M%S')}"
     MODELS.mkdir(exist_ok=True)
     for attempt in itertools.count(1):
         folder = MODELS / (name if attempt == 1 else f"{name}-{attempt}")
@@ -58,6 +63,7 @@ class RunFolder:
             ) from None
         self._token = (self.location / LOCK).open("rb")  # while this is open, no other file gets its number
         remove_partials(self.location)
+        remove_partials(self.location / NUMBERED)
 
     def check_held(self) -> None:
         try:
@@ -115,6 +121,19 @@ def policy_file(path: StrPath) -> Path:
             raise FileNotFoundError(f"{path} stopped before its first evaluation; continue it with --resume")
         raise FileNotFoundError(f"{path} is not a run folder: it has no {BEST}")
     return path / BEST if path.is_dir() else path
+
+
+def runs_in(paths: Sequence[StrPath]) -> list[Path]:
+    """Each path is a run, or a folder of runs such as a sweep. None is listed twice."""
+    found: dict[Path, Path] = {}
+    for path in map(user_path, paths):
+        if path.name == SWEEP or (path.suffix == ".log" and path.is_file()):  # as a shell expands SWEEP/*
+            continue
+        inside = sorted(last.parent for last in path.glob(f"*/{LAST}"))
+        if not (runs := [path] if (path / LAST).is_file() else inside):
+            raise FileNotFoundError(f"{path} is not a run folder or a sweep: there is no {LAST} in it")
+        found |= {run.resolve(): run for run in runs}
+    return list(found.values())
 
 
 def newest_run() -> Path | None:

@@ -9,7 +9,7 @@ from parl_agents.config import flag
 from parl_agents.core import State
 from parl_agents.envs.wrappers.by_name import WrapperSource, as_list, is_outside
 from parl_agents.errors import InputError
-from parl_agents.naming import CodeNotNamed, is_importable, name_of, short_name
+from parl_agents.naming import CodeNotNamed, is_importable, is_same_code, name_of, short_name
 
 
 def own_code(header: State) -> list[tuple[str, str]]:
@@ -25,6 +25,11 @@ def own_code(header: State) -> list[tuple[str, str]]:
     return named + [("wrap", name) for name in config.get("wrap", ()) if is_outside(name)]
 
 
+def as_header(options: State) -> State:
+    """From keywords of `train` to the form in which a checkpoint names code."""
+    return {"algo": options.get("algo", "pg"), "model": options.get("model"), "config": options}
+
+
 def as_flags(code: Sequence[tuple[str, str]]) -> list[str]:
     pairs = [
         (flag(keyword), name if is_importable(name) else f"module:{short_name(name)}")
@@ -33,7 +38,7 @@ def as_flags(code: Sequence[tuple[str, str]]) -> list[str]:
     return [word for pair in pairs for word in pair]
 
 
-def require_named(header: State, **given: Any) -> None:
+def require_named(header: State, origin: str = "this run", /, **given: Any) -> None:
     """Refuse unless each of these keywords that the run needs has a value."""
     missing = [
         (keyword, name) for keyword, name in own_code(header) if keyword in given and not given[keyword]
@@ -44,11 +49,11 @@ def require_named(header: State, **given: Any) -> None:
     if unnamed := [(keyword, short_name(name)) for keyword, name in missing if not is_importable(name)]:
         keywords = ", ".join(f"{key}=[{name}]" if key == "wrap" else f"{key}={name}" for key, name in unnamed)
         raise CodeNotNamed(
-            f"this run's {unnamed[0][1]} was passed in Python, and a checkpoint holds no code; pass "
+            f"the {unnamed[0][1]} of {origin} was passed in Python, and a file holds no code; pass "
             f"{keywords} again, or name the modules: {shlex.join(words)}"
         )
     raise CodeNotNamed(
-        "this run uses code of its own, and a checkpoint never imports any by itself; "
+        f"{origin} uses code of its own, and a file never imports any by itself; "
         f"if you trust it, add: {shlex.join(words)}",
         words,
     )
@@ -57,7 +62,7 @@ def require_named(header: State, **given: Any) -> None:
 def algorithm_for(header: State, given: Any) -> Any:
     """The algorithm to use for a stored run. Its module may have been renamed."""
     stored, name = header["algo"], name_of(given or header["algo"])
-    if name != stored and not (":" in name and ":" in stored and short_name(name) == short_name(stored)):
+    if not is_same_code(name, stored):
         fix = "name that with --algo" if ":" in stored else "leave out --algo"
         raise InputError(f"this run trains {stored}, not {name}; {fix}")
     return given or stored

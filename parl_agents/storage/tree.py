@@ -34,7 +34,7 @@ def pack(node: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
     return items if isinstance(node, list) else {f"${type(node).__name__}": items}
 
 
-def unpack(node: Any, array: Callable[[str], np.ndarray]) -> Any:
+def unpack(node: Any, array: Callable[[str], Any]) -> Any:
     match node:
         case list():
             return [unpack(value, array) for value in node]

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from parl_agents import train
-from parl_agents.reporting import plots
+from parl_agents.reporting import grouping, plots
 from parl_agents.reporting.log import read_metrics
 from parl_agents.reporting.table import COLUMNS
 from parl_agents.storage import checkpoint
@@ -52,7 +52,7 @@ def test_any_column_can_be_drawn(command, no_curve, monkeypatch):
 
 
 def test_failing_to_draw_the_curve_never_ends_a_run(workdir, monkeypatch):
-    monkeypatch.setattr("parl_agents.runtime.logbook.DRAW_EVERY_SECONDS", 0)
+    monkeypatch.setattr("parl_agents.reporting.displays.ConsoleDisplay.draw_every_seconds", 0)
     monkeypatch.setattr(plots, "_new_axes", lambda title: 1 / 0)
     with pytest.warns(UserWarning, match="could not be drawn"):
         assert tiny_run("pg", "run").steps >= 200
@@ -68,12 +68,17 @@ def test_text_among_the_numbers_of_a_column_is_named(tmp_path):
     assert len(said) == 1
 
 
+def labels_of(folders):
+    headers = [grouping.read_header(folder) for folder in folders]
+    return [grouping.label(settings) for settings in grouping.differences(headers, grouping.INCIDENTAL)]
+
+
 def test_environments_that_only_share_a_name_are_kept_apart(workdir, no_curve):
     for seed in range(2):
         tiny_run("pg", f"same{seed}", lambda: Tuned(), steps=1, seed=seed)
         tiny_run("pg", f"other{seed}", lambda: Tuned(pay=2), steps=1, seed=seed)
         tiny_run("pg", f"argument{seed}", Tuned, env_args={"pay": seed}, steps=1)
-    assert plots._labels(sorted(Path().iterdir())) == [
+    assert labels_of(sorted(Path().iterdir())) == [
         "pg <python:Tuned> (pay=0)",
         "pg <python:Tuned> (pay=1)",
         *["pg <python:<lambda>> #1"] * 2,
@@ -85,5 +90,5 @@ def test_a_setting_that_an_older_run_lacks_sets_a_run_apart(workdir, no_curve):
     old = ROOT / "tests" / "stored" / "format-1" / "ppo"
     settings = checkpoint.read(old / "last.safetensors")["config"]
     train("ppo", output="new", recurrent=True, quiet=True, **settings)
-    first, second = plots._labels([old, Path("new")])
+    first, second = labels_of([old, Path("new")])
     assert ("recurrent=True" in first, "recurrent=True" in second) == (False, True)

@@ -21,7 +21,9 @@ class Config(ReplayConfig):
     n_step: int = setting(3, COUNT, "rewards summed before bootstrapping", most=10_000)
     exploration_steps: int = setting(20_000, COUNT, "steps over which epsilon falls from 1")
     final_epsilon: float = setting(0.05, FRACTION, "the share of random actions after that")
-    dueling: bool = setting(False, SWITCH, "learn a state's value apart from each action's advantage")
+    dueling: bool = setting(
+        False, SWITCH, "learn a state's value apart from each action's advantage", shapes=True
+    )
     prioritized: bool = setting(False, SWITCH, "replay steps with large errors more often")
     priority_exponent: float = setting(0.6, FRACTION, "how much more often: 0 is uniform")
     correction_steps: int = setting(

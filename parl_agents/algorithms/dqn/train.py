@@ -61,6 +61,8 @@ def reprioritizing(agent: DQNAgent, buffer: Any, config: Config, run: Run) -> Ca
 
 
 def epsilon(steps: int, config: Config) -> float:
+    if config.init:  # random play would teach a trained policy little
+        return config.final_epsilon
     if steps < config.learning_starts:
         return 1.0
     return 1 + (config.final_epsilon - 1) * min(steps / config.exploration_steps, 1)

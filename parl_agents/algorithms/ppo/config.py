@@ -1,5 +1,6 @@
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from parl_agents.config import (
     COUNT,
@@ -12,6 +13,7 @@ from parl_agents.config import (
     SWITCH,
     WIDTH,
     OnlineConfig,
+    one_of,
     setting,
 )
 
@@ -20,7 +22,10 @@ from parl_agents.config import (
 class Config(OnlineConfig):
     """Defaults for any environment. presets.json has tuned settings."""
 
+    sums_rewards: ClassVar[bool] = True
+
     steps: int | None = 200_000
+    eval_every: int | None = None
     num_envs: int = 8
     lr: float = 3e-4
     rollout_steps: int = setting(
@@ -34,9 +39,18 @@ class Config(OnlineConfig):
     value_coef: float = setting(0.5, NON_NEGATIVE, "the weight of the value loss")
     max_grad_norm: float = setting(0.5, POSITIVE, "the limit on the norm of all gradients together")
     anneal_steps: int = setting(0, NATURAL, "lower the learning rate and clip range over this many steps")
-    recurrent: bool = setting(False, SWITCH, "give the policy a memory, for a task that hides its state")
-    memory_size: int = setting(64, WIDTH, "the values in that memory")
+    recurrent: bool = setting(
+        False, SWITCH, "give the policy a memory, for a task that hides its state", shapes=True
+    )
+    memory_size: int = setting(64, WIDTH, "the values in that memory", shapes=True)
     sequence_steps: int = setting(32, COUNT, "steps through which the memory's gradient flows")
+    activation: str = setting("tanh", one_of("tanh", "relu"), "between layers: tanh or relu", shapes=True)
+
+    @classmethod
+    def for_start(cls, start: Mapping[str, Any]) -> dict[str, Any]:
+        if start["algo"] != "bc":
+            return super().for_start(start)
+        return {"preset": "none", "hidden": start["config"]["hidden"], "activation": "relu", "lr": 3e-4}
 
     def for_single_env(self) -> dict[str, Any]:
         return {"num_envs": 1, "rollout_steps": self.rollout_steps * self.num_envs}

@@ -16,7 +16,7 @@ GAIN = math.sqrt(2)
 
 
 class ActorCritic(parl.Model):
-    """A policy and a value: two tanh networks for vectors, two heads on one convolutional network for images.
+    """A policy and a value: two networks for vectors, two heads on one convolutional network for images.
 
     A continuous policy is a Gaussian around the policy's output, with a learned `log_std`.
     Actions of several parts are not `discrete`: the outputs are the logits of each choice, then the means.
@@ -29,13 +29,15 @@ class ActorCritic(parl.Model):
         discrete: bool,
         hidden: Sequence[int] = (64, 64),
         sight: nn.Layer | None = None,
+        activation: str = "tanh",
     ) -> None:
         super().__init__()
         self.shared = sight or (image_encoder(obs_shape, hidden[0], GAIN) if len(obs_shape) > 1 else None)
         sizes = [*hidden] if self.shared else [*obs_shape, *hidden]
+        between = nn.Tanh if activation == "tanh" else nn.ReLU
         # A small last layer starts the policy near uniform.
-        self.actor = Stack(*mlp(sizes, nn.Tanh, GAIN), linear(sizes[-1], act_dim, 0.01))
-        self.critic = Stack(*mlp(sizes, nn.Tanh, GAIN), linear(sizes[-1], 1, 1.0))
+        self.actor = Stack(*mlp(sizes, between, GAIN), linear(sizes[-1], act_dim, 0.01))
+        self.critic = Stack(*mlp(sizes, between, GAIN), linear(sizes[-1], 1, 1.0))
         self.log_std = None if discrete else self.create_parameter([act_dim], is_bias=True)
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:

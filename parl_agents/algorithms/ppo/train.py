@@ -8,6 +8,7 @@ import numpy as np
 
 from parl_agents.algorithms.ppo.agent import PPOAgent
 from parl_agents.algorithms.ppo.algorithm import PPO
+from parl_agents.algorithms.ppo.cloned import start_from as start_from  # for --init
 from parl_agents.algorithms.ppo.config import Config
 from parl_agents.algorithms.ppo.model import GAIN, ActorCritic, own_model
 from parl_agents.algorithms.ppo.recurrent import Recurrent, sequences
@@ -90,7 +91,9 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PPOAgent
         network = own_model(model, encoder, shape)
     else:
         eyes = None if memory else sight(encoder, config.hidden[0], GAIN)
-        network = ActorCritic([math.prod(shape)], encoder.act_dim, encoder.discrete, config.hidden, eyes)
+        network = ActorCritic(
+            [math.prod(shape)], encoder.act_dim, encoder.discrete, config.hidden, eyes, config.activation
+        )
     network = masked(network, encoder, encoder.discrete, shape)
     if memory:
         memory.head, network = network, memory

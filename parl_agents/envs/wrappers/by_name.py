@@ -76,7 +76,7 @@ def wrap(env: gym.Env, specs: Sequence[WrapperSource], training: bool = True) ->
     """Apply wrappers by name, the first innermost. Evaluation gets whole games and raw rewards."""
     listed: list[Parsed] = []
     for name, argument in parse_wrappers(specs):
-        listed += _atari_stack(env) if name == "atari" else [(name, argument)]
+        listed += _atari_stack(env, argument) if name == "atari" else [(name, argument)]
 
     lives_were_episodes = False
     for name, argument in listed:
@@ -136,7 +136,7 @@ def _parse(spec: WrapperSource) -> Parsed:
     name = _NAMES[key]
     if not colon:
         return name, None
-    rule = None if name == "atari" else _ARGUMENT_RULES[_CLASSES[name]]
+    rule = _ARGUMENT_RULES[WarpFrame if name == "atari" else _CLASSES[name]]
     if rule is None:
         raise InputError(f"the wrapper {name} takes no argument; write {name}, not {spec}")
     return name, rule.check(f"the argument of {name}", _number(text))
@@ -149,7 +149,7 @@ def _number(text: str) -> int | float | str:
     return text
 
 
-def _atari_stack(env: gym.Env) -> list[Parsed]:
+def _atari_stack(env: gym.Env, size: int | None) -> list[Parsed]:
     if not is_atari(env):
         raise InputError(
             "the atari wrappers need an Atari game, such as PongNoFrameskip-v4 or ALE/Pong-v5, not "
@@ -167,4 +167,5 @@ def _atari_stack(env: gym.Env) -> list[Parsed]:
     stack += [("NoopReset", None), ("MaxAndSkip", skip if skip > 1 else None), ("EpisodicLife", None)]
     if "FIRE" in action_names(env):
         stack.append(("FireReset", None))
-    return stack + [(name, None) for name in ("WarpFrame", "ScaledFloatFrame", "ClipReward", "FrameStack")]
+    stack.append(("WarpFrame", size))
+    return stack + [(name, None) for name in ("ScaledFloatFrame", "ClipReward", "FrameStack")]

@@ -31,7 +31,7 @@ def test_any_spelling_gives_the_class_name_and_a_typed_argument():
         (["WarpFrame:100000"], "from 1 to 4096"),
         (["RewardNorm:nan"], "from 0 to 1"),
         (["ObsNorm:3"], "takes no argument"),
-        (["atari:4"], "takes no argument"),
+        (["ClipReward:4"], "takes no argument"),
         (["ObsNorm", "obs-norm"], "more than once"),
         ("FrameStack", "a list of names"),
         ([4], "a list of names"),

@@ -1,0 +1,68 @@
+"""PPO from a cloned policy: its layers become the actor, and its statistics the run's units."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from parl_agents.algorithms.ppo.config import Config
+from parl_agents.core import State
+from parl_agents.data.normalizer import MIN_RANGE
+from parl_agents.envs.encoder import Encoder
+from parl_agents.errors import InputError
+
+FIRST_LOG_STD = -1.5  # in standard deviations of the demonstrated actions; more noise would undo the policy
+
+
+def start_from(
+    start: State, stored: Encoder, encoder: Encoder, config: Config, build: Callable[[Encoder], Any]
+) -> Any:
+    """An agent whose greedy action is the first that the clone plans."""
+    _check_fits(start, encoder, config)
+    arrays, limits = start["agent"]["model"], start["agent"]["normalizer"]
+    names = [key.removesuffix(".weight") for key in arrays if key.endswith(".weight")]
+    layers = [[arrays[f"{name}.{part}"] for part in ("weight", "bias")] for name in names]
+    layers[-1] = [values[..., : encoder.act_dim] for values in layers[-1]]
+
+    # The clone may see only some fields, in another order. What it never saw gets no weight.
+    columns = np.concatenate([np.arange(encoder.width)[encoder.columns()[name]] for name in stored.observed])
+    shift, divisor = np.zeros(encoder.width), np.ones(encoder.width)
+    shift[columns], divisor[columns], varies = _units(limits, "features")
+    first = np.zeros((encoder.width, layers[0][0].shape[1]), np.float32)
+    first[columns] = layers[0][0] * varies[:, None]
+    layers[0][0] = first
+    encoder.rescaling = {"shift": shift, "divisor": divisor, "follows": np.zeros(encoder.width, bool)}
+    if not encoder.discrete:
+        encoder.actions.centre, encoder.actions.radius, varies = _units(limits, "action")
+        layers[-1] = [values * varies for values in layers[-1]]
+
+    agent = build(encoder)
+    model = agent.alg.model.model if encoder.masked else agent.alg.model
+    for weight, values in zip(model.actor.parameters(), [v for pair in layers for v in pair], strict=True):
+        weight.set_value(np.ascontiguousarray(values, np.float32))
+    if not encoder.discrete:
+        model.log_std.set_value(np.full(encoder.act_dim, FIRST_LOG_STD, np.float32))
+    return agent
+
+
+def _units(limits: State, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centre and radius of each column, and whether it varied. The clone ignores one that did not."""
+    low, high = limits["low"][name], limits["high"][name]
+    varies = high - low >= MIN_RANGE
+    return (low + high) / 2, np.where(varies, (high - low) / 2, 1), varies
+
+
+def _check_fits(start: State, encoder: Encoder, config: Config) -> None:
+    cloned = start["config"]
+    faults = {
+        "has a --model of its own": start["model"],
+        "sees pictures": encoder.cameras,
+        "sees several steps; clone with --obs-horizon 1, and --wrap FrameStack": cloned["obs_horizon"] > 1,
+        "works in a task's own --frame": cloned["frame"] != "world",
+        "has no memory; leave out --recurrent": config.recurrent,
+        f"has --hidden {cloned['hidden']}; leave out that setting": list(config.hidden) != cloned["hidden"],
+        "has --activation relu; leave out that setting": config.activation != "relu",
+    }
+    for fault, is_found in faults.items():
+        if is_found:
+            raise InputError(f"--init does not fit ppo's actor: the cloned policy {fault}")

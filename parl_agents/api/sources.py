@@ -1,0 +1,130 @@
+"""Settings that come from elsewhere: the run that --init names, and above it the file that --config names."""
+
+import difflib
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from parl_agents.algorithms import config_class
+from parl_agents.api.loading import read_policy
+from parl_agents.api.settings import named_preset, stored_config
+from parl_agents.config import LANES, TAKEN, TEXT, checked, flag, setting
+from parl_agents.core import State
+from parl_agents.envs.lookup import source_name
+from parl_agents.envs.wrappers.by_name import as_list, is_outside
+from parl_agents.errors import InputError
+from parl_agents.files import StrPath, user_path
+from parl_agents.naming import is_same_code, name_of, short_name
+from parl_agents.storage import own_code, settings_file
+
+Options = dict[str, Any]  # keywords of `train`
+# Besides its algorithm's settings, a file may hold these.
+KEYWORDS = {
+    name: setting(None, TEXT, "").metadata for name in ("algo", "model", "preset", "output", "device")
+}
+KEYWORDS["actors"] = setting(None, LANES, "").metadata
+OF_ONE_ENVIRONMENT = ("target", "env_args", "eval_env", "eval_env_args")
+NOT_INHERITED = ("seed", "init", "save_every", "tensorboard", "verbose")
+
+
+class Gathered(NamedTuple):
+    options: Options
+    origins: dict[str, str]  # of those that were not given
+    start: State | None  # the checkpoint that --init names
+
+
+def gather(given: Options, file: StrPath | None, is_resumed: bool = False) -> Gathered:
+    """`given` over the settings file, and both over the settings of the run that `init` names."""
+    options = given = {name: value for name, value in given.items() if value is not None}
+    origins, start = {}, None
+    if file is not None:
+        options = with_file(given, file)
+        origins = dict.fromkeys(options.keys() - given.keys(), f"From {file}")
+    if "init" in options:
+        init = options["init"]
+        init = checked("init", os.fspath(init) if isinstance(init, os.PathLike) else init, TEXT)
+        options = options | {"init": os.path.abspath(user_path(init))}
+        if not is_resumed:
+            start, above = read_policy(init, options.get("model")), options
+            options = _with_run(above, start, init)
+            origins |= dict.fromkeys(options.keys() - above.keys(), f"From {init}")
+    return Gathered(options, origins, start)
+
+
+def with_file(given: Options, file: StrPath) -> Options:
+    path = settings_file.located(file)
+    nodes = settings_file.read(path)
+    algo = given.get("algo") or settings_file.stored_algorithm(path, given.get("init"))
+    known = {**config_class(algo).settings(), **KEYWORDS}
+    found = {}
+    for name, node in nodes.items():
+        try:
+            found[name] = typed_value(name, node, known, name_of(algo))
+        except InputError as error:
+            raise InputError(f"{path}, line {node.start_mark.line + 1}: {error}") from error
+    return _over(given, {name: v for name, v in found.items() if v is not None}, algo, str(path))
+
+
+def typed_value(name: str, node: Any, known: Mapping[str, Mapping[str, Any]], algo: str) -> Any:
+    """A parsed value as the setting takes it, checked."""
+    if name not in known:
+        fix = f"give {flag(name)} as a flag" if name in TAKEN else f"did you mean {_nearest(name, known)}?"
+        raise InputError(f"{name} is not a setting of {algo}; {fix}")
+    about = known[name]
+    value = settings_file.setting_value(node, about)
+    if value is None:
+        return None
+    items = [checked(name, item, about["rule"]) for item in (value if about["many"] else [value])]
+    return items if about["many"] else items[0]
+
+
+def _nearest(name: str, known: Mapping[str, Mapping[str, Any]]) -> str:
+    """By spelling, or by meaning: learning_rate is lr."""
+    words = name.lower().replace("_", " ")
+    described = [key for key, about in known.items() if about["help"] == f"the {words}"]
+    return (described or difflib.get_close_matches(name.lower(), known, n=1, cutoff=0))[0]
+
+
+def _with_run(given: Options, start: State, origin: str) -> Options:
+    """A run of the same algorithm hands on its settings; one of another, only how it met its environment."""
+    algo = given.get("algo") or start["algo"]
+    own_code.require_named(start, algo=given.get("algo"), model=given.get("model"))
+    if is_same_code(start["algo"], name_of(algo)):
+        own_code.check_model(start, given.get("model"))
+        config = stored_config(algo, start)
+        # Bare weights were stored with no settings but their sizes.
+        names = [name for name in config.settings() if name in start["config"] or "seed" in start["config"]]
+        handed = {name: getattr(config, name) for name in names if name not in NOT_INHERITED}
+        handed |= {"preset": "none"}
+    else:
+        about_env = ("env", "wrap", "max_episode_steps", "single_env", "score", *OF_ONE_ENVIRONMENT[1:])
+        handed = {name: start["config"].get(name) for name in about_env}
+        handed |= config_class(algo).for_start(start)
+    handed = {name: value for name, value in handed.items() if value is not None}
+    return _over(given, handed | {"algo": algo}, algo, origin)
+
+
+def _over(given: Options, stored: Options, algo: Any, origin: str) -> Options:
+    """Given options over stored ones, of which none may name code that the given ones do not."""
+    stored, given = dict(stored), dict(given)
+    if "env" in given and stored.get("env") and not is_same_code(source_name(given["env"]), stored["env"]):
+        dropped = [n for n in OF_ONE_ENVIRONMENT if stored.pop(n, None) is not None and n not in given]
+        if dropped:
+            listed = ", ".join(dropped)
+            warnings.warn(f"{origin} is for {stored['env']}, so this is left out: {listed}", stacklevel=1)
+    code = {name: given.get(name) for name in ("algo", "model", "env", "eval_env", "wrap")}
+    own_code.require_named(own_code.as_header(stored), origin, **code)
+    outside = [short_name(name) for name in stored.get("wrap", ()) if is_outside(name)]
+    named = [name_of(source) for source in as_list(given.get("wrap"))]
+    if outside and all(map(is_outside, named)) and list(map(short_name, named)) == outside:
+        mine = iter(as_list(given["wrap"]))  # named again, not in place of the others
+        given["wrap"] = [next(mine) if is_outside(name) else name for name in stored["wrap"]]
+
+    preset = named_preset(algo, given["preset"]) if "preset" in given else {}
+    replaced = {*given, *preset}
+    replaced |= {"episodes", "steps"} if replaced & {"episodes", "steps"} else set()
+    replaced |= {"num_envs"} if given.get("single_env") else set()
+    for name in given.keys() & stored.keys() & {"env_args", "eval_env_args"}:
+        given[name] = {**stored[name], **given[name]}
+    return {name: value for name, value in stored.items() if name not in replaced} | given

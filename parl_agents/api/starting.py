@@ -1,0 +1,71 @@
+"""--init: a new run's agent, with the weights and statistics of a stored one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from parl_agents.config import RunConfig, flag
+from parl_agents.core import State
+from parl_agents.envs.encoder import Encoder
+from parl_agents.errors import InputError
+from parl_agents.naming import is_same_code
+from parl_agents.runtime.agent import BaseAgent
+
+Build = Callable[[Encoder], BaseAgent]
+
+
+def started_from(start: State, header: State, recipe: Any, config: RunConfig, build: Build) -> Build:
+    """`build`, and then the weights. The optimisers, schedules, replay and random state begin anew."""
+    is_own = is_same_code(start["algo"], header["algo"])
+    if header["model"] and not is_own:
+        raise InputError(
+            f"--init gives its layers to the built-in model of {header['algo']}; leave out --model"
+        )
+
+    def build_started(encoder: Encoder) -> BaseAgent:
+        stored = Encoder.from_state_dict(start["encoder"])
+        if (theirs := stored.spaces.describe()) != (ours := encoder.spaces.describe()):
+            raise InputError(f"--init does not fit: it was trained on {theirs}, and this run has {ours}")
+        if ("obs" in stored.statistics) != ("obs" in encoder.statistics):
+            had = "with" if "obs" in stored.statistics else "without"
+            raise InputError(f"--init does not fit: it was trained {had} --wrap ObsNorm; do the same here")
+        if not is_own:
+            return recipe.start_from(start, stored, encoder, config, build)
+        _check_settings(start["config"], config)
+        _take_statistics(stored, encoder, plays=start["config"].get("dataset") is None)
+        agent = build(encoder)
+        agent.start_from(start["agent"])
+        return agent
+
+    return build_started
+
+
+def _check_settings(stored: State, config: RunConfig) -> None:
+    for name, about in config.settings().items():
+        value = getattr(config, name)
+        value = list(value) if isinstance(value, tuple) else value
+        if about["shapes"] and stored.get(name, value) != value:
+            raise InputError(
+                f"--init does not fit: its network has {flag(name)} {stored[name]}, not {value}; leave out "
+                "that setting"
+            )
+
+
+def _take_statistics(stored: Encoder, encoder: Encoder, plays: bool) -> None:
+    if list(stored.observed) != list(encoder.observed):
+        raise InputError(
+            f"--init does not fit: it observes {', '.join(stored.observed)}, and this run "
+            f"{', '.join(encoder.observed)}; give them in that order"
+        )
+    theirs, ours = stored.actions, encoder.actions
+    if plays and not (np.array_equal(theirs.low, ours.low) and np.array_equal(theirs.high, ours.high)):
+        raise InputError(
+            f"--init does not fit: its actions are {theirs.space}, and this run's are {ours.space}"
+        )
+    state = stored.state_dict()
+    if encoder.reward_discount is None:
+        state["statistics"].pop("return", None)
+    else:  # RewardNorm takes its place
+        state["reward_unit"] = None
+    encoder.load_state_dict(state)

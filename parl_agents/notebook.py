@@ -1,0 +1,45 @@
+"""Showing things in Jupyter. IPython is imported only where it is already running."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+def is_notebook() -> bool:
+    """Spyder's console has a kernel too, but cannot change what it has shown."""
+    shell = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
+    return hasattr(shell, "kernel") and "spyder_kernels" not in sys.modules
+
+
+def html_table(rows: Mapping[str, object]) -> str:
+    from tabulate import tabulate
+
+    cells = [
+        [name, f"{value:,.5g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else value]
+        for name, value in rows.items()
+        if value is not None
+    ]
+    return str(tabulate(cells, tablefmt="html", disable_numparse=True))
+
+
+class Spot:
+    """One output of a cell. Each showing takes the place of the last."""
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+
+    def show(self, content: Any, **options: Any) -> None:
+        from IPython.display import display
+
+        if self._handle is None:
+            self._handle = display(content, display_id=True, **options)
+        else:
+            self._handle.update(content, **options)
+
+    def show_file(self, path: Path) -> None:
+        """A picture or a video. It is copied into the notebook."""
+        from IPython.display import Image, Video
+
+        is_video = path.suffix.lower() == ".mp4"
+        self.show(Video(str(path), embed=True) if is_video else Image(path.read_bytes()))

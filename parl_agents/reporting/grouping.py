@@ -1,0 +1,49 @@
+"""Which runs are repeats of one experiment, and what sets the experiments apart."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from parl_agents.core import State
+from parl_agents.envs.arguments import with_arguments
+from parl_agents.envs.identity import is_another
+from parl_agents.storage import checkpoint
+from parl_agents.storage.folder import LAST
+
+# These change nothing that is learned or scored.
+INCIDENTAL = {"seed", "verbose", "tensorboard", "threads", "log_every", "workers", "save_every"}
+
+
+def read_header(folder: Path) -> State:
+    return checkpoint.read(folder / LAST, skip=["agent", "encoder", "parts"])
+
+
+def differences(headers: Sequence[State], ignored: Collection[str]) -> list[dict[str, Any]]:
+    """Each run's "algo" and "env", and the settings in which runs of that algorithm differ there."""
+    runs, kinds = [], dict[str, list[Any]]()
+    for header in headers:
+        config = header["config"] | {"model": header["model"]}
+        arguments = config.pop("env_args", None)
+        name = with_arguments(config.pop("env") or "", None if "env_args" in ignored else arguments)
+        # Two lambdas, say, have one name.
+        known = kinds.setdefault(name, [])
+        identity = None if "env_args" in ignored else header.get("environment")
+        kind = next((n for n, other in enumerate(known) if not is_another(other, identity)), len(known))
+        known += [identity] * (kind == len(known))
+        runs.append((header["algo"], name, kind, config))
+    found = []
+    for algo, name, kind, config in runs:
+        kin = [run[3] for run in runs if run[:3] == (algo, name, kind)]
+        keys = dict.fromkeys(key for other in kin for key in other if key not in ignored)
+        varied = {key: config.get(key) for key in keys if any(o.get(key) != config.get(key) for o in kin)}
+        found.append({"algo": algo, "env": name + f" #{kind + 1}" * (len(kinds[name]) > 1), **varied})
+    return found
+
+
+def label(settings: dict[str, Any]) -> str:
+    words = [value if key in ("algo", "env") else f"{key}={shown(value)}" for key, value in settings.items()]
+    return " ".join(filter(None, words))
+
+
+def shown(value: Any) -> str:
+    return f"[{','.join(map(shown, value))}]" if isinstance(value, list | tuple) else str(value)

@@ -1,0 +1,165 @@
+"""Runs in groups of the same settings, each with its scores, and what those do and do not show."""
+
+import math
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+
+from parl_agents.console import ProgressBar
+from parl_agents.core import State
+from parl_agents.errors import InputError
+from parl_agents.naming import is_same_code
+from parl_agents.reporting.grouping import INCIDENTAL, differences, label, read_header
+from parl_agents.storage import own_code
+from parl_agents.storage.folder import BEST
+from parl_agents.study import statistics
+from parl_agents.study.scoring import Protocol, Scored, judged_on, own_code_of, score_run
+
+
+@dataclass
+class Group:
+    settings: dict[str, Any]  # those that set it apart from the other groups
+    runs: list[Scored]
+
+    @property
+    def label(self) -> str:
+        return label(self.settings)
+
+    @property
+    def scores(self) -> list[float]:
+        return [run.score for run in self.runs]
+
+    def summary(self) -> dict[str, Any]:
+        """`low` and `high` bound the interquartile mean. A median that no finite number gives is None."""
+        low, high = statistics.interval(self.scores, statistics.interquartile_mean)
+        mean_low, mean_high = statistics.interval(self.scores, np.mean)
+        medians = {
+            name: median(getattr(run, name) for run in self.runs)
+            for name in ("steps", "steps_to_target", "seconds_to_target")
+        }
+        return {
+            "settings": self.settings, "runs": len(self.runs), "env": self.runs[0].env,
+            "mean": fmean(self.scores), "mean_low": mean_low, "mean_high": mean_high,
+            "iqm": float(statistics.interquartile_mean(self.scores)), "low": low, "high": high,
+            "target": self.runs[0].target,
+            "reached": sum(run.steps_to_target < math.inf for run in self.runs),
+            **{name: value if value < math.inf else None for name, value in medians.items()},
+            "scores": self.scores, "seeds": [run.seed for run in self.runs],
+            "folders": [str(run.folder) for run in self.runs],
+        }  # fmt: skip
+
+
+def compare(
+    folders: Sequence[Path],
+    named: Mapping[str, Sequence[str]],
+    target: float | None = None,
+    ignored: Collection[str] = (),
+    **options: Any,
+) -> list[Group]:
+    """`named` is the user's code by flag, and `options` are those of `evaluate`."""
+    headers = {folder: read_header(folder) for folder in folders}
+    if unscored := [folder for folder in folders if not (folder / BEST).exists()]:
+        listed = ", ".join(map(str, unscored))
+        if len(unscored) == len(folders):
+            raise InputError(f"no run has a policy yet: {listed}; continue them with --resume")
+        warnings.warn(f"left out, as they ended before any evaluation: {listed}", stacklevel=1)
+    headers = {folder: header for folder, header in headers.items() if folder not in unscored}
+    protocol = Protocol(named, _other_env(named["env"], list(headers.values())), target, options)
+    for folder, header in headers.items():
+        judged = header | {"config": header["config"] | {"env": judged_on(header), "eval_env": None}}
+        own_code.require_named(judged, str(folder), **own_code_of(header, protocol))
+
+    groups: list[Group] = []
+    with closing(ProgressBar(len(headers), "runs", len(headers) > 1)) as bar:
+        for done, (folder, settings) in enumerate(zip(headers, _settings(headers, ignored), strict=True), 1):
+            if not (group := next((group for group in groups if group.settings == settings), None)):
+                groups.append(group := Group(settings, []))
+            seed = headers[folder]["config"]["seed"]
+            if not ignored and (twin := next((run for run in group.runs if run.seed == seed), None)):
+                warnings.warn(
+                    f"{folder} is left out: it has the settings and the seed of {twin.folder}", stacklevel=1
+                )
+            else:
+                group.runs.append(score_run(folder, headers[folder], protocol))
+            bar.move_to(done)
+    return sorted(groups, key=lambda group: [_order(value) for value in group.settings.values()])
+
+
+def by_environment(groups: Sequence[Group]) -> dict[str, list[Group]]:
+    """Scores can be set against each other only within one of these."""
+    found: dict[str, list[Group]] = {}
+    for group in groups:
+        number = group.settings.get("env", "").partition(" #")[2]
+        found.setdefault(group.runs[0].env + f" #{number}" * bool(number), []).append(group)
+    return found
+
+
+def verdicts(groups: Sequence[Group]) -> list[str]:
+    said = []
+    if (fewest := min(len(group.runs) for group in groups)) < statistics.ENOUGH_RUNS:
+        said.append(
+            f"Too few runs to tell groups apart: a group has only {fewest}, and with under "
+            f"{statistics.ENOUGH_RUNS} its interval is too narrow. Add seeds."
+        )
+    for rivals in by_environment(groups).values():
+        rivals = [group for group in rivals if len(group.runs) >= statistics.ENOUGH_RUNS]
+        if len(rivals) > 1:
+            said.append(_verdict(rivals, "scores higher than", "In score", lambda run: run.score))
+            runs = [run for group in rivals for run in group.runs]
+            if len({run.target for run in runs}) == 1 and any(run.steps_to_target < math.inf for run in runs):
+                words = "reaches the target in fewer steps than", "In steps to the target"
+                said.append(_verdict(rivals, *words, lambda run: -run.steps_to_target))
+    return said
+
+
+def _verdict(groups: Sequence[Group], beats: str, measure: str, merit: Callable[[Scored], float]) -> str:
+    merits = {group.label: list(map(merit, group.runs)) for group in groups}
+    leader = max(merits, key=lambda name: (median(merits[name]), fmean(merits[name])))
+    ours = merits.pop(leader)
+    beaten = [name for name in merits if statistics.is_above(ours, merits[name], len(groups))]
+    said = [f"{leader} {beats} {'; '.join(beaten)}."] * bool(beaten)
+    if close := [name for name in merits if name not in beaten]:
+        said.append(f"{measure}, these runs are too few to tell {leader} from {'; '.join(close)}.")
+    return " ".join(said)
+
+
+def _settings(headers: Mapping[Path, State], ignored: Collection[str]) -> list[dict[str, Any]]:
+    """A run that was stopped or failed is kept apart, as its score would drag down the finished ones'."""
+    known = {name for header in headers.values() for name in header["config"]} | {"model", "finished"}
+    if unknown := sorted(set(ignored) - known - {"env"}):
+        raise InputError(f"--ignore {unknown[0]} is no setting of these runs; see their settings.yaml")
+    found = differences(list(headers.values()), {*INCIDENTAL, *ignored})
+    finished = list(map(_is_finished, headers.values()))
+    if not all(finished) and "finished" not in ignored:
+        found = [settings | {"finished": state} for settings, state in zip(found, finished, strict=True)]
+    same = [name for name in ("algo", "env") if len({settings[name] for settings in found}) == 1]
+    apart = [{name: value for name, value in settings.items() if name not in same} for settings in found]
+    return apart if all(apart) and any(settings != found[0] for settings in found) else found
+
+
+def _is_finished(header: State) -> bool:
+    config, progress = header["config"], header["progress"]
+    unit = "episodes" if config["episodes"] else "steps"
+    return bool(progress[unit] >= config[unit] or (progress["solved"] and config["early_stop"]))
+
+
+def _other_env(names: Sequence[str], headers: Sequence[State]) -> str | None:
+    """An --env that names no run's own again is one to play them all in."""
+    stored = {header["config"].get(key) or "" for header in headers for key in ("env", "eval_env")}
+    others = [name for name in names if not any(is_same_code(name, own) for own in stored)]
+    if others and len(names) > 1:
+        raise InputError(f"no run was trained on {others[0]}; to score them all in it, give no other --env")
+    # One that only some of the runs have is for all of them too, unless it is there to name their code.
+    is_shared = len(names) == 1 and ":" not in names[0] and any(judged_on(h) != names[0] for h in headers)
+    return names[0] if others or is_shared else None
+
+
+def _order(value: Any) -> tuple[bool, Any]:
+    is_number = isinstance(value, int | float)
+    return not is_number, value if is_number else str(value)

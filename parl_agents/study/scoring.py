@@ -1,0 +1,83 @@
+"""One stored run: its score on fresh episodes, and when it first reached its target."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_agents.api import evaluate
+from parl_agents.core import State
+from parl_agents.errors import InputError
+from parl_agents.naming import is_same_code
+from parl_agents.reporting.log import read_metrics
+from parl_agents.storage.own_code import own_code
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How every run is scored."""
+
+    named: Mapping[str, Sequence[str]]  # the user's code, under its flag's name; a run takes what it needs
+    other_env: str | None = None  # to play in place of each run's own
+    target: float | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # of `evaluate`
+
+
+@dataclass
+class Scored:
+    folder: Path
+    seed: int
+    env: str  # what the score is of
+    score: float
+    steps: int
+    target: float | None
+    steps_to_target: float  # infinite if it never got there
+    seconds_to_target: float
+    curve: tuple[list[float], list[float]]  # of the evaluations in training
+
+
+def judged_on(header: State) -> str | None:
+    return header["config"].get("eval_env") or header["config"]["env"]
+
+
+def own_code_of(header: State, protocol: Protocol) -> dict[str, Any]:
+    """Keywords of `evaluate`. What the user has not named is None, or left out of the wrappers."""
+    found: dict[str, Any] = {"algo": None, "model": None, "wrap": []}
+    for keyword, stored in own_code(header):
+        if keyword == "wrap":
+            found["wrap"] += _named(stored, protocol.named["wrap"])
+        elif keyword in found:
+            found[keyword] = next(iter(_named(stored, protocol.named[keyword])), None)
+    env = protocol.other_env or judged_on(header)
+    is_own = env and ":" in env and not protocol.other_env
+    return found | {"env": next(iter(_named(env or "", protocol.named["env"])), None) if is_own else env}
+
+
+def score_run(folder: Path, header: State, protocol: Protocol) -> Scored:
+    config, options = header["config"], dict(protocol.options)
+    if not (protocol.other_env or judged_on(header)):
+        raise InputError(f"{folder} was trained with no environment; name one to score it in, with --env")
+    if not protocol.other_env:  # held-out data, if the run was judged on that
+        options["env_args"] = (config.get("eval_env_args") or {}) | (options.get("env_args") or {})
+    played = evaluate(folder, **own_code_of(header, protocol), **options)
+    targets = protocol.target, config.get("target"), None if protocol.other_env else played.threshold
+    target = next((value for value in targets if value is not None), None)
+
+    log = read_metrics(folder)
+    steps = seconds = math.inf
+    if reached := [
+        at for at, mean in zip(*log["eval_mean"], strict=True) if target is not None and mean >= target
+    ]:
+        steps, seconds = reached[0], float(np.interp(reached[0], *log["seconds"]))
+    score, trained = float(np.mean(played.scores)), header["progress"]["steps"]
+    return Scored(
+        folder, config["seed"], played.env, score, trained, target, steps, seconds, log["eval_mean"]
+    )
+
+
+def _named(stored: str, names: Sequence[str]) -> list[str]:
+    """That very name, or else the same in a module that was renamed."""
+    return [stored] if stored in names else [name for name in names if is_same_code(name, stored)][:1]

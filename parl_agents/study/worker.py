@@ -1,0 +1,96 @@
+"""One run of a sweep, as a process: its options come as a line of input, and events go out as lines of JSON.
+
+When its input closes, as it does if the sweep is killed, the run is saved and the process ends.
+"""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from parl_agents.core import Row
+from parl_agents.errors import InputError
+from parl_agents.startup import collect_garbage_rarely
+from parl_agents.storage import tree
+from parl_agents.storage.folder import LAST, LOCK, METRICS
+
+LOCK_SECONDS = 60  # for the process of a killed sweep to save the run and leave
+TELL_EVERY_SECONDS = 0.5
+
+
+def main(folder: Path) -> None:
+    collect_garbage_rarely()
+    events = os.dup(1)
+    os.dup2(2, 1)  # an environment may print
+
+    def tell(**event: Any) -> None:
+        with suppress(OSError):
+            os.write(events, f"{json.dumps(event)}\n".encode())
+
+    def note(message: Any, *origin: Any, **more: Any) -> None:
+        print(f"note: {message}", file=sys.stderr)
+        tell(note=str(message))
+
+    options = tree.unpack(json.loads(sys.stdin.readline()), dict[str, Any]().__getitem__)
+    threading.Thread(target=_stop_when_closed, args=[os.dup(0)], daemon=True).start()
+    from parl_agents.api import train
+
+    warnings.showwarning = note
+    try:
+        result = train(**options, **_place(folder), callbacks=_reporter(tell))
+        tell(result={name: getattr(result, name) for name in ("score", "val_loss", "solved", "steps")})
+    except KeyboardInterrupt:
+        pass
+    except Exception as error:
+        traceback.print_exc()
+        cause = error if isinstance(error, InputError | OSError) else repr(error.__cause__ or error)
+        tell(error=str(cause))
+
+
+def _stop_when_closed(pipe: int) -> None:
+    with suppress(OSError):
+        os.read(pipe, 1)
+    signal.raise_signal(signal.SIGTERM)
+
+
+def _place(folder: Path) -> dict[str, Any]:
+    """Where to train, or to go on."""
+    if not folder.is_dir():
+        return {"output": folder}
+    with FileLock(folder / LOCK, timeout=LOCK_SECONDS):
+        if (folder / LAST).exists():
+            return {"resume": folder}
+        # It was killed before its first checkpoint.
+        (folder / METRICS).unlink(missing_ok=True)
+        shutil.rmtree(folder / "tensorboard", ignore_errors=True)
+    return {"output": folder}
+
+
+def _reporter(tell: Callable[..., None]) -> Callable[[Row, Any], None]:
+    told_at = 0.0
+
+    def report(row: Row, agent: Any) -> None:
+        nonlocal told_at
+        config = agent.header["config"]
+        unit = "episodes" if config["episodes"] else "steps"
+        merit = row.get("eval_mean", -row["val_loss"] if "val_loss" in row else None)
+        if merit is not None or time.monotonic() - told_at > TELL_EVERY_SECONDS:
+            told_at = time.monotonic()
+            tell(spent=min(row[unit] / config[unit], 1), merit=merit)
+
+    return report
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
