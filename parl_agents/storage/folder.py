@@ -39,13 +39,13 @@ def new_folder(label: str) -> Path:
     return folder
 
 
-def refuse_used(folder: Path) -> None:
+def refuse_used(
+    folder: Path, fix: str = "choose another --output, or continue that run with --resume"
+) -> None:
     if folder.is_file():
         raise FileExistsError(f"{folder} is a file; --output takes a new or empty folder")
     if folder.exists() and any(not item.name.startswith((LOCK, PARTIAL)) for item in folder.iterdir()):
-        raise FileExistsError(
-            f"{folder} already holds files; choose another --output, or continue that run with --resume"
-        )
+        raise FileExistsError(f"{folder} already holds files; {fix}")
 
 
 class RunFolder:

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import zlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -52,7 +53,11 @@ def grid(varied: Varied, seeds: Sequence[int]) -> list[Options]:
         raise InputError(f"--vary gives {ranges[0]} a range; add --trials N to search it, or list its values")
     axes = {"seed": seeds, **varied}
     check_size(math.prod(map(len, axes.values())))
-    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    ((name, sharers),) = Counter(folder_name(values).lower() for values in combinations).most_common(1)
+    if sharers > 1:  # on Windows and macOS, a folder's name has no case
+        raise InputError(f"two values of --vary would share the folder {name}; give each a sweep of its own")
+    return combinations
 
 
 def check_size(runs: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from parl_agents.config import flag
 from parl_agents.errors import InputError
 from parl_agents.storage import tree
-from parl_agents.storage.folder import LAST, LOCK, SWEEP, RunFolder
+from parl_agents.storage.folder import LAST, SWEEP, RunFolder
 
 FORMAT_VERSION = 1
 
@@ -28,8 +28,6 @@ class Ledger:
         self.folder, self._shared, self.entries = folder, shared, dict[str, Entry]()
         if (path := folder.location / SWEEP).exists():
             self._read(path.read_bytes())
-        elif any(item.name != LOCK for item in folder.location.iterdir()):
-            raise FileExistsError(f"{folder.path} already holds files; choose another --output")
 
     def enter(self, name: str, options: dict[str, Any], values: dict[str, Any]) -> None:
         _refuse_changes(self.entries.setdefault(name, Entry(options, values)).options, options, self.folder)

@@ -16,7 +16,7 @@ from parl_agents.files import user_path
 from parl_agents.naming import import_module
 from parl_agents.runtime.cluster import connect
 from parl_agents.storage import own_code
-from parl_agents.storage.folder import MODELS, SETTINGS, RunFolder, as_file_name
+from parl_agents.storage.folder import MODELS, SETTINGS, SWEEP, RunFolder, as_file_name, refuse_used
 from parl_agents.study import grid
 from parl_agents.study.jobs import ClusterJob, LocalJob
 from parl_agents.study.ledger import Ledger
@@ -76,6 +76,8 @@ def sweep(
         path = user_path(settled.get("output") or _default_folder(shared, varied))
         launch = _launcher(ray_address, [settled, *(options for options, _ in planned.values())], cleanup)
         search = Search(varied, trials, first_seed, options_for) if trials else None
+        if not (path / SWEEP).exists():
+            refuse_used(path, "choose another --output")
         path.mkdir(parents=True, exist_ok=True)
         cleanup.callback((folder := RunFolder(path)).close)
         schedule = Schedule(ledger := Ledger(folder, shared), launch, jobs)

@@ -58,6 +58,10 @@ class DQNAgent(BaseAgent):
         """How far each step of the last weighted update was from its target."""
         return abs(self.alg.errors.numpy()[:, 0])
 
+    def start_from(self, state: State) -> None:
+        super().start_from(state)
+        self.alg.sync_target()  # the stored one lags behind
+
     def state_dict(self) -> State:
         return super().state_dict() | {"epsilon": self.epsilon}
 

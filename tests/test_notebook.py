@@ -1,0 +1,50 @@
+"""In a real Jupyter kernel."""
+
+import base64
+import io
+import os
+
+import pytest
+from PIL import Image
+
+from tests.support import ROOT
+
+
+@pytest.fixture
+def run_cell(workdir):
+    """Returns a cell's outputs as a notebook would end up showing them, each with its earlier versions."""
+    pytest.importorskip("ipykernel")
+    from jupyter_client.manager import start_new_kernel
+
+    manager, client = start_new_kernel(kernel_name="python3", env=os.environ | {"PYTHONPATH": str(ROOT)})
+
+    def run(code):
+        messages, outputs = [], {}
+        reply = client.execute_interactive(code, output_hook=messages.append, timeout=120)
+        assert reply["content"]["status"] == "ok", reply["content"]
+        for number, content in enumerate(message["content"] for message in messages):
+            if "data" in content:
+                place = content.get("transient", {}).get("display_id", number)
+                outputs.setdefault(place, []).append(content["data"])
+            assert "\r" not in content.get("text", "")
+        return list(outputs.values())
+
+    yield run
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
+def test_training_shows_a_bar_a_curve_and_a_table_and_a_policy_plays_inline(run_cell):
+    run_cell("import parl_agents, time")
+    wait = "lambda row, agent: time.sleep(3.1) if row['episodes'] == 8 else None"
+    bar, curve, (table,) = run_cell(
+        f"parl_agents.train(num_envs=4, episodes=16, eval_every=4, output='run', callbacks={wait})"
+    )
+    assert '<progress value="16" max="16"' in bar[-1]["text/html"]
+    assert len({version["image/png"] for version in curve}) > 1
+    assert "<table>" in table["text/html"] and "run" in table["text/html"]
+
+    (film,), (scores,) = run_cell("parl_agents.evaluate('run', render=True)")
+    assert Image.open(io.BytesIO(base64.b64decode(film["image/gif"]))).n_frames > 5
+    assert "<table>" in scores["text/html"]
+    assert run_cell("parl_agents.train(num_envs=4, episodes=4, quiet=True);") == []
