@@ -54,8 +54,9 @@ def test_a_file_reads_as_people_type_it(text):
 
 def test_an_environments_arguments_come_back_as_they_were():
     arguments = {
-        "texts": ["1e-3", "no", "None", "12:30", "2024-01-01", "", " a", "(1, 2)", "数据: x", "a\nb", "~", ".inf"],
-        "numbers": [1e-7, 1e22, -0.0, 3, float("inf")], "pair": (1, (2.5, "x")), "by_id": {1: None, "k": True},
+        "texts": ["1e-3", "no", "None", "12:30", "2024-01-01", "", " a", "(1, 2)", "数据: x", "a\nb", "~"],
+        "numbers": [1e-7, 1e22, -0.0, 3, float("inf"), ".inf"],
+        "pair": (1, (2.5, "x")), "by_id": {1: None, "k": True},
     }  # fmt: skip
     header = {"algo": "pg", "model": None, "config": {"env_args": arguments}}
     assert repr(read(settings_file.as_text(header))["env_args"]) == repr(arguments)

@@ -108,3 +108,9 @@ def test_every_pixel_agrees_with_stable_baselines3(game, tmp_path):
     assert ours[1].any() and ours[2].any()
     for column, expected in zip(ours, np.load(tmp_path / "sb3.npz").values(), strict=True):
         np.testing.assert_array_equal(column, expected)
+
+
+def test_the_stack_takes_a_frame_size():
+    small, usual = (wrap(gym.make(PONG), [name]).reset(seed=0)[0] for name in ("atari:42", "atari"))
+    assert small.shape == (4, 42, 42)
+    np.testing.assert_allclose(small, usual.reshape(4, 42, 2, 42, 2).mean(axis=(2, 4)), atol=2 / 255)
