@@ -17,15 +17,9 @@ from gymnasium.spaces import Box, Discrete
 from parl_agents import evaluate, train
 
 sys.path.insert(0, str(ROOT / "examples"))
-SHOP = {
-    "steps": 600_000,
-    "anneal_steps": 600_000,
-    "num_envs": 16,
-    "batch_size": 512,
-    "lr": 0.002,
-    "gamma": 0.9,
-}
-SHOP |= {"entropy_coef": 0.03, "gae_lambda": 0.7, "eval_every": 50_000, "eval_episodes": 100}
+SHOP = {"steps": 600_000, "anneal_steps": 600_000, "rollout_steps": 256, "batch_size": 512, "epochs": 10}
+SHOP |= {"lr": 0.002, "gamma": 0.9, "entropy_coef": 0.03, "gae_lambda": 0.7}
+SHOP |= {"eval_every": 50_000, "eval_episodes": 100}
 UNITS = {
     "as it is": {},
     "observations x 1000 + 5000, rewards x 1e4": {"gain": 1000, "shift": 5000, "pay": 1e4},

@@ -17,7 +17,7 @@ from parl_agents.envs.task import Task
 from parl_agents.runtime import Actor, Learner
 from parl_agents.runtime.remote import RemoteActors
 
-CONFIG = Config()
+CONFIG = Config(num_envs=8, rollout_steps=256, batch_size=64, epochs=10)
 
 
 class Delayed(gym.Wrapper):

@@ -32,6 +32,8 @@ def test_a_proof_goes_on_only_while_its_margin_is_in_sight(target, is_solved, ep
     counts = []
     for name, goal in [("unreachable", 5), ("near", target)]:
         Coin.steps[0] = 0
-        result = train("pg", Coin, target=goal, num_envs=2, episodes=2, eval_episodes=10, output=name, quiet=True)
+        result = train(
+            "pg", Coin, target=goal, num_envs=2, episodes=2, eval_episodes=10, output=name, quiet=True
+        )
         counts.append(Coin.steps[0])
     assert (result.solved, counts[1] - counts[0]) == (is_solved, episodes - 10)
