@@ -33,7 +33,7 @@ CONTROL = {
 # Enough for each to learn a toy.
 LEARNER = {
     "pg": {"steps": 2000, "num_envs": 16, "lr": 0.05},
-    "ppo": {"steps": 1600, "num_envs": 4, "rollout_steps": 40, "epochs": 4, "lr": 0.003},
+    "ppo": {"steps": 1600, "num_envs": 4, "rollout_steps": 40, "batch_size": 64, "epochs": 4, "lr": 0.003},
     "dqn": {"steps": 600, "learning_starts": 100, "exploration_steps": 400, "lr": 0.003, "batch_size": 32},
     A2C: {"steps": 3000, "num_envs": 8, "rollout_steps": 5, "lr": 0.02},
 }

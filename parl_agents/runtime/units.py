@@ -128,7 +128,7 @@ class Units:
 
     def _say_divisor(self, unit: RewardUnit) -> None:
         self.notes.append(
-            f"Scaling: for learning, rewards are divided by {unit.unit * unit.damping:.3g}; scores stay in "
+            f"Scaling: for learning, rewards are divided by {unit.unit * unit.damping:g}; scores stay in "
             "their own units. --no-auto-scale turns this off."
         )
 

@@ -63,7 +63,7 @@ def test_the_loss_matches_scipy(discrete):
     )
     assert loss == pytest.approx(-gain + 0.5 * np.mean((value[:, 0] - target) ** 2) - 0.1 * entropy, abs=1e-4)
     numbers = {
-        "lr": 3e-4,
+        "lr": 3e-3,
         "entropy": entropy,
         "policy_loss": -gain,
         "value_loss": np.mean((value[:, 0] - target) ** 2),

@@ -44,7 +44,7 @@ def test_the_default_run_solves_cartpole_quietly(workdir):
     assert lines[0].startswith("Training pg on CartPole-v1, device ")
     assert all(line.startswith("episodes ") for line in lines[1:]), err
     names = sorted(path.name for path in folder.glob("[!.]*"))
-    assert names == ["best.safetensors", "curve.png", "last.safetensors", "metrics.csv"]
+    assert names == ["best.safetensors", "curve.png", "last.safetensors", "metrics.csv", "settings.yaml"]
     assert Image.open(folder / "curve.png").size == (700, 400)
     assert evaluate(folder).mean >= 475
 

@@ -99,7 +99,7 @@ def dial(low, high):
 
 
 def test_other_bounds_clip_the_same_actions_or_are_refused(workdir):
-    tiny_run("ppo", "run", dial(16, 26))
+    tiny_run("ppo", "run", dial(16, 26), lr=3e-4)  # so that every observation gets much the same action
     action = load_agent("run").predict(np.float32([1, 0]))[0]
     assert evaluate("run", dial(0, 100), episodes=1).mean == pytest.approx(5 * action, abs=3)
     with pytest.warns(UserWarning, match="are clipped to"):
