@@ -13,7 +13,7 @@ from parl_agents import evaluate, train
 from parl_agents.algorithms import presets
 
 ELSEWHERE = ("Taxi-v4", "MiniGrid-DoorKey-5x5-v0")  # in own_problems.py
-LONG = ("sac:HalfCheetah-v5", "sac:Hopper-v5")  # only when named, and with one seed
+LONG = ("HalfCheetah-v5",)  # only when named, and with one seed
 
 
 def main(cases: list[str]) -> None:
@@ -22,11 +22,11 @@ def main(cases: list[str]) -> None:
         f"{algo}:{env}"
         for algo in ("ppo", "dqn", "sac", "td3")
         for env in presets(algo)["envs"]
-        if env not in ELSEWHERE and f"{algo}:{env}" not in LONG
+        if env not in ELSEWHERE + LONG
     ]:
         algo, env = case.split(":")
         scores, steps, seconds = [], [], []
-        for seed in range(1 if case in LONG else 3):
+        for seed in range(1 if env in LONG else 3):
             with tempfile.TemporaryDirectory() as folder:
                 result = train(algo, env, seed=seed, output=folder, quiet=True)
                 steps.append(result.steps)
