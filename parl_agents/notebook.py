@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import Any
 
 
+def ipython_shell() -> Any:
+    """None outside IPython."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def is_notebook() -> bool:
     """Spyder's console has a kernel too, but cannot change what it has shown."""
-    shell = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
-    return hasattr(shell, "kernel") and "spyder_kernels" not in sys.modules
+    has_kernel = "ipykernel" in sys.modules and hasattr(ipython_shell(), "kernel")
+    return has_kernel and "spyder_kernels" not in sys.modules
 
 
 def html_table(rows: Mapping[str, object]) -> str:

@@ -53,7 +53,7 @@ def chosen_algorithm(words: Sequence[str]) -> str:
     resume, file, init = (given.pop(name) for name in ("resume", "config", "init"))
     if resume is None:
         return given["algo"] or stored_algorithm(file, init)
-    header = checkpoint.read(run_to_resume(resume) / LAST, skip=["agent", "encoder", "parts", "progress"])
+    header = checkpoint.read_header(run_to_resume(resume) / LAST)
     if "algo" not in header:  # train says what is wrong with it
         return "pg"
     own_code.require_named(header, **given)

@@ -7,9 +7,10 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from parl_agents.console import Forgiving
+from parl_agents.notebook import ipython_shell
 from parl_agents.porting.traps import TRAPS
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -64,13 +65,8 @@ def report(entry: Note) -> None:
         listener(entry)
 
 
-def notebook_shell() -> Any:
-    """IPython's, or None outside it."""
-    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-
-
 def shown(file: str, line: int) -> str:
-    shell = notebook_shell()
+    shell = ipython_shell()
     if cell := shell and shell.compile.format_code_name(file):
         return f"{cell[1]}:{line}"
     return f"{file.removeprefix(os.getcwd() + os.sep)}:{line}"

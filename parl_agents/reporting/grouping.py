@@ -15,7 +15,7 @@ INCIDENTAL = {"seed", "verbose", "tensorboard", "threads", "log_every", "workers
 
 
 def read_header(folder: Path) -> State:
-    return checkpoint.read(folder / LAST, skip=["agent", "encoder", "parts"])
+    return checkpoint.read_header(folder / LAST)
 
 
 def differences(headers: Sequence[State], ignored: Collection[str]) -> list[dict[str, Any]]:

@@ -158,14 +158,9 @@ class Saver:
 
     def write_settings(self) -> None:
         """A file that was edited, or that other versions wrote, is set aside."""
-        plan, path = self._plan, self.folder.location / SETTINGS
-        text = settings_file.as_text(plan.header, plan.actors).encode()
-        if self._saved and path.exists():
-            stored = settings_file.as_text(self._saved, plan.actors).encode()
-            if path.read_bytes() not in (text, stored):
-                self.folder.set_aside(SETTINGS, "earlier")
-        with self.folder.writing(SETTINGS) as draft:
-            draft.write_bytes(text)
+        headers = filter(None, [self._plan.header, self._saved])
+        texts = [settings_file.as_text(header, self._plan.actors).encode() for header in headers]
+        self.folder.write_keeping_edits(SETTINGS, *texts)
 
     def offer_best(self, state: State, verdict: Verdict, outranks: bool) -> None:
         self._judged_at, scores = self.progress.reports, verdict.scores

@@ -93,6 +93,11 @@ def read(path: StrPath, skip: Collection[str] = ()) -> State:
     return state
 
 
+def read_header(path: StrPath) -> State:
+    """What a checkpoint says of its run, without the weights and the experience."""
+    return read(path, skip=["agent", "encoder", "parts"])
+
+
 def _version(path: Path, metadata: dict[str, str], checked: bool) -> int:
     if metadata.get("format") != FORMAT:
         raise Damaged(f"{path} is a safetensors file, but not a parl-agents checkpoint, or it is damaged")

@@ -100,6 +100,13 @@ class RunFolder:
             shutil.copyfile(file, draft)
         return kept
 
+    def write_keeping_edits(self, name: str, content: bytes, *replaceable: bytes) -> None:
+        """A file that holds anything but this content, or one of `replaceable`, is set aside first."""
+        if (path := self.location / name).exists() and path.read_bytes() not in (content, *replaceable):
+            self.set_aside(name, "earlier")
+        with self.writing(name) as draft:
+            draft.write_bytes(content)
+
     def close(self) -> None:
         self._token.close()
         self._lock.release()

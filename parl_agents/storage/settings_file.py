@@ -4,6 +4,7 @@ PyYAML only parses. Each value is then read as its flag would be, so that `1e-3`
 an object.
 """
 
+import functools
 import math
 import platform
 import re
@@ -32,6 +33,7 @@ _UNBOUNDED = {".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf, ".nan": m
 _PACKAGES = ("parl-agents", "paddlepaddle", "paddlepaddle-gpu", "gymnasium", "numpy")
 
 
+@functools.cache  # a sweep reads its settings file for each run
 def versions() -> dict[str, str]:
     installed = {name: next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES}
     found = {name: package.version for name, package in installed.items() if package}
@@ -87,7 +89,7 @@ def stored_algorithm(file: StrPath | None, init: StrPath | None) -> str:
     algo, its_init = (plain_value(nodes[name]) if name in nodes else None for name in ("algo", "init"))
     origin = file
     if not algo and (origin := init or its_init):
-        algo = checkpoint.read(policy_file(str(origin)), skip=["agent", "encoder", "parts"]).get("algo")
+        algo = checkpoint.read_header(policy_file(str(origin))).get("algo")
     own_code.require_named(own_code.as_header({"algo": str(algo or "pg")}), str(origin), algo=None)
     return str(algo or "pg")
 

@@ -1,5 +1,6 @@
 """A nested state as JSON and a flat dict of arrays. What JSON would change is tagged."""
 
+import json
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -32,6 +33,15 @@ def pack(node: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(node, deque):
         return {"$deque": items, "maxlen": node.maxlen}
     return items if isinstance(node, list) else {f"${type(node).__name__}": items}
+
+
+def to_json(node: Any, indent: int | None = None) -> str:
+    """For a state that has no arrays."""
+    return json.dumps(pack(node, "", {}), indent=indent)
+
+
+def from_json(text: str | bytes) -> Any:
+    return unpack(json.loads(text), dict[str, Any]().__getitem__)
 
 
 def unpack(node: Any, array: Callable[[str], Any]) -> Any:

@@ -46,7 +46,7 @@ class LocalJob:
             process: Any = subprocess.Popen(
                 command, stderr=log, env=variables, start_new_session=True, **pipes
             )
-        process.stdin.write(f"{json.dumps(tree.pack(options, '', {}))}\n".encode())
+        process.stdin.write(f"{tree.to_json(options)}\n".encode())
         self._process, self._lines = process, queue.SimpleQueue[bytes]()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()

@@ -1,6 +1,5 @@
 """sweep.json: what each run of a sweep was asked to do, and how it ended."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -41,12 +40,12 @@ class Ledger:
         runs = {name: asdict(entry) for name, entry in self.entries.items()}
         content = {"format_version": FORMAT_VERSION, "shared": self._shared, "runs": runs}
         with self.folder.writing(SWEEP) as draft:
-            draft.write_text(json.dumps(tree.pack(content, "", {}), indent=1), "utf-8")
+            draft.write_text(tree.to_json(content, indent=1), "utf-8")
 
     def _read(self, text: bytes) -> None:
         path = self.folder.path / SWEEP
         try:
-            content = tree.unpack(json.loads(text), dict[str, Any]().__getitem__)
+            content = tree.from_json(text)
             if (version := content["format_version"]) == FORMAT_VERSION:
                 shared = dict(content["shared"])
                 self.entries = {name: Entry(**entry) for name, entry in content["runs"].items()}

@@ -116,7 +116,4 @@ def _launcher(address: str | None, runs: Sequence[Options], cleanup: ExitStack) 
 
 def _write_winner(folder: RunFolder, trial: str) -> None:
     text = re.sub(rb"(?m)^seed: .*\n", b"", (folder.location / trial / SETTINGS).read_bytes())
-    if (path := folder.location / WINNER).exists() and path.read_bytes() != text:
-        folder.set_aside(WINNER, "earlier")
-    with folder.writing(WINNER) as draft:
-        draft.write_bytes(text)
+    folder.write_keeping_edits(WINNER, text)

@@ -42,7 +42,7 @@ def main(folder: Path) -> None:
         print(f"note: {message}", file=sys.stderr)
         tell(note=str(message))
 
-    options = tree.unpack(json.loads(sys.stdin.readline()), dict[str, Any]().__getitem__)
+    options = tree.from_json(sys.stdin.readline())
     threading.Thread(target=_stop_when_closed, args=[os.dup(0)], daemon=True).start()
     from parl_agents.api import train
 

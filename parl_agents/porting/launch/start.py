@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from parl_agents.errors import InputError
+from parl_agents.notebook import ipython_shell
 from parl_agents.porting import dialect, notes
 from parl_agents.porting.launch import helpers, imports, names, rewrite
 from parl_agents.porting.old_gym import generation
@@ -26,7 +27,7 @@ def enable(gym: str | None = None) -> None:
     `gym` is the release that the code was written for, such as "0.18" or "0.26". By default a notebook's
     cells tell; elsewhere the calling script does.
     """
-    shell = notes.notebook_shell()
+    shell = ipython_shell()
     generation.choose(gym)
     if shell and not any(isinstance(other, _Cells) for other in shell.ast_transformers):
         shell.ast_transformers.append(_Cells())
