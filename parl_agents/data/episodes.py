@@ -1,73 +1,20 @@
 """Episodes: named columns over time, read only when asked for. Every format converts through them."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
+from parl_agents.config import COUNT
+from parl_agents.core import Batch
+from parl_agents.data.source import MAX_READ_BYTES, Memory, Source
 from parl_agents.data.specs import ArraySpec, step_bytes
+from parl_agents.data.transitions import BUFFER_BYTES, Transitions, all_transitions, shuffled
+from parl_agents.data.views import Change, LazyEpisode, Mapped
 from parl_agents.errors import InputError
-
-TEXT = np.dtype(str)
-MAX_READ_BYTES = 8 << 30
-
-
-class TextSpec(ArraySpec):
-    """A field of text, such as "task". Its arrays are as wide as their longest item."""
-
-    def __init__(self, shape: Iterable[int] = ()) -> None:
-        super().__init__(shape, bool)
-        object.__setattr__(self, "dtype", TEXT)
-
-
-def spec_of(shape: Iterable[int], dtype: DTypeLike) -> ArraySpec:
-    return TextSpec(shape) if np.dtype(dtype).kind in "OSTU" else ArraySpec(shape, dtype)
-
-
-def within(name: str, group: str) -> bool:
-    """Whether `name` is `group` itself or one of its members."""
-    return name == group or name.startswith(f"{group}/")
-
-
-def check_names(names: Iterable[str]) -> None:
-    """Names must form a tree whose parts can also name files."""
-    taken = set(names)
-    for name in taken:
-        parts = name.split("/") if isinstance(name, str) else [""]
-        if any(part in ("", ".", "..") or "\\" in part or "\0" in part for part in parts):
-            raise InputError(f"{name!r} cannot name a field; use names such as 'action' or 'obs/state'")
-        for depth in range(1, len(parts)):
-            if (group := "/".join(parts[:depth])) in taken:
-                raise InputError(f"{group!r} is both a field and the group of {name!r}; rename one of them")
-
-
-class Source:
-    """Where the values of `Episodes` come from: memory, or one of the formats."""
-
-    count: int
-    fields: dict[str, ArraySpec]
-
-    def __init__(self, format: str | None = None, path: Path | None = None) -> None:
-        self.format, self.path = format, path
-        self.metadata: dict[str, Any] = {}
-        self.notes: list[str] = []
-        self.splits: list[str] = []
-
-    def length(self, index: int) -> int:
-        raise NotImplementedError
-
-    def read(self, index: int, name: str, start: int, stop: int) -> np.ndarray:
-        raise NotImplementedError
-
-    def episode_metadata(self, index: int) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def close(self) -> None:
-        """Let go of open files."""
 
 
 class Episodes:
@@ -82,10 +29,9 @@ class Episodes:
         metadata: Mapping[str, Any] | None = None,
         episode_metadata: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        source = episodes if isinstance(episodes, Source) else _Memory(episodes, episode_metadata)
-        self._source = source
-        self._indices: Sequence[int] = range(source.count)
-        self.metadata = {**source.metadata, **(metadata or {})}
+        source = episodes if isinstance(episodes, Source) else Memory(episodes, episode_metadata)
+        self.source, self._given_metadata = source, dict(metadata or {})
+        self._choose: Callable[[], Sequence[int]] = lambda: range(source.count)
         self.format, self.path = source.format, source.path
         self.splits = list(source.splits)
 
@@ -111,20 +57,32 @@ class Episodes:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_indices": self._indices, "_choose": None}  # a function may not pickle
+
+    @cached_property
+    def _indices(self) -> Sequence[int]:
+        return self._choose()
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """What is known of the set as a whole, such as "env_id" and "fps"."""
+        return self.source.metadata | self._given_metadata
+
     @property
     def fields(self) -> dict[str, ArraySpec]:
         """The shape and dtype of one step of each field."""
-        return self._source.fields
+        return self.source.fields
 
     @property
     def notes(self) -> list[str]:
         """What the source holds that is not among these episodes, in sentences."""
-        return self._source.notes
+        return self.source.notes
 
     @cached_property
     def lengths(self) -> np.ndarray:
         """The number of steps in each episode."""
-        lengths = np.array([self._source.length(index) for index in self._indices], np.int64)
+        lengths = np.array([self.source.length(index) for index in self._indices], np.int64)
         lengths.flags.writeable = False
         return lengths
 
@@ -133,7 +91,7 @@ class Episodes:
     ) -> dict[str, np.ndarray]:
         """One episode, or only some of its fields and steps. The rest is not decoded."""
         index = self._locate(index)
-        start, stop, stride = steps.indices(self._source.length(index))
+        start, stop, stride = steps.indices(self.source.length(index))
         names = list(self.fields if fields is None else [fields] if isinstance(fields, str) else fields)
         for name in names:
             if name not in self.fields:
@@ -148,90 +106,79 @@ class Episodes:
                 f"{self.path}: episode {index} claims {size:,} bytes, past the limit of "
                 f"{MAX_READ_BYTES >> 30} GiB for one read; ask read() for fewer fields or steps"
             )
-        return {name: self._source.read(index, name, start, stop) for name in names}
+        return {name: self.source.read(index, name, start, stop) for name in names}
 
     def episode_metadata(self, index: int) -> dict[str, Any]:
         """What is known of one episode as a whole, such as its seed, as plain Python values."""
-        return dict(self._source.episode_metadata(self._locate(index)))
+        return dict(self.source.episode_metadata(self._locate(index)))
 
-    def select(self, indices: Iterable[int]) -> "Episodes":
-        """The episodes at `indices`, in that order, without reading them."""
-        subset = Episodes(self._source, self.metadata)
-        subset._indices = [self._locate(index) for index in indices]
+    def select(self, indices: Iterable[int] | Iterable[bool]) -> "Episodes":
+        """The episodes at `indices`, in that order, or where a boolean mask is true. None is read."""
+        chosen: list[Any] = list(indices)
+        if marks := sum(isinstance(item, bool | np.bool_) for item in chosen):
+            if not marks == len(chosen) == len(self):
+                raise InputError(
+                    f"a mask needs true or false for each of the {len(self)} episodes, and has {marks}"
+                )
+            chosen = np.flatnonzero(chosen).tolist()
+        located = [self._locate(index) for index in chosen]
+        return self._subset(lambda: located)
+
+    def filter(self, keep: Callable[[Mapping[str, np.ndarray]], Any]) -> "Episodes":
+        """The episodes for which `keep(episode)` is true. It runs once, when the result is first used."""
+
+        def is_kept(index: int) -> bool:
+            verdict = keep(LazyEpisode(self, index))
+            if verdict is None or np.size(verdict) != 1:
+                raise InputError(
+                    "the function given to filter must return true or false for a whole episode, "
+                    "such as episode['reward'].sum() > 0"
+                )
+            return bool(np.ravel(verdict)[0])
+
+        return self._subset(lambda: [own for index, own in enumerate(self._indices) if is_kept(index)])
+
+    def map(self, change: Change) -> "Episodes":
+        """The episodes that `change(episode)` returns. It runs each time that one is read."""
+        return Episodes(Mapped(self, change))
+
+    def transitions(self, n_step: int = 1, gamma: float = 0.99) -> Batch:
+        """One batch for offline RL, whose targets are `reward + discount * value(next_obs)`.
+
+        `reward` is the discounted sum of up to `n_step` rewards, within one episode. `discount` is 0 after
+        a termination, and otherwise `gamma` to the number of steps taken.
+        """
+        return all_transitions(self, n_step, gamma)
+
+    def batches(
+        self,
+        size: int,
+        seed: int | None = None,
+        *,
+        n_step: int | None = None,
+        gamma: float = 0.99,
+        buffer_bytes: int = BUFFER_BYTES,
+    ) -> Iterator[Batch]:
+        """Every step once, shuffled through a buffer; with `n_step`, every transition."""
+
+        def steps(index: int, start: int, stop: int) -> Batch:
+            return self.read(index, steps=slice(start, stop))
+
+        piece = steps if n_step is None else Transitions(self, n_step, gamma)
+        return shuffled(
+            self, piece, COUNT.check("size", size), seed, COUNT.check("buffer_bytes", buffer_bytes)
+        )
+
+    def _subset(self, choose: Callable[[], Sequence[int]]) -> "Episodes":
+        subset = Episodes(self.source, vars(self).get("metadata", self._given_metadata))
+        subset._choose = choose
         return subset
 
     def close(self) -> None:
         """Close the files that are open. A later read opens them again."""
-        self._source.close()
+        self.source.close()
 
     def _locate(self, index: int) -> int:
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"there is no episode {index} among {len(self)}")
         return self._indices[index]
-
-
-class _Memory(Source):
-    def __init__(
-        self, episodes: Iterable[Mapping[str, ArrayLike]], metadata: Sequence[Mapping[str, Any]] | None
-    ) -> None:
-        super().__init__()
-        self._episodes = [_as_episode(episode, index) for index, episode in enumerate(episodes)]
-        self.count = len(self._episodes)
-        self._metadata = [{}] * self.count if metadata is None else [dict(entry) for entry in metadata]
-        if len(self._metadata) != self.count:
-            raise InputError(f"episode_metadata has {len(self._metadata)} entries for {self.count} episodes")
-        first = self._episodes[0] if self._episodes else {}
-        check_names(first)
-        for index, episode in enumerate(self._episodes):
-            if episode.keys() != first.keys():
-                raise InputError(f"episode {index} has fields {list(episode)}, episode 0 has {list(first)}")
-            for name, values in episode.items():
-                model = first[name]
-                if values.shape[1:] != model.shape[1:] or _is_text(values) != _is_text(model):
-                    raise InputError(
-                        f"a step of {name!r} is {values.dtype} {values.shape[1:]} in episode {index} "
-                        f"but {model.dtype} {model.shape[1:]} in episode 0; all episodes must agree"
-                    )
-        self.fields = {}
-        for name, values in first.items():
-            dtype = np.result_type(*{episode[name].dtype for episode in self._episodes})
-            self.fields[name] = spec_of(values.shape[1:], dtype)
-
-    def length(self, index: int) -> int:
-        return len(next(iter(self._episodes[index].values())))
-
-    def read(self, index: int, name: str, start: int, stop: int) -> np.ndarray:
-        return self._episodes[index][name][start:stop].astype(self.fields[name].dtype, copy=False)
-
-    def episode_metadata(self, index: int) -> dict[str, Any]:
-        return self._metadata[index]
-
-
-def _is_text(values: np.ndarray) -> bool:
-    return values.dtype.kind == "U"
-
-
-def _as_episode(episode: Mapping[str, ArrayLike], index: int) -> dict[str, np.ndarray]:
-    if not isinstance(episode, Mapping) or not episode:
-        raise InputError(f"episode {index} must be a dict of arrays, such as {{'obs': ..., 'action': ...}}")
-    arrays = {}
-    for name, given in episode.items():
-        try:
-            values = np.asarray(given)
-        except ValueError as error:
-            raise InputError(f"the steps of {name!r} in episode {index} differ in shape") from error
-        if values.dtype.kind in "OT" and all(isinstance(item, str) for item in values.flat):
-            values = np.array(values.tolist(), TEXT)
-        if values.ndim == 0 or 0 in values.shape[1:] or values.dtype.kind not in "biufU":
-            raise InputError(
-                f"{name!r} in episode {index} must hold numbers or text, one row per step; "
-                "give the members of a nested value flat names such as 'obs/state'"
-            )
-        arrays[name] = values
-    rows = {name: len(values) for name, values in arrays.items()}
-    if len(set(rows.values())) > 1 or 0 in rows.values():
-        raise InputError(
-            f"the fields of episode {index} need the same number of rows, at least one, but have {rows}; "
-            "a final observation goes in 'next_obs'"
-        )
-    return arrays

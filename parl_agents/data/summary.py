@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT, Episodes
+from parl_agents.data.episodes import Episodes
 from parl_agents.data.images import channel_first, image_shape, is_image
+from parl_agents.data.source import FLAGS, TEXT
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic
 
-FLAGS = ("terminated", "truncated", "done")
 TILE_HEIGHTS = (96, 240)
 CAPTION_HEIGHT = 14
 

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from parl_agents.config import COUNT
-from parl_agents.data.episodes import Episodes, within
+from parl_agents.data.episodes import Episodes
 from parl_agents.data.images import ImageStore, image_shape, is_image
 from parl_agents.data.normalizer import Normalizer
+from parl_agents.data.source import within
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space
 
-from parl_agents.data.episodes import Episodes, within
+from parl_agents.data.episodes import Episodes
 from parl_agents.data.fields import checked_choices, refuse_outside
 from parl_agents.data.images import BYTES, Range, image_shape, is_image
+from parl_agents.data.source import within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.data.windows import select_fields
 from parl_agents.envs.encoder import MAX_ONE_HOT

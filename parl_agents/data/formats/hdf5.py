@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT, within
 from parl_agents.data.formats import images
 from parl_agents.data.formats.reading import (
     MANIFEST,
@@ -23,6 +22,7 @@ from parl_agents.data.formats.reading import (
     text_array,
 )
 from parl_agents.data.formats.writing import Plan
+from parl_agents.data.source import TEXT, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 from parl_agents.extras import require

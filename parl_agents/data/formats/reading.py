@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parl_agents.data.episodes import MAX_READ_BYTES, TEXT, Source, check_names, spec_of, within
+from parl_agents.data.source import MAX_READ_BYTES, TEXT, Source, check_names, spec_of, within
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 

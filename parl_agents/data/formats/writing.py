@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from parl_agents.console import ProgressBar
-from parl_agents.data.episodes import TEXT, Episodes, within
+from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats.images import is_camera
 from parl_agents.data.formats.reading import IRREGULAR, MANIFEST, MANIFEST_VERSION, NEXT, plain, renamed
+from parl_agents.data.source import TEXT, within
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT
 from parl_agents.data.formats.reading import (
     MAX_EPISODE_STEPS,
     MAX_METADATA_BYTES,
@@ -18,6 +17,7 @@ from parl_agents.data.formats.reading import (
     limit,
     text_array,
 )
+from parl_agents.data.source import TEXT
 from parl_agents.extras import require
 
 BATCH_BYTES = 16 << 20

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TextSpec
 from parl_agents.data.formats import images
 from parl_agents.data.formats.lerobot import meta, parquet, video
 from parl_agents.data.formats.reading import (
@@ -23,6 +22,7 @@ from parl_agents.data.formats.reading import (
     stored_spec,
     text_array,
 )
+from parl_agents.data.source import TextSpec
 from parl_agents.data.specs import ArraySpec, step_bytes
 
 NAMES = {

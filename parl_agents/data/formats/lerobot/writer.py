@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT, TextSpec
 from parl_agents.data.formats import images
 from parl_agents.data.formats.lerobot import meta, parquet, video
 from parl_agents.data.formats.lerobot.reader import COUNTERS, FINAL_FRAME, NAMES
 from parl_agents.data.formats.lerobot.stats import NumberStats, PixelStats
 from parl_agents.data.formats.reading import renamed
 from parl_agents.data.formats.writing import Column, Plan, Tail, spans, write_json
+from parl_agents.data.source import TEXT, TextSpec
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.extras import require
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import within
 from parl_agents.data.formats import hdf5, images, spaces
 from parl_agents.data.formats.reading import (
     NEXT,
@@ -22,6 +21,7 @@ from parl_agents.data.formats.reading import (
     renamed,
     stored_spec,
 )
+from parl_agents.data.source import within
 from parl_agents.data.specs import ArraySpec
 
 MAIN_FILE = "main_data.hdf5"

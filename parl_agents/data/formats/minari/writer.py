@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT
 from parl_agents.data.formats import hdf5, spaces
 from parl_agents.data.formats.minari.reader import EPISODE_DERIVED, MAIN_FILE, NAMES, REWARD_SUMMARIES, SPACES
 from parl_agents.data.formats.reading import NEXT
 from parl_agents.data.formats.writing import Plan, write_json
+from parl_agents.data.source import TEXT
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 from parl_agents.extras import require

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT
 from parl_agents.data.formats import images
 from parl_agents.data.formats.reading import Damaged, stored_spec, text_array
 from parl_agents.data.formats.rlds.example import BYTES, FLOATS, INTEGERS, Example, header, pack_integers
+from parl_agents.data.source import TEXT
 from parl_agents.data.specs import ArraySpec, step_bytes
 
 PACKAGE = "tensorflow_datasets.core.features"

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT, within
 from parl_agents.data.formats import images
 from parl_agents.data.formats.reading import (
     MAX_EPISODE_STEPS,
@@ -30,6 +29,7 @@ from parl_agents.data.formats.reading import (
 from parl_agents.data.formats.rlds import features, tfrecord
 from parl_agents.data.formats.rlds.example import Example
 from parl_agents.data.formats.rlds.features import Feature
+from parl_agents.data.source import TEXT, within
 
 TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 NAMES = {"observation": "obs", "next_observation": "next_obs", "is_terminal": "terminated"}

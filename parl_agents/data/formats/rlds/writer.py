@@ -9,11 +9,11 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
-from parl_agents.data.episodes import spec_of, within
 from parl_agents.data.formats.rlds import example, features, tfrecord
 from parl_agents.data.formats.rlds.features import Feature
 from parl_agents.data.formats.rlds.reader import TEMPLATE
 from parl_agents.data.formats.writing import BLOCK_BYTES, FLAG, Column, Plan, Tail, stored_key, write_json
+from parl_agents.data.source import spec_of, within
 from parl_agents.errors import InputError
 
 KEYS = {"obs": "observation", "next_obs": "next_observation", "task": "language_instruction"}

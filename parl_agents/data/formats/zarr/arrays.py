@@ -18,7 +18,6 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT
 from parl_agents.data.formats.reading import (
     MAX_METADATA_BYTES,
     MAX_PIECE_BYTES,
@@ -28,6 +27,7 @@ from parl_agents.data.formats.reading import (
     stored_spec,
     text_array,
 )
+from parl_agents.data.source import TEXT
 from parl_agents.data.specs import step_bytes
 from parl_agents.errors import InputError
 from parl_agents.extras import require

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.episodes import TEXT, spec_of
 from parl_agents.data.formats.images import is_camera
 from parl_agents.data.formats.reading import MANIFEST
 from parl_agents.data.formats.writing import Plan
+from parl_agents.data.source import TEXT, spec_of
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.extras import require
 

@@ -1,0 +1,207 @@
+"""Episodes made from other episodes as they are read: changed by a function, or several sets as one."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from parl_agents.data.images import is_image
+from parl_agents.data.source import SPACES, TEXT, Source, as_episode, check_names, spec_of, within
+from parl_agents.data.specs import ArraySpec
+from parl_agents.errors import InputError
+
+if TYPE_CHECKING:
+    from parl_agents.data.episodes import Episodes
+
+Change = Callable[[dict[str, np.ndarray]], Mapping[str, ArrayLike]]
+
+
+class LazyEpisode(Mapping[str, np.ndarray]):
+    """One episode, whose fields are read when they are looked up."""
+
+    def __init__(self, episodes: "Episodes", index: int) -> None:
+        self._episodes, self._index = episodes, index
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self:
+            raise KeyError(f"there is no field {name!r}; the fields are {', '.join(self)}")
+        return self._episodes.read(self._index, [name])[name].copy()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._episodes.fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._episodes.fields)
+
+    def __len__(self) -> int:
+        return len(self._episodes.fields)
+
+
+class Mapped(Source):
+    """What `change` makes of each episode. The first sets the fields, and the last one made is kept."""
+
+    def __init__(self, episodes: "Episodes", change: Change) -> None:
+        self._episodes, self._change = episodes, change
+        self._lengths: dict[int, int] = {}
+        self._last: tuple[int, dict[str, np.ndarray]] | None = None
+        super().__init__(episodes.format, episodes.path)
+        self.notes, self.origins = episodes.notes, episodes.source.origins
+        self.own_keys = episodes.source.own_keys
+
+    @cached_property
+    def count(self) -> int:  # type: ignore[override]
+        return len(self._episodes)
+
+    @cached_property
+    def fields(self) -> dict[str, ArraySpec]:  # type: ignore[override]
+        first = self._episode(0) if self.count else {}
+        check_names(first)
+        return {name: spec_of(values.shape[1:], values.dtype) for name, values in first.items()}
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """Without the spaces and labels of the fields that were changed, which no longer hold."""
+        before, after = (self._episodes[0], self._episode(0)) if self.count else ({}, {})
+        changed = [name for name in before | after if not _same(before.get(name), after.get(name))]
+        metadata = dict(self._episodes.metadata)
+        for space, group in SPACES.items():
+            if any(within(name, group) for name in changed):
+                metadata.pop(space, None)
+        if isinstance(labels := metadata.get("names"), dict):
+            metadata["names"] = {name: value for name, value in labels.items() if name not in changed}
+        return metadata
+
+    def _episode(self, index: int) -> dict[str, np.ndarray]:
+        if self._last is None or self._last[0] != index:
+            self._last = None
+            # Copies, so that a function which works in place leaves episodes in memory as they were.
+            made = self._change({name: values.copy() for name, values in self._episodes[index].items()})
+            if made is None:
+                raise InputError("the function given to map returned None; it must return the episode")
+            episode = as_episode(made, index)
+            length = len(next(iter(episode.values())))
+            if self._lengths.setdefault(index, length) != length:
+                raise InputError(
+                    f"map gave episode {index} {self._lengths[index]} steps, then {length}. It runs at "
+                    "each read, so keep a random result with Episodes(episodes.map(change))"
+                )
+            self._last = index, episode
+        return self._last[1]
+
+    def length(self, index: int) -> int:
+        if index not in self._lengths:
+            self._episode(index)
+        return self._lengths[index]
+
+    def read(self, index: int, name: str, start: int, stop: int) -> np.ndarray:
+        spec, episode = self.fields[name], self._episode(index)
+        if episode.keys() != self.fields.keys():
+            raise InputError(f"map gave episode {index} {list(episode)}, but episode 0 {list(self.fields)}")
+        values = episode[name][start:stop]
+        if values.shape[1:] == spec.shape and (values.dtype.kind == "U") == (spec.dtype == TEXT):
+            cast = values.astype(spec.dtype)
+            if cast.dtype == values.dtype or _same(cast, values):
+                return cast
+        raise InputError(
+            f"map made a step of {name!r} {values.dtype} {values.shape[1:]} in episode {index} but "
+            f"{spec.dtype} {spec.shape} in episode 0; all episodes must agree"
+        )
+
+    def episode_metadata(self, index: int) -> dict[str, Any]:
+        return self._episodes.episode_metadata(index)
+
+    def close(self) -> None:
+        self._last = None
+        self._episodes.close()
+
+
+class Joined(Source):
+    """Several sets, one after the other."""
+
+    def __init__(self, parts: Sequence["Episodes"]) -> None:
+        formats = {part.format for part in parts}
+        super().__init__(formats.pop() if len(formats) == 1 else None)
+        self._parts, self._current = parts, parts[0]
+        # The fields are final once the lengths are known.
+        self._starts = [0, *itertools.accumulate(len(part.lengths) for part in parts)]
+        self.count, self.own_keys = self._starts[-1], parts[0].source.own_keys
+        self.origins = [path for part in parts for path in part.source.origins]
+        self._titles = [str(part.path or f"set {place}") for place, part in enumerate(parts)]
+        for title, part in zip(self._titles, parts, strict=True):
+            self.notes += [f"{title}: {note}" for note in part.notes]
+            part.close()
+        names = dict.fromkeys(name for part in parts for name in part.fields)
+        self.fields = {name: self._common_spec(name) for name in names}
+        for key in dict.fromkeys(key for part in parts for key in part.metadata):
+            values = [part.metadata.get(key) for part in parts]
+            if all(repr(value) == repr(values[0]) for value in values):
+                self.metadata[key] = values[0]
+            elif key in ("fps", "env_id", "env_args", "names", *SPACES):
+                self.notes.append(f"The sources do not agree on {key!r}, so the whole has none.")
+
+    def _common_spec(self, name: str) -> ArraySpec:
+        first = next(place for place, part in enumerate(self._parts) if name in part.fields)
+        model, labels = self._parts[first].fields[name], _labels(self._parts[first], name)
+        for title, part in zip(self._titles, self._parts, strict=True):
+            spec, own_labels = part.fields.get(name), _labels(part, name)
+            if spec is None:
+                problem = f"{title} lacks it"
+            elif not _fits(name, spec, model):
+                problem = (
+                    f"a step is {model.dtype} {model.shape} there and {spec.dtype} {spec.shape} in {title}"
+                )
+            elif own_labels != labels and sorted(own_labels) == sorted(labels):
+                problem = f"its parts are {labels} there and {own_labels} in {title}"
+            else:
+                continue
+            raise InputError(
+                f"the sources do not fit together: {name!r} is in {self._titles[first]}, but {problem}. "
+                "Leave it out with --fields, or make the names agree with --rename, in data convert or load"
+            )
+        return spec_of(model.shape, np.result_type(*(part.fields[name].dtype for part in self._parts)))
+
+    def _locate(self, index: int) -> tuple["Episodes", int]:
+        place = bisect.bisect_right(self._starts, index) - 1
+        if self._parts[place] is not self._current:
+            self._current.close()  # there may be more sources than a process can keep open
+        self._current = self._parts[place]
+        return self._current, index - self._starts[place]
+
+    def length(self, index: int) -> int:
+        place = bisect.bisect_right(self._starts, index) - 1
+        return int(self._parts[place].lengths[index - self._starts[place]])
+
+    def read(self, index: int, name: str, start: int, stop: int) -> np.ndarray:
+        part, own = self._locate(index)
+        return part.read(own, [name], slice(start, stop))[name].astype(self.fields[name].dtype, copy=False)
+
+    def episode_metadata(self, index: int) -> dict[str, Any]:
+        part, own = self._locate(index)
+        return part.episode_metadata(own)
+
+    def close(self) -> None:
+        self._current.close()
+
+
+def _fits(name: str, spec: ArraySpec, model: ArraySpec) -> bool:
+    """Types may widen, unless the type is what tells a frame's scale, or a choice from a quantity."""
+    if spec.shape != model.shape or (spec.dtype == TEXT) != (model.dtype == TEXT):
+        return False
+    telling = is_image(spec) or is_image(model) or (within(name, "action") and not spec.shape)
+    return not telling or (spec.dtype.kind == "f") == (model.dtype.kind == "f")
+
+
+def _labels(episodes: "Episodes", name: str) -> list[str]:
+    known = episodes.metadata.get("names")
+    labels = known.get(name) if isinstance(known, dict) else None
+    return list(map(str, labels)) if isinstance(labels, list) else []
+
+
+def _same(one: np.ndarray | None, other: np.ndarray | None) -> bool:
+    if one is None or other is None:
+        return False
+    return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
