@@ -1,6 +1,7 @@
 """Where the values of episodes come from, and the rules for a field's name and type."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,15 @@ def check_names(names: Iterable[str]) -> None:
                 raise InputError(f"{group!r} is both a field and the group of {name!r}; rename one of them")
 
 
+@dataclass
+class Native:
+    """Where the files kept things, so that a write in the same layout can put them back there."""
+
+    keys: dict[str, str] = field(default_factory=dict)  # of each field
+    arrays: dict[str, np.dtype] = field(default_factory=dict)  # metadata that was stored as an array
+    attributes: dict[str, list[str]] = field(default_factory=dict)  # the metadata on each group
+
+
 class Source:
     """Where the values of `Episodes` come from: memory, one of the formats, or other episodes."""
 
@@ -55,7 +65,7 @@ class Source:
     def __init__(self, format: str | None = None, path: Any = None) -> None:
         self.format, self.path = format, path
         self.origins = [path] if isinstance(path, Path) else []  # what a write must not replace
-        self.own_keys: dict[str, str] = {}  # what the files call each field
+        self.native = Native()
         self.notes: list[str] = []
         self.splits: list[str] = []
 

@@ -50,7 +50,7 @@ class Mapped(Source):
         self._last: tuple[int, dict[str, np.ndarray]] | None = None
         super().__init__(episodes.format, episodes.path)
         self.notes, self.origins = episodes.notes, episodes.source.origins
-        self.own_keys = episodes.source.own_keys
+        self.native = episodes.source.native
 
     @cached_property
     def count(self) -> int:  # type: ignore[override]
@@ -128,7 +128,7 @@ class Joined(Source):
         self._parts, self._current = parts, parts[0]
         # The fields are final once the lengths are known.
         self._starts = [0, *itertools.accumulate(len(part.lengths) for part in parts)]
-        self.count, self.own_keys = self._starts[-1], parts[0].source.own_keys
+        self.count, self.native = self._starts[-1], parts[0].source.native
         self.origins = [path for part in parts for path in part.source.origins]
         self._titles = [str(part.path or f"set {place}") for place, part in enumerate(parts)]
         for title, part in zip(self._titles, parts, strict=True):

@@ -1,28 +1,30 @@
 """Reading and writing episode datasets.
 
-Each layout is a module with `matches(path)`, `read(path, options)`, `write(plan, path)` and `NEEDS`, the
-packages that writing takes. They and their libraries are imported on use.
+Each layout is a module with `matches(path)` and `read(path, options)`. One that is written too has
+`write(plan, path)` and `NEEDS`, the packages that this takes. They and their libraries are imported on use.
 """
 
 import importlib
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from parl_agents.config import COUNT
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.spaces import describe
+from parl_agents.data.views import Joined
 from parl_agents.errors import InputError
 from parl_agents.extras import require
-from parl_agents.files import PARTIAL, StrPath, atomic, refuse_existing, user_path
+from parl_agents.files import StrPath, atomic, refuse_existing, user_path
 
 __all__ = ["FORMATS", "ConversionWarning", "check_writable", "load", "save"]
 
-FORMATS = ("robomimic", "aloha", "minari", "zarr", "lerobot", "rlds")
+FORMATS = ("robomimic", "aloha", "minari", "zarr", "lerobot", "rlds", "d4rl", "npz")  # that `save` writes
 
 
 class ConversionWarning(UserWarning):
@@ -30,36 +32,41 @@ class ConversionWarning(UserWarning):
 
 
 def load(
-    path: StrPath,
+    path: StrPath | Sequence[StrPath],
     split: str | None = None,
     *,
+    fields: Iterable[str] | None = None,
+    rename: Mapping[Any, str] | None = None,
+    episode_length: int | str | None = None,
     fold_last_step: bool = False,
     fill_missing_chunks: bool = False,
 ) -> Episodes:
-    """Open a dataset in any of `FORMATS`. Values stay on disk until they are read.
+    """Open a dataset by its path or URL, or several as one. Values stay where they are until they are read.
 
+    `rename` maps old names to new ones; several old ones, as in {("x", "y"): "obs"}, make one vector.
+    `fields` then chooses fields or groups, such as "obs", and the others are not touched.
+    `episode_length`, a number or "all", cuts a flat table that does not mark its episodes.
     `fold_last_step` takes the last step of an RLDS episode as its final observation only.
     `fill_missing_chunks` reads an absent Zarr chunk as the array's fill value.
     """
-    from parl_agents.data.formats.reading import ReadOptions, blame, check_split
+    from parl_agents.data.formats.opening import open_dataset
+    from parl_agents.data.formats.reading import ReadOptions
+    from parl_agents.data.formats.selection import Selection
 
-    path = Path(os.path.abspath(user_path(path)))
-    if not path.exists():
-        raise FileNotFoundError(f"there is no dataset at {path}")
-    if any(part.startswith(PARTIAL) for part in path.parts):
-        raise InputError(f"{path} was left by an interrupted write; delete it and write the dataset again")
-    with blame(path):
-        layout = _detect(path)
-        if layout is None:
-            raise InputError(
-                f"{path} is not a dataset in a known layout ({', '.join(FORMATS)}); name the HDF5 or zip "
-                "file, or the folder holding episode_N.hdf5, data/, meta/ or dataset_info.json"
-            )
-        reader = layout.read(path, ReadOptions(split, fold_last_step, fill_missing_chunks))
-        if split is None:
-            return Episodes(reader)
-        check_split(split, reader.splits)
-        return Episodes(reader).select(reader.members(split))
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    if not paths:
+        raise InputError("load needs at least one path")
+    if episode_length not in (None, "all"):
+        episode_length = COUNT.check("episode_length", episode_length)
+    selection = Selection(fields, rename)
+    options = ReadOptions(split, fold_last_step, fill_missing_chunks, episode_length, selection)
+    parts = []
+    for one in paths:
+        parts.append(open_dataset(one, options))
+        if len(paths) > 1:
+            parts[-1].close()  # there may be more than a process can keep open
+    selection.check_used()
+    return parts[0] if len(parts) == 1 else Episodes(Joined(parts))
 
 
 def save(
@@ -84,11 +91,11 @@ def save(
     """
     from parl_agents.data.formats.writing import Plan
 
-    path = user_path(path)
     check_writable(path, format, overwrite)
+    path = user_path(path)
     if not isinstance(episodes, Episodes):
         episodes = Episodes(episodes)
-    if episodes.path and episodes.path.resolve().is_relative_to(path.resolve()):
+    if any(origin.resolve().is_relative_to(path.resolve()) for origin in episodes.source.origins):
         raise InputError(f"{path} holds the dataset being read; choose another destination")
     given = {
         "env_id": env_id,
@@ -97,9 +104,9 @@ def save(
         "action_space": describe(action_space),
     }
     metadata = episodes.metadata | {key: value for key, value in given.items() if value is not None}
-    plan = Plan(episodes, metadata, video, progress)
+    plan = Plan(episodes, format, metadata, video, progress)
     with atomic(path, overwrite) as draft:
-        _layout(format).write(plan, draft)
+        layout(format).write(plan, draft)
     for note in plan.notes if warn else []:
         warnings.warn(note, ConversionWarning, stacklevel=2)
     return plan.notes
@@ -107,23 +114,23 @@ def save(
 
 def check_writable(path: StrPath, format: str, overwrite: bool = False) -> None:
     """Raise now what `save` would raise for an unknown format, a taken destination or a missing extra."""
+    from parl_agents.data.formats.opening import detect
+    from parl_agents.data.formats.url import is_url
+
     if format not in FORMATS:
         raise InputError(f"unknown format {format!r}; choose one of {', '.join(FORMATS)}")
+    if is_url(path):
+        raise InputError(f"{path} is a URL, which is only read; write to a folder, and upload that")
     path = Path(os.path.abspath(user_path(path)))
     refuse_existing(path, overwrite)
-    if path.is_dir() and any(path.iterdir()) and _detect(path) is None:
+    if path.is_dir() and any(path.iterdir()) and detect(path) is None:
         raise FileExistsError(f"{path} holds files but is not a dataset, so it will not be replaced")
     nearest = next(folder for folder in path.parents if folder.exists())
     if not nearest.is_dir():
         raise NotADirectoryError(f"cannot write {path}: {nearest} is a file")
-    for module, extra in _layout(format).NEEDS.items():
+    for module, extra in layout(format).NEEDS.items():
         require(module, extra)
 
 
-def _layout(format: str) -> ModuleType:
+def layout(format: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{format}")
-
-
-def _detect(path: Path) -> ModuleType | None:
-    # Last to first: the HDF5 layouts must open the file to tell, the others go by file names.
-    return next((layout for layout in map(_layout, reversed(FORMATS)) if layout.matches(path)), None)

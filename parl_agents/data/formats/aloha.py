@@ -1,21 +1,30 @@
 """ALOHA and ACT: a folder with one file episode_N.hdf5 for each episode; cameras are raw or JPEG."""
 
+import itertools
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from parl_agents.data.formats import hdf5, images
+from parl_agents.data.formats import images
+from parl_agents.data.formats.flat.naming import usual_fields
+from parl_agents.data.formats.hdf5 import NEEDS
+from parl_agents.data.formats.hdf5.files import is_hdf5, manifest_in, members
+from parl_agents.data.formats.hdf5.output import Output
+from parl_agents.data.formats.hdf5.reader import Hdf5Reader
 from parl_agents.data.formats.reading import MANIFEST, Reader, ReadOptions, blame, numbered, plain, renamed
+from parl_agents.data.formats.selection import listed
 from parl_agents.data.formats.writing import Plan, stored_key
+from parl_agents.data.source import FLAGS
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
-from parl_agents.extras import require
 
-NEEDS = hdf5.NEEDS
+__all__ = ["NEEDS", "matches", "read", "write"]
+
 KEYS = {"obs": "observations", "next_obs": "next_observations"}
 NAMES = {key: name for name, key in KEYS.items()}
 FILE = r"episode_?(\d+)\.(?:hdf5|h5)"
@@ -24,40 +33,49 @@ FILE = r"episode_?(\d+)\.(?:hdf5|h5)"
 def matches(path: Path) -> bool:
     if path.is_dir():
         return bool(numbered(os.listdir(path), FILE))
-    return hdf5.is_hdf5(path) and bool({"action", "observations"} & set(hdf5.top_level(path)))
+    names = members(path) if is_hdf5(path) else []
+    if re.fullmatch(FILE, path.name):
+        return bool({"action", "observations"} & set(names))
+    # Under another name it needs ALOHA's own keys, and none that could mark several episodes.
+    observed, is_flat = members(path, "observations") if names else [], False
+    if "qpos" not in observed:
+        is_flat = bool({*FLAGS, "episode", "episode_starts"} & usual_fields(names, False)[0].keys())
+    return bool(observed) and "actions" not in names and not is_flat
 
 
 def read(path: Path, options: ReadOptions) -> Reader:
-    return AlohaReader(path)
+    return AlohaReader(path, options)
 
 
-class AlohaReader(hdf5.Hdf5Reader):
+class AlohaReader(Hdf5Reader):
     core = ("action", "observations")
     ignored = ("compress_len",)  # a JPEG marks its own end
 
-    def __init__(self, path: Path) -> None:
-        super().__init__("aloha", path)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__("aloha", path, options)
         files = [path / name for name in numbered(os.listdir(path), FILE)] if path.is_dir() else [path]
         for other in sorted({*path.glob("*.hdf5"), *path.glob("*.h5")} - set(files)):
             self.skip(other.name, "it is not named episode_N.hdf5")
+        if gaps := _gaps([file.name for file in files]):
+            self.notes.append(f"The numbering of the episodes skips {listed(gaps, 10)}; is a file missing?")
         with blame(files[0]):
-            attributes = self.open(files[0]).attrs
-            self._compressed, self._manifest = attributes.get("compress"), hdf5.manifest_in(attributes)
+            attributes = self.files.open(files[0]).attrs
+            self._compressed, self.manifest = attributes.get("compress"), manifest_in(attributes)
             self.metadata = {key: plain(attributes[key]) for key in ("sim", "fps") if key in attributes}
         self.survey([(file, "") for file in files])
-        if self._manifest and path.is_dir() and (written := self._manifest["episodes"]) > self.count:
+        if self.manifest and path.is_dir() and (written := self.manifest["episodes"]) > self.count:
             absent = next(file for n in range(written) if (file := path / f"episode_{n}.hdf5") not in files)
             raise InputError(
                 f"{absent} is missing: {written} episodes were written. Copy it again, or, to leave "
                 "episodes out, save load(path).select(indices) from the whole set"
             )
 
-    def name_fields(self, stored: dict[str, ArraySpec]) -> None:
-        self.declare(stored, {key: renamed(key, NAMES) for key in stored}, self._manifest)
+    def usual_name(self, key: str) -> str:
+        return renamed(key, NAMES)
 
     def encoded_spec(self, key: str, shape: tuple[int, ...], dtype: np.dtype) -> ArraySpec | None:
         rows_of_bytes = (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "OS")
-        if self._manifest or not rows_of_bytes:
+        if self.manifest or not rows_of_bytes:
             return None
         row = self.first_row(key)
         declared = self._compressed and key.startswith("observations/images/")
@@ -71,8 +89,14 @@ class AlohaReader(hdf5.Hdf5Reader):
         return values
 
     def fetch_metadata(self, index: int) -> Mapping[str, Any]:
-        name = {} if self._manifest else {"name": self.file(index).stem}
-        return name | self.attributes(self.group(index), ["sim", "compress"]) | self.constants(index)
+        name = {} if self.manifest else {"name": self.file(index).stem}
+        return name | self.files.attributes(self.group(index), ["sim", "compress"]) | self.constants(index)
+
+
+def _gaps(names: list[str]) -> list[str]:
+    numbers = [int(match[1]) for name in names if (match := re.fullmatch(FILE, name))]
+    runs = [(low + 1, high - 1) for low, high in itertools.pairwise(numbers) if high > low + 1]
+    return [str(first) if first == last else f"{first} to {last}" for first, last in runs]
 
 
 def write(plan: Plan, path: Path) -> None:
@@ -87,18 +111,15 @@ def write(plan: Plan, path: Path) -> None:
             key = f"action_dict/{member}"
         else:
             key = stored_key(name, KEYS, ["compress_len"])
-        plan.keep(key, name)
+        plan.keep(plan.native.keys.get(name, key), name)
 
     path.mkdir()
-    metadata, manifest = (
-        plan.episode_columns(["sim", "compress", MANIFEST]),
-        json.dumps(plan.manifest(episodes=len(plan.lengths))),
-    )
+    manifest = json.dumps(plan.manifest(episodes=len(plan.lengths)))
     for index in plan.indices():
-        with require("h5py", "hdf5").File(path / f"{index}.unfinished", "w") as file:
-            hdf5.write_episode(plan, index, file, metadata)
+        with Output(path / f"{index}.unfinished") as output:
+            output.write_episode(plan, index, output.file, ["sim", "compress"])
             # ACT moves the actions of a real robot by one step, so other data must not claim to be that.
-            file.attrs.update(
+            output.file.attrs.update(
                 {"sim": bool(plan.metadata.get("sim", True)), "compress": False, MANIFEST: manifest}
             )
     for index in range(len(plan.lengths)):

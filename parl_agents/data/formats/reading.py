@@ -5,14 +5,16 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parl_agents.data.source import MAX_READ_BYTES, TEXT, Source, check_names, spec_of, within
+from parl_agents.data.formats.selection import Parts, Selection
+from parl_agents.data.formats.url import Location, Url
+from parl_agents.data.source import MAX_READ_BYTES, SPACES, TEXT, Source, check_names, spec_of, within
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 
@@ -21,6 +23,8 @@ MANIFEST = "parl_agents"
 MANIFEST_VERSION = 1
 IRREGULAR = "parl_agents_v1"  # episode metadata that fits no column of the layout, as JSON
 NEXT = "\\next"  # added to a key: the same column, one row later. No field's name has a backslash.
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 MAX_EPISODES = 10_000_000
 MAX_EPISODE_STEPS = 100_000_000
@@ -34,6 +38,8 @@ class ReadOptions:
     split: str | None = None
     fold_last_step: bool = False
     fill_missing_chunks: bool = False
+    episode_length: int | str | None = None
+    selection: Selection = field(default_factory=Selection)
 
 
 class Damaged(Exception):
@@ -45,17 +51,33 @@ def blame(path: object) -> Iterator[None]:
     """Turn any failure to make sense of `path` into an error that names it."""
     try:
         yield
-    except (InputError, PermissionError):
+    except (InputError, PermissionError, ConnectionError):
         raise
-    except Damaged as error:
-        raise InputError(f"{path}: {error}") from error
     except FileNotFoundError as error:
         raise InputError(f"{error.filename or path} is missing; copy or download it again") from error
     except Exception as error:  # On bad bytes, the libraries raise every kind there is.
+        refuse_pointer(path)
+        if isinstance(error, Damaged):
+            raise InputError(f"{path}: {error}") from error
         raise InputError(
             f"{path} is damaged or not in the layout it seems ({type(error).__name__}: {error}); "
             "copy or download it again"
         ) from error
+
+
+def first_bytes(path: Location, count: int) -> bytes:
+    with path.open("rb", buffering=0) as file:
+        return file.read(count)
+
+
+def refuse_pointer(path: object) -> None:
+    """A clone made without Git LFS has a few lines of text in the place of each large file."""
+    try:
+        if not isinstance(path, Path | Url) or first_bytes(path, len(LFS_POINTER)) != LFS_POINTER:
+            return
+    except OSError:
+        return
+    raise InputError(f"{path} is a Git LFS pointer, not the file itself; fetch that with: git lfs pull")
 
 
 def limit(size: int, most: int, what: str) -> int:
@@ -78,33 +100,36 @@ def stored_spec(shape: Iterable[int], dtype: DTypeLike) -> ArraySpec:
         raise Damaged(f"a step cannot be {dtype} of shape {shape}") from error
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Location) -> str:
     with blame(path):
         limit(path.stat().st_size, MAX_METADATA_BYTES, "the size in bytes")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Location) -> Any:
     with blame(path):
         return json.loads(read_text(path))
 
 
-def read_manifest(folder: Path) -> Any:
+def read_manifest(folder: Location) -> Any:
     path = folder / f"{MANIFEST}.json"
     return read_json(path) if path.exists() else None
 
 
-def inside(root: Path, relative: str) -> Path:
-    """The existing file that a dataset's metadata names, which must lie in the dataset's folder."""
-    path, home = root / relative, root.resolve()
+def inside(root: Location, relative: str) -> Any:
+    """The file that a dataset's metadata names, which must lie in its folder and, on disk, must exist."""
     spelled = PureWindowsPath(relative)  # splits at both kinds of slash
-    # In a Hugging Face cache every file is a link into the blobs/ of the same repository.
-    blobs = [folder.parent / "blobs" for folder in home.parents if folder.name == "snapshots"]
-    if spelled.anchor or ".." in spelled.parts or not any(map(path.resolve().is_relative_to, [home, *blobs])):
+    leaves = bool(spelled.anchor) or ".." in spelled.parts
+    if isinstance(root, Path) and not leaves:
+        home = root.resolve()
+        # In a Hugging Face cache every file is a link into the blobs/ of the same repository.
+        blobs = [folder.parent / "blobs" for folder in home.parents if folder.name == "snapshots"]
+        leaves = not any(map((root / relative).resolve().is_relative_to, [home, *blobs]))
+    if leaves:
         raise Damaged(f"the path {relative!r} leads outside the dataset's folder")
-    if not path.is_file():
-        raise InputError(f"{path} is missing; copy or download it again")
-    return path
+    if isinstance(root, Path) and not (root / relative).is_file():
+        raise InputError(f"{root / relative} is missing; copy or download it again")
+    return root / relative
 
 
 def numbered(names: Iterable[str], pattern: str) -> list[str]:
@@ -141,11 +166,31 @@ def plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} is not a number, text, list or dict")
 
 
+def manifest_entries(manifest: Any) -> dict[str, Any]:
+    if manifest is not None and manifest["version"] != MANIFEST_VERSION:
+        raise Damaged(f"it was written by a newer parl-agents (version {manifest['version']}); upgrade")
+    return {} if manifest is None else manifest["fields"]
+
+
+def usual_parts(names: Mapping[str, str], manifest: Any) -> Parts:
+    """The fields before any renaming. A manifest overrides the keys' usual names, and sets their order."""
+    entries, parts = manifest_entries(manifest), Parts()
+    for key in dict.fromkeys([*entries, *names]):
+        if entry := entries[key] if key in entries else {"name": names[key]}:
+            if (name := entry["name"]) in parts:
+                raise Damaged(f"{key!r} and {parts[name][0]!r} would both be the field {name!r}")
+            parts[name] = [key]
+    return parts
+
+
 class Reader(Source):
     """A dataset on disk. A layout lists and fetches values under its own keys; this class does the rest."""
 
-    path: Path
     lengths: Sequence[int]
+
+    def __init__(self, format: str, path: Location, options: ReadOptions) -> None:
+        super().__init__(format, path)
+        self.selection = options.selection
 
     def fetch(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
         raise NotImplementedError
@@ -153,7 +198,7 @@ class Reader(Source):
     def fetch_metadata(self, index: int) -> Mapping[str, Any]:
         raise NotImplementedError
 
-    def file(self, index: int) -> Path:
+    def file(self, index: int) -> Location:
         """The file to name when episode `index` cannot be read."""
         return self.path
 
@@ -173,46 +218,89 @@ class Reader(Source):
     def skip(self, key: str, reason: str) -> None:
         self.notes.append(f"{key!r} in the source is left out: {reason}.")
 
+    def wanted(self, names: Mapping[str, str], manifest: Any) -> set[str]:
+        """The keys that `fields=` asks for. The files of the others need not even exist."""
+        parts = self.selection.renamed(usual_parts(names, manifest))
+        return {key for name, keys in parts.items() if self.selection.wants(name) for key in keys}
+
     def declare(self, stored: Mapping[str, ArraySpec], names: Mapping[str, str], manifest: Any) -> None:
-        """Set the fields from each key's stored spec and usual name, which a manifest overrides."""
-        entries = {}
+        """Set the fields from each key's usual name, and the stored spec of those that are wanted."""
+        usual = usual_parts(names, manifest)
+        self.declare_parts(stored, usual, self.selection.renamed(usual), manifest)
+
+    def declare_parts(
+        self, stored: Mapping[str, ArraySpec], usual: Parts, parts: Parts, manifest: Any
+    ) -> None:
+        entries = manifest_entries(manifest)
         if manifest is not None:
-            if manifest["version"] != MANIFEST_VERSION:
-                raise Damaged(
-                    f"it was written by a newer parl-agents (version {manifest['version']}); upgrade"
-                )
-            entries, self.metadata = manifest["fields"], dict(manifest["metadata"])
-        self.stored, self.fields = dict(stored), {}
-        self._keys: dict[str, str] = {}
-        for key, spec in stored.items():
+            self.metadata = dict(manifest["metadata"])
+        self.stored, self.parts = dict(stored), self.selection.chosen(parts, self.path)
+        self._restored: dict[str, ArraySpec] = {}
+        for key in (key for keys in self.parts.values() for key in keys):
+            if key not in stored:
+                raise Damaged(f"it was written with {key!r}, which is now missing")
+            spec, entry = stored[key], entries.get(key, {})
             limit(step_bytes(spec), MAX_STEP_BYTES, f"the size in bytes of one step of {key!r}")
-            entry = entries.get(key, {"name": names[key]})
-            if entry is None:
-                continue
-            name = entry["name"]
             if "shape" in entry:
                 spec = stored_spec(entry["shape"], entry["dtype"])
                 if math.prod(spec.shape) != math.prod(stored[key].shape):
                     raise Damaged(f"a step of {key!r} has shape {stored[key].shape}, not {spec.shape}")
-            if name in self.fields:
-                raise Damaged(f"{key!r} and {self._keys[name]!r} would both be the field {name!r}")
-            self._keys[name], self.fields[name] = key, spec
-        if lost := [key for key, entry in entries.items() if entry and key not in stored]:
-            raise Damaged(f"it was written with {', '.join(map(repr, lost))}, which is now missing")
+            self._restored[key] = spec
+        self.fields = {name: self._joined_spec(name, keys) for name, keys in self.parts.items()}
         if not self.fields:
             raise Damaged("it holds no fields")
         try:
             check_names(self.fields)
         except InputError as error:
             raise Damaged(str(error)) from error
-        order = {entry["name"]: place for place, entry in enumerate(filter(None, entries.values()))}
-        self.fields = dict(sorted(self.fields.items(), key=lambda field: order.get(field[0], len(order))))
+        self.native.keys = {
+            name: keys[0] for name, keys in self.parts.items() if usual.get(name) == keys == keys[:1]
+        }
+        self._follow_fields(usual)
+
+    def _joined_spec(self, name: str, keys: Sequence[str]) -> ArraySpec:
+        specs = [self._restored[key] for key in keys]
+        if len(specs) == 1:
+            return specs[0]
+        for key, spec in zip(keys, specs, strict=True):
+            if spec.dtype == TEXT or len(spec.shape) > 2:
+                raise Damaged(
+                    f"{key!r} holds text or pictures, so it cannot be part of the vector {name!r}; "
+                    "give it a name of its own with --rename"
+                )
+        width = sum(math.prod(spec.shape) for spec in specs)
+        return ArraySpec((width,), np.result_type(*(spec.dtype for spec in specs)))
+
+    def _follow_fields(self, usual: Parts) -> None:
+        """Make the metadata that speaks of fields speak of those that were chosen, by their new names."""
+        metadata = self.metadata = dict(self.metadata)
+        was = {name: old for old, keys in usual.items() for name, own in self.parts.items() if own == keys}
+        for space, group in SPACES.items():
+            members = [name for name in usual | self.parts if within(name, group)]
+            if any(was.get(name) != name for name in members):
+                metadata.pop(space, None)
+        if isinstance(known := metadata.get("names", {}), dict):
+            labels = {name: value for name, value in known.items() if name not in usual}
+            for name, keys in self.parts.items():
+                if was.get(name) in known:
+                    labels[name] = known[was[name]]
+                elif self.fields[name].shape == (len(keys),) != (1,):
+                    labels[name] = keys
+            metadata |= {"names": labels} if labels or known else {}
+        if isinstance(videos := metadata.get("videos"), list):
+            metadata["videos"] = [name for name in self.parts if was.get(name) in videos]
 
     def length(self, index: int) -> int:
         return self.lengths[index]
 
     def read(self, index: int, name: str, start: int, stop: int) -> np.ndarray:
-        key, spec = self._keys[name], self.fields[name]
+        parts = [self._read_key(index, key, start, stop) for key in self.parts[name]]
+        if len(parts) == 1:
+            return parts[0]
+        return np.hstack([part.reshape(stop - start, -1) for part in parts], dtype=self.fields[name].dtype)
+
+    def _read_key(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
+        spec = self._restored[key]
         with blame(self.file(index)):
             values = self.fetch(index, key, start, stop)
             if values.shape != (expected := (stop - start, *self.stored[key].shape)):

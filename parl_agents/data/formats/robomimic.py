@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.formats import hdf5
+from parl_agents.data.formats.hdf5 import NEEDS
+from parl_agents.data.formats.hdf5.files import is_hdf5, manifest_in, members
+from parl_agents.data.formats.hdf5.output import Output
+from parl_agents.data.formats.hdf5.reader import Hdf5Reader
 from parl_agents.data.formats.reading import (
     MANIFEST,
     MAX_EPISODES,
@@ -23,55 +26,57 @@ from parl_agents.data.formats.reading import (
 )
 from parl_agents.data.formats.writing import Plan, stored_key
 from parl_agents.data.specs import ArraySpec
-from parl_agents.extras import require
 
-NEEDS = hdf5.NEEDS
+__all__ = ["NEEDS", "matches", "read", "write"]
+
+DEMO = r"demo_(\d+)"
 KEYS = {"action": "actions", "reward": "rewards", "done": "dones"}
 NAMES = {key: name for name, key in KEYS.items()}
 GYM_TYPE = 2  # in robomimic's EnvType
 
 
 def matches(path: Path) -> bool:
-    return hdf5.is_hdf5(path) and "data" in hdf5.top_level(path)
+    return is_hdf5(path) and bool(numbered(members(path, "data"), DEMO))
 
 
 def read(path: Path, options: ReadOptions) -> Reader:
-    return RobomimicReader(path)
+    return RobomimicReader(path, options)
 
 
-class RobomimicReader(hdf5.Hdf5Reader):
+class RobomimicReader(Hdf5Reader):
     core = ("actions", "obs", "states", "next_obs", "rewards", "dones")
     length_attribute = "num_samples"
 
-    def __init__(self, path: Path) -> None:
-        super().__init__("robomimic", path)
-        data = self.open(path, "data")
-        self._demos = numbered(data, r"demo_(\d+)")
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__("robomimic", path, options)
+        data = self.files.open(path, "data")
+        self._demos = numbered(data, DEMO)
         for other in sorted(set(data) - set(self._demos)):
             self.skip(f"data/{other}", "it is not named demo_N")
-        for other in sorted(set(self.open(path)) - {"data", "mask"}):
+        for other in sorted(set(self.files.open(path)) - {"data", "mask"}):
             self.skip(other, "it is outside data/ and mask/")
 
         self._masks: dict[str, set[str]] = {}
-        for split in self.open(path, "mask") if "mask" in list(self.open(path)) else []:
-            mask = self.open(path, f"mask/{split}")
+        for split in self.files.open(path, "mask") if "mask" in list(self.files.open(path)) else []:
+            mask = self.files.open(path, f"mask/{split}")
             limit(mask.size, MAX_EPISODES, f"the size of mask/{split}")
             self._masks[split] = set(text_array(mask[()]).tolist())
         self.splits = list(self._masks)
 
-        self.metadata = plain(self.attributes(data, ["total"]) | self.attributes(self.open(path)))
+        inner, outer = self.files.attributes(data, ["total"]), self.files.attributes(self.files.open(path))
+        self.metadata, self.native.attributes = plain(inner | outer), {"data": list(inner), "": list(outer)}
         if "env_args" in self.metadata:
             self.metadata["env_args"] = arguments = json.loads(self.metadata["env_args"])
             if arguments.get("type") == GYM_TYPE and arguments.get("env_name"):
                 self.metadata["env_id"] = arguments["env_name"]
             if fps := (arguments.get("env_kwargs") or {}).get("control_freq"):
                 self.metadata["fps"] = fps
-        self._manifest = hdf5.manifest_in(data.attrs)
+        self.manifest = manifest_in(data.attrs)
         self._total = data.attrs.get("total", 0)
         self.survey([(path, f"data/{demo}") for demo in self._demos])
 
-    def name_fields(self, stored: dict[str, ArraySpec]) -> None:
-        self.declare(stored, {key: renamed(key, NAMES) for key in stored}, self._manifest)
+    def usual_name(self, key: str) -> str:
+        return renamed(key, NAMES)
 
     def check_total(self, steps: int) -> None:
         if self._total > steps:  # deleting a demo is how gaps arise, and robomimic itself does not mind
@@ -83,17 +88,19 @@ class RobomimicReader(hdf5.Hdf5Reader):
         return [index for index, demo in enumerate(self._demos) if demo in self._masks[split]]
 
     def fetch_metadata(self, index: int) -> Mapping[str, Any]:
-        metadata: dict[str, Any] = {} if self._manifest else {"name": self._demos[index]}
+        metadata: dict[str, Any] = {} if self.manifest else {"name": self._demos[index]}
         if splits := [split for split, demos in self._masks.items() if self._demos[index] in demos]:
             metadata["splits"] = splits
-        return metadata | self.attributes(self.group(index), ["num_samples"]) | self.constants(index)
+        return metadata | self.files.attributes(self.group(index), ["num_samples"]) | self.constants(index)
 
 
 def write(plan: Plan, path: Path) -> None:
     plan.fill_joined_action("actions")
     for name, spec in plan.fields.items():
         group, _, member = name.partition("/")
-        if group in ("obs", "next_obs"):
+        if name in plan.native.keys:
+            plan.keep(plan.native.keys[name], name)
+        elif group in ("obs", "next_obs"):
             # One level of names, and "flat" is what robomimic calls a Gym observation.
             plan.keep(f"{group}/{member.replace('/', '_') or 'flat'}", name)
         elif group == "action" and member:
@@ -106,19 +113,22 @@ def write(plan: Plan, path: Path) -> None:
         # robomimic stops bootstrapping at a done, which is right for terminations only.
         plan.fill_flag("dones", ["terminated"], ArraySpec((), np.int64))
 
-    metadata, masks = plan.episode_columns(["num_samples"]), defaultdict(list)
+    masks = defaultdict(list)
     default = {"env_name": plan.metadata.get("env_id", ""), "type": GYM_TYPE, "env_kwargs": {}}
-    with require("h5py", "hdf5").File(path, "w") as file:
+    with Output(path) as output:
+        file = output.file
         data = file.create_group("unfinished")
         for index in plan.indices():
             demo = data.create_group(f"demo_{index}")
-            hdf5.write_episode(plan, index, demo, metadata)
+            output.write_episode(plan, index, demo, ["num_samples"])
             demo.attrs["num_samples"] = plan.lengths[index]
             splits = plan.episodes.episode_metadata(index).get("splits")
             for split in splits if isinstance(splits, list) else []:
                 masks[str(split).replace("/", "_")].append(f"demo_{index}".encode())
         for split, demos in masks.items():
             file[f"mask/{split}"] = np.array(demos)
+        output.set_attributes(file, plan.native_attributes(""))
+        output.set_attributes(data, plan.native_attributes("data"))
         data.attrs["total"] = sum(plan.lengths)
         data.attrs["env_args"] = json.dumps(plan.metadata.get("env_args", default))
         data.attrs[MANIFEST] = json.dumps(plan.manifest())

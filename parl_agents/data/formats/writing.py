@@ -15,7 +15,7 @@ from parl_agents.console import ProgressBar
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats.images import is_camera
 from parl_agents.data.formats.reading import IRREGULAR, MANIFEST, MANIFEST_VERSION, NEXT, plain, renamed
-from parl_agents.data.source import TEXT, within
+from parl_agents.data.source import TEXT, Native, within
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 
@@ -56,15 +56,14 @@ class Plan:
     """One write. A layout says which of its keys holds what, then streams `columns` to disk."""
 
     def __init__(
-        self, episodes: Episodes, metadata: Mapping[str, Any], video: bool | None, progress: bool
+        self, episodes: Episodes, format: str, metadata: Mapping[str, Any], video: bool | None, progress: bool
     ) -> None:
         if not len(episodes):
             raise InputError("there are no episodes to save")
-        self.lengths = (
-            episodes.lengths.tolist()
-        )  # first: the fields are final once every episode has been seen
+        self.lengths = episodes.lengths.tolist()  # first: the fields are final once these are known
         self.episodes, self.fields = episodes, episodes.fields
         self.video, self._progress = video, progress
+        self.native = episodes.source.native if episodes.format == format else Native()
         self.notes = list(episodes.notes)
         self.metadata = self._plain(metadata, "metadata")
         fps = self.metadata.get("fps", 1)
@@ -102,8 +101,8 @@ class Plan:
     def hide(self, key: str) -> None:
         self._entries[key] = None
 
-    def fill_flag(self, key: str, names: Collection[str], spec: ArraySpec = FLAG) -> None:
-        """Fill `key` with whether any of the named fields, of those that exist, is set."""
+    def any_flag(self, names: Collection[str]) -> Rows:
+        """Whether any of the named fields, of those that exist, is set."""
         sources = [self.field(name) for name in names if name in self.fields]
 
         def rows(index: int, start: int, stop: int) -> np.ndarray:
@@ -112,7 +111,10 @@ class Plan:
                 flags |= source(index, start, stop).reshape(len(flags), -1).any(axis=1)
             return flags
 
-        self.fill(key, spec, rows)
+        return rows
+
+    def fill_flag(self, key: str, names: Collection[str], spec: ArraySpec = FLAG) -> None:
+        self.fill(key, spec, self.any_flag(names))
 
     def fill_joined_action(self, key: str) -> None:
         """For a layout that wants one action array: the parts of a nested action, side by side."""
@@ -185,16 +187,21 @@ class Plan:
         for index in range(len(self.lengths)):
             yield from self.blocks(index, Column(self.fields[name], self.field(name)))
 
+    def episode_metadata(self, index: int) -> dict[str, Any]:
+        return self._plain(self.episodes.episode_metadata(index), "episode metadata")
+
+    def native_attributes(self, group: str) -> dict[str, Any]:
+        """The metadata that a source in this same layout had on that group."""
+        keys = self.native.attributes.get(group, [])
+        return {key: self.metadata[key] for key in keys if key in self.metadata}
+
     def episode_columns(self, reserved: Collection[str] = ()) -> dict[str, np.ndarray]:
         """Episode metadata, a row per episode. What fits no plain column goes into one of JSON text."""
-        rows = [
-            self._plain(self.episodes.episode_metadata(index), "episode metadata")
-            for index in range(len(self.lengths))
-        ]
+        rows = list(map(self.episode_metadata, range(len(self.lengths))))
         columns = {}
         for key in dict.fromkeys(key for row in rows for key in row):
             if re.fullmatch(r"\w+", key, re.ASCII) and key not in {*reserved, IRREGULAR}:
-                column = _regular([row.get(key) for row in rows])
+                column = regular([row.get(key) for row in rows])
                 if column is not None:
                     columns[key] = column
         rest = [{key: value for key, value in row.items() if key not in columns} for row in rows]
@@ -226,7 +233,7 @@ class Plan:
         return kept
 
 
-def _regular(values: list[Any]) -> np.ndarray | None:
+def regular(values: list[Any]) -> np.ndarray | None:
     """`values` as one array, if that changes none of them."""
     if all(isinstance(value, str) and "\0" not in value for value in values):
         return np.array(values, object)

@@ -10,7 +10,13 @@ from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import FORMATS, load
 from parl_agents.errors import InputError
 
-LIBRARIES = {"zarr": ["numcodecs"], "lerobot": ["pyarrow", "av"], "rlds": ["google_crc32c"]}
+LIBRARIES = {
+    "npz": [],
+    "csv": [],
+    "zarr": ["numcodecs"],
+    "lerobot": ["pyarrow", "av"],
+    "rlds": ["google_crc32c"],
+}
 TASKS = ["push the block", "把红色方块推到目标位置", "", "007", 'say "hi"\nthen wave 👋']
 
 

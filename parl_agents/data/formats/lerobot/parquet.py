@@ -1,13 +1,13 @@
-"""Parquet columns to and from arrays."""
+"""Reading Parquet files a piece at a time, and making their columns."""
 
 import bisect
 import itertools
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from parl_agents.data.formats.arrow import to_numpy
 from parl_agents.data.formats.reading import (
     MAX_EPISODE_STEPS,
     MAX_METADATA_BYTES,
@@ -15,43 +15,72 @@ from parl_agents.data.formats.reading import (
     Damaged,
     blame,
     limit,
-    text_array,
 )
-from parl_agents.data.source import TEXT
+from parl_agents.data.formats.url import Location, Url
+from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.extras import require
 
 BATCH_BYTES = 16 << 20
 
 
-def _open(path: Path) -> Any:
+def _open(path: Location) -> Any:
     parquet = require("pyarrow.parquet", "lerobot")
-    file = parquet.ParquetFile(path, page_checksum_verification=True, buffer_size=1 << 20, pre_buffer=False)
+    source = path.open(buffering=0) if isinstance(path, Url) else path
+    file = parquet.ParquetFile(source, page_checksum_verification=True, buffer_size=1 << 20, pre_buffer=False)
     limit(file.metadata.num_rows, MAX_EPISODE_STEPS, "the number of rows")
     return file
 
 
-def read_records(path: Path, wanted: Callable[[str], bool] = bool) -> list[dict[str, Any]]:
-    """The rows of a small table."""
+def read_whole(path: Location, wanted: Callable[[str], bool] = bool) -> Any:
+    """Some columns of a small table."""
     with blame(path), _open(path) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         limit(sum(group.total_byte_size for group in groups), 8 * MAX_METADATA_BYTES, "the size in bytes")
-        return file.read(list(filter(wanted, file.schema_arrow.names)), use_threads=False).to_pylist()
+        return file.read(list(filter(wanted, file.schema_arrow.names)), use_threads=False)
+
+
+def footer_bytes(path: Location) -> int:
+    with path.open("rb", buffering=0) as file:
+        file.seek(-8, 2)
+        return int.from_bytes(file.read(4), "little")
 
 
 class Table:
     """One data file. Each column is read forward in batches, and the batch last read is kept."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.path, self._file = path, _open(path)
         self.schema = self._file.schema_arrow
-        self._groups = [self._file.metadata.row_group(group) for group in range(self._file.num_row_groups)]
-        self._starts = [0, *itertools.accumulate(group.num_rows for group in self._groups)]
-        for group in self._groups:
+        self._starts = [0]
+        for group in map(self._file.metadata.row_group, range(self._file.num_row_groups)):
             limit(group.total_byte_size, 4 * MAX_PIECE_BYTES, "the size in bytes of a row group")
+            self._starts.append(self._starts[-1] + group.num_rows)
         self._cursors: dict[str, tuple[int, Any, Iterator[Any]]] = {}
+        self.episodes = self._find_episodes()
 
-    def __len__(self) -> int:
-        return self._starts[-1]
+    def _find_episodes(self) -> dict[int, range]:
+        """The rows of each. A row group of one episode says so in the footer, which saves a request."""
+        schema, runs = self._file.metadata.schema, dict[int, range]()
+        column = next((at for at in range(len(schema)) if schema.column(at).path == "episode_index"), None)
+        for group, (first, last) in enumerate(itertools.pairwise(self._starts)):
+            known = None if column is None else self._file.metadata.row_group(group).column(column).statistics
+            if first == last:
+                continue
+            if known and known.has_min_max and known.min == known.max:
+                found = [(int(known.min), first)]
+            else:
+                numbers = self.column("episode_index", first, last, ArraySpec((), np.int64))
+                starts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 1))
+                found = list(zip(map(int, numbers[starts]), (first + starts).tolist(), strict=True))
+            for (number, start), stop in zip(found, [*(start for _, start in found[1:]), last], strict=True):
+                if (before := runs.get(number, range(start, start))).stop != start:
+                    raise Damaged("the rows of an episode are not together")
+                runs[number] = range(before.start, stop)
+        return runs
+
+    def column(self, key: str, start: int, stop: int, spec: ArraySpec) -> np.ndarray:
+        pieces = self.pieces(key, start, stop, step_bytes(spec))
+        return np.concatenate([to_numpy(piece, key, spec.shape) for piece in pieces])
 
     def pieces(self, key: str, start: int, stop: int, row_bytes: int) -> Iterator[Any]:
         """Arrow arrays that together hold these rows of a column."""
@@ -77,43 +106,6 @@ class Table:
     def close(self) -> None:
         self._cursors.clear()
         self._file.close()
-
-
-def leaf_dtype(arrow_type: Any) -> np.dtype | None:
-    """The dtype of the numbers or text inside a column of nested lists; None if it holds anything else."""
-    types = require("pyarrow", "lerobot").types
-    arrow_type = getattr(arrow_type, "storage_type", arrow_type)
-    if hasattr(arrow_type, "value_type"):
-        return leaf_dtype(arrow_type.value_type)
-    if types.is_string(arrow_type) or types.is_large_string(arrow_type):
-        return TEXT
-    if types.is_floating(arrow_type):
-        return np.dtype(f"float{arrow_type.bit_width}")
-    return np.dtype(str(arrow_type)) if types.is_integer(arrow_type) or types.is_boolean(arrow_type) else None
-
-
-def to_numpy(array: Any, key: str, shape: tuple[int, ...]) -> np.ndarray:
-    rows, found = len(array), []
-    while True:
-        array = getattr(array, "storage", array)
-        if array.null_count:
-            raise Damaged(f"the column {key!r} has missing values")
-        if hasattr(array.type, "list_size"):
-            size = array.type.list_size
-            array = array.values.slice(array.offset * size, len(array) * size)
-        elif hasattr(array, "offsets"):
-            offsets = array.offsets.to_numpy()
-            size = int(offsets[1] - offsets[0])
-            if (np.diff(offsets) != size).any():
-                raise Damaged(f"the rows of {key!r} differ in length")
-            array = array.values.slice(int(offsets[0]), len(array) * size)
-        else:
-            break
-        found.append(size)
-    if [size for size in found if size != 1] != [size for size in shape if size != 1]:
-        raise Damaged(f"a step of {key!r} has shape {tuple(found)}, but info.json says {shape}")
-    values = text_array(array.to_pylist()) if leaf_dtype(array.type) == TEXT else array.to_numpy(False)
-    return values.reshape(rows, *shape)
 
 
 def to_arrow(values: np.ndarray) -> Any:

@@ -1,19 +1,24 @@
 """Reading LeRobot v2.0, v2.1 and v3.0."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from parl_agents.data.formats import images
+from parl_agents.data.formats.arrow import leaf_dtype
 from parl_agents.data.formats.lerobot import meta, parquet, video
 from parl_agents.data.formats.reading import (
     MAX_STEP_BYTES,
     NEXT,
     Damaged,
     Reader,
+    ReadOptions,
     blame,
+    first_bytes,
     inside,
     limit,
     read_json,
@@ -22,8 +27,10 @@ from parl_agents.data.formats.reading import (
     stored_spec,
     text_array,
 )
-from parl_agents.data.source import TextSpec
+from parl_agents.data.formats.url import Location
+from parl_agents.data.source import TEXT, TextSpec
 from parl_agents.data.specs import ArraySpec, step_bytes
+from parl_agents.errors import InputError
 
 NAMES = {
     "observation": "obs",
@@ -34,9 +41,11 @@ NAMES = {
     "next/truncated": "truncated",
     "next/success": "success",
 }
+DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefd"} | {"string": TEXT}
 COUNTERS = ("frame_index", "episode_index", "index")
 # LeRobot has no place for a final frame, and its policies would take a "next" camera for an input.
 FINAL_FRAME = "final_frames/{key}/episode-{number:06d}.png"
+MAX_FOOTER_BYTES = 4 << 20  # a longer one takes many times its size in memory, so opening does without it
 
 
 def field_name(key: str, keys: Collection[str]) -> str:
@@ -48,8 +57,8 @@ def field_name(key: str, keys: Collection[str]) -> str:
 
 
 class LeRobotReader(Reader):
-    def __init__(self, path: Path) -> None:
-        super().__init__("lerobot", path)
+    def __init__(self, path: Location, options: ReadOptions) -> None:
+        super().__init__("lerobot", path, options)
         self._table: parquet.Table | None = None
         self._videos: dict[str, video.VideoReader] = {}
         with blame(path / "meta" / "info.json"):
@@ -59,31 +68,86 @@ class LeRobotReader(Reader):
             if not 0 < info["fps"] < float("inf"):
                 raise Damaged(f"fps is {info['fps']}")
             self._features = {key: value for key, value in info["features"].items() if key not in COUNTERS}
-            cameras = [key for key, feature in self._features.items() if feature["dtype"] == "video"]
-            self._episodes = meta.read_episodes(path, info, cameras)
-            self._tasks = meta.read_tasks(path, version)
-            self.set_lengths([episode.length for episode in self._episodes])
             self.splits = list(info.get("splits") or {})
-            specs = {key: self._spec(key, feature) for key, feature in self._features.items()}
-            self._specs = stored = {key: spec for key, spec in specs.items() if spec}
-            with blame(self.file(0)):
-                for key in sorted(set(self._rows(0)[0].schema.names) - {*self._features, *COUNTERS}):
-                    self.skip(key, "info.json does not list it")
+            self._name_fields(read_manifest(path / "meta"))
 
-            names = {key: field_name(key, stored) for key in stored} | {"task_index": "task"}
-            if "task" in stored:
-                names["task"] = "task_column"
-            self.metadata = {key: info[key] for key in ("fps", "robot_type") if info.get(key)}
-            labels = {key: self._features[key].get("names") for key in stored if len(stored[key].shape) == 1}
-            if labels := {names[key]: value for key, value in labels.items() if value}:
-                self.metadata["names"] = labels
-            manifest = read_manifest(path / "meta")
-            for key in [key for key in stored if manifest and key + NEXT in manifest["fields"]]:
-                stored[key + NEXT], names[key + NEXT] = stored[key], f"next_{names[key]}"
-            self.declare(stored, names, manifest)
-            self.metadata.pop("videos", None)
-            if videos := [name for name, key in self._keys.items() if key in cameras]:
-                self.metadata["videos"] = videos
+    def _name_fields(self, manifest: Any) -> None:
+        features = self._features
+        names = {key: field_name(key, features) for key in features}
+        names |= {
+            key: name for key, name in [("task_index", "task"), ("task", "task_column")] if key in names
+        }
+        for key in [key for key in features if manifest and key + NEXT in manifest["fields"]]:
+            names[key + NEXT] = f"next_{names[key]}"
+        wanted = {key.removesuffix(NEXT) for key in self.wanted(names, manifest)}
+        cameras = [key for key in features if key in wanted and features[key]["dtype"] == "video"]
+        self._listing = meta.Listing(self.path, self._info, cameras)
+        self.notes += self._listing.notes
+        self.set_lengths(self._listing.lengths.tolist())
+        if isinstance(self.path, Path):
+            self._check_files(cameras)
+        self._tasks = (
+            meta.read_tasks(self.path, self._info["codebase_version"]) if "task_index" in wanted else {}
+        )
+
+        specs = {key: self._spec(key, features[key]) for key in features if key in wanted}
+        self._specs = stored = {key: spec for key, spec in specs.items() if spec}
+        stored |= {key + NEXT: spec for key, spec in stored.items() if key + NEXT in names}
+        for key in sorted(set(self._schema.names if self._schema else []) - {*features, *COUNTERS}):
+            self.skip(key, "info.json does not list it")
+        self.metadata = {key: self._info[key] for key in ("fps", "robot_type") if self._info.get(key)}
+        labels = {
+            key: features[key].get("names") for key in specs if key in stored and len(stored[key].shape) == 1
+        }
+        if labels := {names[key]: value for key, value in labels.items() if value}:
+            self.metadata["names"] = labels
+        self.declare(stored, {key: name for key, name in names.items() if specs.get(key, True)}, manifest)
+        self.metadata.pop("videos", None)
+        if videos := [name for name, keys in self.parts.items() if keys[0] in cameras]:
+            self.metadata["videos"] = videos
+
+    def _check_files(self, cameras: Sequence[str]) -> None:
+        """On disk, a file that is missing or cut is found now, not hours into a conversion."""
+        for index in self._listing.first_in_each_file():
+            try:
+                self._file(index)
+            except InputError:
+                if not self._listing.is_v3 or int(self._listing.numbers[index]) not in self._homes:
+                    raise
+        for key in cameras:
+            for index in self._listing.first_in_each_file(key):
+                self._video_file(index, key)
+
+    def _file(self, index: int, camera: str | None = None) -> Location:
+        with blame(self.path / "meta" / "info.json"):
+            return inside(self.path, self._listing.relative_path(index, camera))
+
+    def _video_file(self, index: int, key: str) -> Location:
+        try:
+            with blame(path := self._file(index, key)):
+                video.check_whole(path)
+        except InputError as error:
+            raise InputError(
+                f"{error}. To do without the cameras, name the other fields with --fields"
+            ) from error
+        return path
+
+    @cached_property
+    def _homes(self) -> dict[int, Location]:
+        """The file that really holds each episode. lerobot reads them all, so meta/ may name the wrong one."""
+        homes: dict[int, Location] = {}
+        for path in meta.numbered_files(self.path, self._info["data_path"]):
+            with blame(path), closing(parquet.Table(path)) as table:
+                homes |= dict.fromkeys(table.episodes, path)
+        return homes
+
+    @cached_property
+    def _schema(self) -> Any:
+        with blame(self.file(0)):
+            is_long = self.file(0).exists() and parquet.footer_bytes(self.file(0)) > MAX_FOOTER_BYTES
+            if is_long and first_bytes(self.file(0), 4) == b"PAR1":
+                return None
+            return self._rows(0)[0].schema
 
     def _spec(self, key: str, feature: Mapping[str, Any]) -> ArraySpec | None:
         if key == "task_index":
@@ -100,14 +164,14 @@ class LeRobotReader(Reader):
                 return None
             return stored_spec((*shape, 1)[:3], np.uint8)
         with blame(self.file(0)):
-            table, first = self._rows(0)
-            if key not in table.schema.names:
+            if self._schema and key not in self._schema.names:
                 raise Damaged(f"it lacks the column {key!r}")
             if feature["dtype"] == "image":
+                table, first = self._rows(0)
                 return images.probe(
                     next(self._frames(table.pieces(key, first, first + 1, MAX_STEP_BYTES), key))
                 )
-            dtype = parquet.leaf_dtype(table.schema.field(key).type)
+            dtype = leaf_dtype(self._schema.field(key).type) if self._schema else DTYPES.get(feature["dtype"])
         if dtype is None or 0 in shape or None in shape:
             self.skip(key, f"{feature['dtype']} of shape {shape} has no form as an array")
             return None
@@ -118,31 +182,29 @@ class LeRobotReader(Reader):
 
     def _rows(self, index: int) -> tuple[parquet.Table, int]:
         """The table of an episode and its first row there, by the table's own account."""
-        episode = self._episodes[index]
-        if self._table is None or self._table.path != episode.table:
+        number, length = int(self._listing.numbers[index]), self.lengths[index]
+        if self._table is None or number not in self._table.episodes:
+            path = self.path / self._listing.relative_path(index)
+            if self._listing.is_v3 and (
+                not path.exists() or number not in self._open(self._file(index)).episodes
+            ):
+                path = self._homes.get(number, path)
+            else:
+                path = self._file(index)
+            self._open(path)
+        assert self._table is not None
+        if len(rows := self._table.episodes.get(number, range(0))) != length:
+            raise Damaged(f"it has {len(rows)} rows of episode {number}, but meta/ says {length}")
+        return self._table, rows.start
+
+    def _open(self, path: Location) -> parquet.Table:
+        if self._table is None or self._table.path != path:
             if self._table is not None:
                 self._table.close()
-            self._table, table = None, parquet.Table(episode.table)
-            numbers = self._column(table, "episode_index", 0, len(table), ArraySpec((), np.int64))
-            starts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 1)).tolist()
-            runs = zip(starts, [*starts[1:], len(numbers)], strict=True)
-            self._runs = {int(numbers[start]): (start, stop) for start, stop in runs}
-            if len(self._runs) < len(starts):
-                raise Damaged("the rows of an episode are not together")
-            self._table = table
-        start, stop = self._runs.get(episode.number, (0, 0))
-        if stop - start != episode.length:
-            raise Damaged(
-                f"it has {stop - start} rows of episode {episode.number}, but meta/ says {episode.length}"
-            )
-        return self._table, start
-
-    @staticmethod
-    def _column(table: parquet.Table, key: str, start: int, stop: int, spec: ArraySpec) -> np.ndarray:
-        if not len(table):
-            raise Damaged("it has no rows")
-        pieces = table.pieces(key, start, stop, step_bytes(spec))
-        return np.concatenate([parquet.to_numpy(piece, key, spec.shape) for piece in pieces])
+            self._table = None
+            with blame(path):
+                self._table = parquet.Table(path)
+        return self._table
 
     def _frames(self, pieces: Iterator[Any], key: str) -> Iterator[bytes]:
         for image in (image for piece in pieces for image in piece):
@@ -156,19 +218,24 @@ class LeRobotReader(Reader):
         limit(path.stat().st_size, MAX_STEP_BYTES, f"the size in bytes of {relative}")
         return path.read_bytes()
 
-    def _decode_video(self, index: int, key: str, stamps: np.ndarray) -> np.ndarray:
-        path, begins, ends = self._episodes[index].clips[key]
+    def _decode_video(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
+        table, first = self._rows(index)
+        stamps = table.column("timestamp", first, first + self.lengths[index], ArraySpec((), np.float32))
+        path = self.path / self._listing.relative_path(index, key)
+        if key in self._videos and self._videos[key].path != path:
+            self._videos.pop(key).close()
         with blame(path):
+            if key not in self._videos:
+                self._videos[key] = video.VideoReader(self._video_file(index, key), self._info["fps"])
+            begins, ends = self._listing.clip(index, key)
             times = begins + stamps.astype(np.float64)
+            if times[-1] > min(ends, self._videos[key].ends) - 0.25 / self._info["fps"]:
+                times -= stamps[0]  # the recorder's clock began before its first frame
             if not ((times >= begins) & (times < ends)).all():
                 raise Damaged(
                     f"episode {index} has steps outside its part of the video, {begins} to {ends} s"
                 )
-            if key in self._videos and self._videos[key].path != path:
-                self._videos.pop(key).close()
-            if key not in self._videos:
-                self._videos[key] = video.VideoReader(path, self._info["fps"])
-            values = self._videos[key].read(times, self._specs[key])
+            values = self._videos[key].read(times[start:stop], self._specs[key])
             return (
                 values if values.dtype == np.uint8 else video.depth_in_metres(values, self._video_info(key))
             )
@@ -177,43 +244,42 @@ class LeRobotReader(Reader):
         spec = self._specs[key]
         if key.endswith(NEXT):
             return self._fetch_next(index, key.removesuffix(NEXT), start, stop)
+        if self._features[key]["dtype"] == "video":
+            return self._decode_video(index, key, start, stop)
         table, first = self._rows(index)
         start, stop = first + start, first + stop
         if key == "task_index":
-            numbers = self._column(table, key, start, stop, ArraySpec((), np.int64)).tolist()
+            numbers = table.column(key, start, stop, ArraySpec((), np.int64)).tolist()
             if unknown := set(numbers) - self._tasks.keys():
                 raise Damaged(f"it refers to task {min(unknown)}, which meta/ does not list")
             return text_array([self._tasks[number] for number in numbers])
-        if self._features[key]["dtype"] == "video":
-            stamps = self._column(table, "timestamp", start, stop, ArraySpec((), np.float32))
-            return self._decode_video(index, key, stamps)
         if self._features[key]["dtype"] == "image":
             frames = self._frames(table.pieces(key, start, stop, step_bytes(spec)), key)
             return images.decode_all(frames, stop - start, spec)
-        return self._column(table, key, start, stop, spec)
+        return table.column(key, start, stop, spec)
 
     def _fetch_next(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
         length = self.lengths[index]
         parts = [self.fetch(index, key, start + 1, min(stop + 1, length))] if start + 1 < length else []
         if stop == length:
-            relative = FINAL_FRAME.format(key=key, number=self._episodes[index].number)
+            relative = FINAL_FRAME.format(key=key, number=self._listing.numbers[index])
             with blame(self.path / relative):
                 parts.append(images.decode(self._image_file(relative), self._specs[key])[None])
         return np.concatenate(parts)
 
     def fetch_metadata(self, index: int) -> Mapping[str, Any]:
-        episode = self._episodes[index]
-        splits = [
-            split for split in self.splits if len(self.splits) > 1 and episode.number in self._range(split)
-        ]
-        return episode.metadata | ({"splits": splits} if splits else {})
+        number = int(self._listing.numbers[index])
+        splits = [split for split in self.splits if len(self.splits) > 1 and number in self._range(split)]
+        return self._listing.metadata(index) | ({"splits": splits} if splits else {})
 
-    def file(self, index: int) -> Path:
-        return self._episodes[index].table
+    def file(self, index: int) -> Location:
+        if self._table is not None and int(self._listing.numbers[index]) in self._table.episodes:
+            return self._table.path
+        return self.path / self._listing.relative_path(index)
 
     def members(self, split: str) -> Sequence[int]:
         numbers = self._range(split)
-        return [index for index, episode in enumerate(self._episodes) if episode.number in numbers]
+        return [index for index, number in enumerate(self._listing.numbers.tolist()) if number in numbers]
 
     def _range(self, split: str) -> range:
         start, stop = map(int, self._info["splits"][split].split(":"))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats.reading import Damaged
+from parl_agents.data.formats.url import Location, Url
 from parl_agents.data.specs import ArraySpec
 from parl_agents.extras import require
 
@@ -17,7 +18,7 @@ DEPTH_CODES = 4095
 SMALL_SIDE = 128  # frames up to this size lose visibly at the usual settings, and cost little at better ones
 
 
-def check_whole(path: Path) -> None:
+def check_whole(path: Location) -> None:
     """Refuse a cut file by its box sizes. A decoder may paper over the loss."""
     offset, end, boxes = 0, path.stat().st_size, set()
     with path.open("rb", buffering=0) as file:
@@ -44,15 +45,23 @@ def depth_in_metres(codes: np.ndarray, info: Mapping[str, Any]) -> np.ndarray:
 class VideoReader:
     """Frames by time. Reading on from the last frame costs no seek."""
 
-    def __init__(self, path: Path, fps: float) -> None:
+    def __init__(self, path: Location, fps: float) -> None:
         self.path = path
         # Naming the container keeps FFmpeg from following a playlist to other files or hosts.
-        self._container = require("av", "lerobot").open(str(path), format="mp4")
+        source = path.open() if isinstance(path, Url) else str(path)
+        self._container = require("av", "lerobot").open(source, format="mp4")
         self._stream = self._container.streams.video[0]
         self._stream.codec_context.options = {"err_detect": "explode"}
         self._period = 1 / max(fps, float(self._stream.average_rate or 0))
         self._frames: Iterator[Any] = iter(())
         self._frame: Any = None
+
+    @property
+    def ends(self) -> float:
+        """When the last frame gives way."""
+        if not self._stream.duration:
+            return float("inf")
+        return float(((self._stream.start_time or 0) + self._stream.duration) * self._stream.time_base)
 
     def read(self, times: np.ndarray, spec: ArraySpec) -> np.ndarray:
         depth = spec.dtype != np.uint8

@@ -12,7 +12,7 @@ from parl_agents.data.formats import images
 from parl_agents.data.formats.lerobot import meta, parquet, video
 from parl_agents.data.formats.lerobot.reader import COUNTERS, FINAL_FRAME, NAMES
 from parl_agents.data.formats.lerobot.stats import NumberStats, PixelStats
-from parl_agents.data.formats.reading import renamed
+from parl_agents.data.formats.reading import NEXT, renamed
 from parl_agents.data.formats.writing import Column, Plan, Tail, spans, write_json
 from parl_agents.data.source import TEXT, TextSpec
 from parl_agents.data.specs import ArraySpec, step_bytes
@@ -20,10 +20,10 @@ from parl_agents.extras import require
 
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
-EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 CHUNK_FILES, DATA_MB, VIDEO_MB, EPISODES_PER_FILE = 1000, 100, 200, 1000
 DEFAULT_FPS = 30
 RESERVED = (*COUNTERS, "task_index", "timestamp", "task", "language_persistent", "language_events")
+UNSAFE = re.compile(r"[{}*?\[\]/]")  # keys become folder names, which LeRobot formats and globs
 INDEX = ArraySpec((), np.int64)
 
 
@@ -40,7 +40,7 @@ def _key(name: str, camera: bool) -> str:
     if group in ("obs", "next_obs") and not (member.startswith("images/") or (member and not camera)):
         name = f"{group}/images/{member}" if member else f"{group}/{'image' if camera else 'state'}"
     key = renamed(name, {name: key for key, name in NAMES.items()}).replace("/", ".")
-    key = re.sub(r"[{}*?\[\]]", "_", key)  # keys become folder names, which LeRobot formats and globs
+    key = UNSAFE.sub("_", key)
     return f"source_{key}" if key in RESERVED else key
 
 
@@ -90,14 +90,18 @@ class LeRobotWriter:
                 shape = () if spec.shape == (1,) else spec.shape
                 shape = (int(np.prod(shape)),) if len(shape) > 5 else shape
                 stored = spec if spec.dtype == TEXT else ArraySpec(shape, spec.dtype)
-                self.names[plan.keep(_key(name, camera=False), name, stored)] = name
+                self.names[plan.keep(self._key(name, camera=False), name, stored)] = name
         if "next.done" not in plan.columns and {"terminated", "truncated"} & plan.fields.keys():
             plan.fill_flag("next.done", ["terminated", "truncated"])
+
+    def _key(self, name: str, camera: bool) -> str:
+        own = self.plan.native.keys.get(name, NEXT)
+        return _key(name, camera) if own in RESERVED or UNSAFE.search(own) or own.endswith(NEXT) else own
 
     def _plan_camera(self, name: str, pixels: ArraySpec) -> str:
         plan = self.plan
         as_video = name in plan.metadata.get("videos", []) if plan.video is None else plan.video
-        key = plan.keep(_key(name, camera=True), name, pixels)
+        key = plan.keep(self._key(name, camera=True), name, pixels)
         self.cameras[key] = "video" if as_video else "image"
         if as_video:
             plan.note(f"{name!r} is encoded as H.264 video, which is lossy; --no-video keeps it exact.")
@@ -157,7 +161,7 @@ class LeRobotWriter:
                         table = table.append_column(
                             key, parquet.to_arrow(values[index + 1 - len(rows) : index + 1])
                         )
-                    self._write_table(table, EPISODES_PATH.format(**_place(number)))
+                    self._write_table(table, meta.EPISODES_PATH.format(**_place(number)))
                     rows = []
         finally:
             for key in list(self.files):

@@ -1,9 +1,11 @@
-"""Minari: data/metadata.json, and data/main_data.hdf5 with a group episode_N for each episode."""
+"""Minari: data/metadata.json, and the episodes in data/main_data.hdf5 or, as Arrow, in data/N/."""
 
 from pathlib import Path
 
 from parl_agents.data.formats.hdf5 import NEEDS
-from parl_agents.data.formats.minari.reader import MAIN_FILE, MinariReader
+from parl_agents.data.formats.minari.meta import MAIN_FILE, Description
+from parl_agents.data.formats.minari.reader import MinariReader
+from parl_agents.data.formats.minari.tables import ArrowReader
 from parl_agents.data.formats.minari.writer import write
 from parl_agents.data.formats.reading import Reader, ReadOptions
 
@@ -15,7 +17,8 @@ def _data_folder(path: Path) -> Path | None:
         return path.parent if path.name == MAIN_FILE else None
     if (path / "data" / MAIN_FILE).exists() or (path / "data" / "metadata.json").exists():
         return path / "data"
-    return path if (path / MAIN_FILE).exists() else None
+    is_arrow = (path / "metadata.json").exists() and (path / "0" / "metadata.json").exists()
+    return path if (path / MAIN_FILE).exists() or is_arrow else None
 
 
 def matches(path: Path) -> bool:
@@ -23,4 +26,5 @@ def matches(path: Path) -> bool:
 
 
 def read(path: Path, options: ReadOptions) -> Reader:
-    return MinariReader(path, _data_folder(path) or path)
+    described = Description(_data_folder(path) or path)
+    return (MinariReader if described.storage == "hdf5" else ArrowReader)(path, described, options)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from parl_agents.data.formats import hdf5, spaces
-from parl_agents.data.formats.minari.reader import EPISODE_DERIVED, MAIN_FILE, NAMES, REWARD_SUMMARIES, SPACES
+from parl_agents.data.formats import spaces
+from parl_agents.data.formats.hdf5.output import Output
+from parl_agents.data.formats.minari.meta import EPISODE_DERIVED, MAIN_FILE, NAMES, REWARD_SUMMARIES, SPACES
 from parl_agents.data.formats.reading import NEXT
 from parl_agents.data.formats.writing import Plan, write_json
 from parl_agents.data.source import TEXT
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
-from parl_agents.extras import require
 
 MINARI_VERSION = "0.5.4"  # Minari refuses a release it does not know; this one honours jpeg_encoding
 CARRIED = (
@@ -33,12 +33,11 @@ def write(plan: Plan, path: Path) -> None:
 
     folder = path / "data"
     folder.mkdir(parents=True)
-    metadata = plan.episode_columns(EPISODE_DERIVED)
-    with require("h5py", "hdf5").File(folder / "unfinished", "w") as file:
+    with Output(folder / "unfinished") as output:
         for index in plan.indices():
-            episode = file.create_group(f"episode_{index}")
+            episode = output.file.create_group(f"episode_{index}")
             episode.create_group("infos")
-            hdf5.write_episode(plan, index, episode, metadata)
+            output.write_episode(plan, index, episode, EPISODE_DERIVED)
             episode.attrs.update({"id": index, "total_steps": plan.lengths[index]})
             rewards = plan.columns["rewards"].rows(index, 0, plan.lengths[index]).astype(np.float64)
             with np.errstate(invalid="ignore"):

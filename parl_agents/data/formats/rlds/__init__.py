@@ -6,22 +6,26 @@ from pathlib import Path
 from parl_agents.data.formats.reading import Reader, ReadOptions
 from parl_agents.data.formats.rlds.reader import RldsReader
 from parl_agents.data.formats.rlds.writer import write
+from parl_agents.data.formats.url import Location
 
 __all__ = ["NEEDS", "matches", "read", "write"]
 
 NEEDS = {"google_crc32c": "rlds"}
 
 
-def _version_folder(path: Path) -> Path | None:
+def _version_folder(path: Location) -> Location | None:
     """`path` itself, or the newest of the versions in it, such as 1.0.0."""
-    versions = [folder for folder in path.glob("*.*.*") if re.fullmatch(r"\d+\.\d+\.\d+", folder.name)]
+    if (path / "dataset_info.json").exists():
+        return path
+    inner = () if isinstance(path, Path) and not path.is_dir() else path.iterdir()
+    versions = [folder for folder in inner if re.fullmatch(r"\d+\.\d+\.\d+", folder.name)]
     versions.sort(key=lambda folder: list(map(int, folder.name.split("."))), reverse=True)
-    return next((folder for folder in [path, *versions] if (folder / "dataset_info.json").exists()), None)
+    return next((folder for folder in versions if (folder / "dataset_info.json").exists()), None)
 
 
-def matches(path: Path) -> bool:
+def matches(path: Location) -> bool:
     return _version_folder(path) is not None
 
 
-def read(path: Path, options: ReadOptions) -> Reader:
+def read(path: Location, options: ReadOptions) -> Reader:
     return RldsReader(_version_folder(path) or path, options)

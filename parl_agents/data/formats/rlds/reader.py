@@ -1,5 +1,7 @@
 """Reading RLDS. Episodes come in file order, shard by shard."""
 
+import bisect
+import itertools
 import math
 import re
 from collections.abc import Mapping
@@ -29,6 +31,7 @@ from parl_agents.data.formats.reading import (
 from parl_agents.data.formats.rlds import features, tfrecord
 from parl_agents.data.formats.rlds.example import Example
 from parl_agents.data.formats.rlds.features import Feature
+from parl_agents.data.formats.url import Location
 from parl_agents.data.source import TEXT, within
 
 TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -41,8 +44,8 @@ INSTRUCTIONS = (
 
 
 class RldsReader(Reader):
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        super().__init__("rlds", path)
+    def __init__(self, path: Location, options: ReadOptions) -> None:
+        super().__init__("rlds", path, options)
         self._current: tuple[int, Example, dict[str, Any]] | None = None
         self._rows: dict[int, int] = {}
         self._lengths: dict[int, int] = {}
@@ -83,7 +86,8 @@ class RldsReader(Reader):
         self.count = limit(sum(counts), MAX_EPISODES, "the number of episodes")
         if not self.count:
             raise Damaged(f"the split {split!r} holds no episodes")
-        self._records: list[tuple[Path, int, int]] = []
+        self._shards: list[tfrecord.Shard] = []
+        self._starts = [0, *itertools.accumulate(counts)]
         for shard, count in enumerate(counts):
             width = max(5, len(str(len(counts))))
             parts = {"DATASET": info["name"], "SPLIT": split, "FILEFORMAT": "tfrecord"}
@@ -91,11 +95,10 @@ class RldsReader(Reader):
             parts["SHARD_X_OF_Y"] = f"{parts['SHARD_INDEX']}-of-{parts['NUM_SHARDS']}"
             pieces = re.split(r"\{(\w+)\}", splits[split].get("filepathTemplate") or TEMPLATE)
             pieces[1::2] = [parts[name] for name in pieces[1::2]]
-            with blame(file := inside(self.path, "".join(pieces))):
-                records = tfrecord.locate_records(file)
-                if len(records) != count:
-                    raise Damaged(f"it holds {len(records)} episodes, but dataset_info.json says {count}")
-            self._records += [(file, *record) for record in records]
+            self._shards.append(tfrecord.Shard(inside(self.path, "".join(pieces)), count))
+            if isinstance(self.path, Path) and limit(count, MAX_EPISODES, "the number of episodes"):
+                with blame(self._shards[-1].path):  # on disk, a cut shard is found now
+                    self._shards[-1].locate(count - 1)
 
     def _read_features(self, described: Mapping[str, Any]) -> None:
         if "featuresDict" not in described:
@@ -147,7 +150,8 @@ class RldsReader(Reader):
     def _example(self, index: int) -> Example:
         if self._current is None or self._current[0] != index:
             self._current = None
-            self._current = index, Example(tfrecord.read_record(*self._records[index])), {}
+            shard, number = self._place(index)
+            self._current = index, Example(tfrecord.read_record(shard.path, *shard.locate(number))), {}
         return self._current[1]
 
     def _items(self, index: int, key: str) -> Any:
@@ -177,8 +181,12 @@ class RldsReader(Reader):
         rows = self._stored_rows(index)
         return "is_last" in self._steps and bool(self._values(index, "is_last", rows - 1, rows).all())
 
-    def file(self, index: int) -> Path:
-        return self._records[index][0]
+    def _place(self, index: int) -> tuple[tfrecord.Shard, int]:
+        shard = bisect.bisect_right(self._starts, index) - 1
+        return self._shards[shard], index - self._starts[shard]
+
+    def file(self, index: int) -> Location:
+        return self._place(index)[0].path
 
     def length(self, index: int) -> int:
         if index not in self._lengths:

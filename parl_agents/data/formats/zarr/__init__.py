@@ -1,9 +1,11 @@
 """Diffusion Policy's Zarr replay buffer, as a folder or a zip. Reads Zarr v2 and v3, writes v2."""
 
-from pathlib import Path
+import zipfile
 
-from parl_agents.data.formats.reading import Reader, ReadOptions
+from parl_agents.data.formats.reading import Reader, ReadOptions, first_bytes
+from parl_agents.data.formats.url import Location, Url
 from parl_agents.data.formats.zarr.reader import ZarrReader
+from parl_agents.data.formats.zarr.store import ROOTS
 from parl_agents.data.formats.zarr.writer import write
 
 __all__ = ["NEEDS", "matches", "read", "write"]
@@ -11,12 +13,16 @@ __all__ = ["NEEDS", "matches", "read", "write"]
 NEEDS = {"numcodecs": "zarr"}
 
 
-def matches(path: Path) -> bool:
-    if path.is_dir():
-        return (path / ".zgroup").exists() or (path / "zarr.json").exists()
-    with path.open("rb") as file:
-        return file.read(4) == b"PK\x03\x04"
+def matches(path: Location) -> bool:
+    if isinstance(path, Url) and path.suffix == ".zip":
+        return path.exists()
+    if isinstance(path, Url) or path.is_dir():
+        return any((path / name).exists() for name in ROOTS)
+    if first_bytes(path, 4) != b"PK\x03\x04":
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return any(name.rpartition("/")[2] in ROOTS for name in archive.namelist())
 
 
-def read(path: Path, options: ReadOptions) -> Reader:
+def read(path: Location, options: ReadOptions) -> Reader:
     return ZarrReader(path, options)

@@ -6,11 +6,8 @@ cut one to Blosc unchecked and unpickle on request, and its releases 2 and 3 dif
 
 import importlib
 import itertools
-import json
 import math
-import os
 import struct
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats.reading import (
-    MAX_METADATA_BYTES,
     MAX_PIECE_BYTES,
     Damaged,
     blame,
@@ -27,6 +23,7 @@ from parl_agents.data.formats.reading import (
     stored_spec,
     text_array,
 )
+from parl_agents.data.formats.zarr.store import Store
 from parl_agents.data.source import TEXT
 from parl_agents.data.specs import step_bytes
 from parl_agents.errors import InputError
@@ -45,53 +42,6 @@ STREAMS: dict[str, Callable[[], Any]] = {
     "bz2": lambda: importlib.import_module("bz2").BZ2Decompressor(),  # some Pythons are built without these
     "lzma": lambda: importlib.import_module("lzma").LZMADecompressor(),
 }
-
-
-class Store:
-    """The files of a folder or zip, by their path from the root group."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.prefix = path, ""
-        self._zip: zipfile.ZipFile | None = None
-        self._is_folder = path.is_dir()
-        if self._is_folder:
-            self.keys = set(self._walk(str(path), ""))
-            return
-        names = self._archive().namelist()
-        # Zipping the folder itself puts its name before every entry.
-        roots = [name for name in names if name.rpartition("/")[2] in (".zgroup", "zarr.json")]
-        self.prefix = "".join(min(roots, key=lambda name: name.count("/"), default="").rpartition("/")[:2])
-        self.keys = {name.removeprefix(self.prefix) for name in names if name.startswith(self.prefix)}
-
-    def _walk(self, folder: str, prefix: str) -> Iterator[str]:
-        for entry in list(os.scandir(folder)):
-            if not entry.is_dir():
-                yield prefix + entry.name
-            elif entry.is_symlink():
-                raise Damaged(f"{prefix}{entry.name} links to a folder outside the store; copy it in")
-            else:
-                yield from self._walk(entry.path, f"{prefix}{entry.name}/")
-
-    def _archive(self) -> zipfile.ZipFile:
-        self._zip = self._zip or zipfile.ZipFile(self.path)
-        return self._zip
-
-    def get(self, key: str, most: int = MAX_PIECE_BYTES) -> bytes:
-        if self._is_folder:
-            with open(os.path.join(self.path, key), "rb") as file:
-                return file.read(limit(os.fstat(file.fileno()).st_size, most, "the size in bytes"))
-        entry = self._archive().getinfo(self.prefix + key)  # of repeated names, the last
-        limit(entry.file_size, most, "the size in bytes")
-        return self._archive().read(entry)
-
-    def json(self, key: str) -> Any:
-        with blame(self.path / key):
-            return json.loads(self.get(key, MAX_METADATA_BYTES))
-
-    def close(self) -> None:
-        if self._zip:
-            self._zip.close()
-        self._zip = None
 
 
 class Array:
@@ -131,12 +81,22 @@ class Array:
             yield from itertools.product([row], *map(range, across))
 
     def check_complete(self) -> None:
-        for position in () if self._fill_missing else self.positions(0, self.shape[0]):
-            if (key := self.chunk_key(position)) not in self.store.keys:
-                raise InputError(
-                    f"the chunk {self.store.path / key} is missing; copy or download it again. If the writer "
-                    "left out chunks of only the fill value, as zarr 3 does, pass --fill-missing-chunks"
-                )
+        """On a server this would take a request for each chunk, so there a gap is found when it is read."""
+        for position in () if self.store.is_remote_folder else self.positions(0, self.shape[0]):
+            if not self._fill_missing and (key := self.chunk_key(position)) not in self.store.keys:
+                raise self._missing(key)
+
+    def stored_chunk(self, key: str) -> bytes | None:
+        """None stands for a chunk of the fill value."""
+        if (data := self.store.find(key)) is None and not self._fill_missing:
+            raise self._missing(key)
+        return data
+
+    def _missing(self, key: str) -> InputError:
+        return InputError(
+            f"the chunk {self.store.path / key} is missing; copy or download it again. If the writer "
+            "left out chunks of only the fill value, as zarr 3 does, pass --fill-missing-chunks"
+        )
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         size = max(1, min(self.chunks[0], WINDOW_BYTES // max(1, step_bytes(self.spec))))
@@ -202,10 +162,10 @@ class ArrayV2(Array):
     def chunk(self, position: tuple[int, ...]) -> np.ndarray:
         key = self.chunk_key(position)
         with blame(self.store.path / key):
-            if self._fill_missing and key not in self.store.keys:
+            data: Any = self.stored_chunk(key)
+            if data is None:
                 fill = "" if self.spec.dtype == TEXT else self._fill or 0
                 return np.full(self.chunks, fill, self.dtype)
-            data: Any = self.store.get(key)
             for codec in self._codecs:
                 self.check_frame(codec.codec_id, data)
                 if codec.codec_id == "vlen-utf8" and struct.unpack_from("<I", data)[0] != math.prod(
@@ -249,7 +209,14 @@ class ArrayV3(Array):
         while codecs:
             self.check_codecs([codec["name"] for codec in codecs])
             codecs = [inner for codec in codecs for inner in codec.get("configuration", {}).get("codecs", [])]
-        source = store.path if store.path.is_dir() else zarr.storage.ZipStore(store.path, mode="r")
+        self._fetched: dict[str, Any] | None = None
+        if isinstance(store.path, Path):
+            source = store.path if store.path.is_dir() else zarr.storage.ZipStore(store.path, mode="r")
+        else:  # zarr gets the chunks from memory, so that each is fetched and checked here, once
+            self._wrap = zarr.core.buffer.default_buffer_prototype().buffer.from_bytes
+            self._header = {f"{store.prefix}{name}/zarr.json": self._wrap(store.get(f"{name}/zarr.json"))}
+            source = zarr.storage.MemoryStore(fetched := dict(self._header), read_only=True)
+            self._fetched = fetched
         self._array = zarr.open_array(source, path=store.prefix + name, mode="r", zarr_format=3)
         self.shape, self.dtype = self._array.shape, self._array.dtype
         self.chunks = self._array.shards or self._array.chunks
@@ -261,13 +228,25 @@ class ArrayV3(Array):
         return f"{self.name}/{self._array.metadata.encode_chunk_key(position)}"
 
     def decode(self, start: int, stop: int) -> np.ndarray:
-        keys = [key for key in map(self.chunk_key, self.positions(start, stop)) if key in self.store.keys]
-        for key in keys if self._outermost != "sharding_indexed" else []:
-            with blame(self.store.path / key):
-                check = self.inflate if self._outermost in STREAMS else self.check_frame
-                check(self._outermost, self.store.get(key))
+        keys = list(map(self.chunk_key, self.positions(start, stop)))
+        self._prepare(keys)
         with blame(self.store.path / (keys[0] if len(keys) == 1 else self.name)):
             return self._array[start:stop]
 
+    def _prepare(self, keys: list[str]) -> None:
+        is_sharded = self._outermost == "sharding_indexed"
+        if self._fetched is not None:
+            self._fetched.clear()
+            self._fetched.update(self._header)
+        for key in keys if self._fetched is not None or not is_sharded else []:
+            with blame(self.store.path / key):
+                if (data := self.stored_chunk(key)) is None:
+                    continue
+                (self.inflate if self._outermost in STREAMS else self.check_frame)(self._outermost, data)
+                if self._fetched is not None:
+                    self._fetched[self.store.prefix + key] = self._wrap(data)
+
     def scalar(self) -> Any:
+        self._fill_missing = True  # zarr 3 stores no chunk for a zero
+        self._prepare([self.chunk_key(())])
         return self._array[()]

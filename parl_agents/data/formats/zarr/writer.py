@@ -74,7 +74,7 @@ def _write_store(plan: Plan, put: Put) -> None:
         default = "img" if is_camera(plan.fields[name]) else "state"
         # Diffusion Policy takes every member of data/ for an array, so names are flat.
         key = default if name == "obs" else name.removeprefix("obs/").replace("/", "_")
-        plan.keep(f"_{key}" if key.startswith(".") else key, name)
+        plan.keep(plan.native.keys.get(name, f"_{key}" if key.startswith(".") else key), name)
     steps = sum(plan.lengths)
     arrays = {
         key: ArrayWriter(put, f"data/{key}", column.spec, steps) for key, column in plan.columns.items()
@@ -86,8 +86,9 @@ def _write_store(plan: Plan, put: Put) -> None:
     meta = plan.episode_columns(["episode_ends"]) | {"episode_ends": np.cumsum(plan.lengths, dtype=np.int64)}
     for key, values in meta.items():
         ArrayWriter(put, f"meta/{key}", spec_of(values.shape[1:], values.dtype), len(values)).append(values)
-    put(".zattrs", _json({MANIFEST: plan.manifest()}))
-    for group in ("data/", "meta/", ""):
+    put(".zattrs", _json(plan.native_attributes("") | {MANIFEST: plan.manifest(episode_columns=list(meta))}))
+    inner = {f"data/{key[:at]}/" for key in plan.columns for at, letter in enumerate(key) if letter == "/"}
+    for group in (*inner, "data/", "meta/", ""):
         put(f"{group}.zgroup", _json({"zarr_format": 2}))
 
 

@@ -1,7 +1,6 @@
-"""What the three HDF5 layouts share: a group per episode, a dataset per field."""
+"""Reading the HDF5 layouts that have a group for each episode and a dataset for each field."""
 
 import copy
-import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -10,24 +9,23 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats import images
+from parl_agents.data.formats.hdf5.files import Files
 from parl_agents.data.formats.reading import (
-    MANIFEST,
     MAX_EPISODE_STEPS,
     MAX_EPISODES,
+    NEXT,
     Damaged,
     Reader,
+    ReadOptions,
     blame,
     limit,
     stored_spec,
     text_array,
 )
-from parl_agents.data.formats.writing import Plan
 from parl_agents.data.source import TEXT, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
-from parl_agents.extras import require
 
-NEEDS = {"h5py": "hdf5"}
 MAX_CONSTANT_ITEMS = 4096
 SURVEYED = 32
 
@@ -38,44 +36,33 @@ class _Unfit(Exception):
     """A dataset cannot be a field. The arguments are the episode at fault and the reason."""
 
 
-def is_hdf5(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(8) == b"\x89HDF\r\n\x1a\n" or path.suffix in (".hdf5", ".h5")
-
-
-def top_level(path: Path) -> list[str]:
-    with require("h5py", "hdf5").File(path, "r") as file:
-        return list(file)
-
-
-def manifest_in(attributes: Any) -> Any:
-    return json.loads(attributes[MANIFEST]) if MANIFEST in attributes else None
-
-
 class Hdf5Reader(Reader):
-    """Uses h5py's low-level calls where there is one for each dataset: they cost a third as much."""
-
     #: Keys, or groups of them, that every episode must have in full. The first found sets the length.
     core: Sequence[str]
     ignored: Collection[str] = ()
     length_attribute: str | None = None
+    manifest: Any = None
 
-    def __init__(self, format: str, path: Path) -> None:
-        super().__init__(format, path)
-        self.h5py = require("h5py", "hdf5")
+    def __init__(self, format: str, path: Path, options: ReadOptions) -> None:
+        super().__init__(format, path, options)
+        self.files = Files()
+        self.h5py = self.files.h5py
         self.places: list[tuple[Path, str]] = []
         self.extra_rows: dict[str, int] = {}
         self.encoded: dict[str, ArraySpec] = {}
         self._constants: list[str] = []
         self._lengths: dict[int, int] = {}
-        self._file: tuple[Path, Any] | None = None
         self._group: tuple[int, Any] | None = None
 
-    def name_fields(self, stored: dict[str, ArraySpec]) -> None:
-        """Call `declare`. This happens once more if an episode turns out to differ from those surveyed."""
+    def usual_name(self, key: str) -> str:
         raise NotImplementedError
+
+    def name_fields(self, stored: dict[str, ArraySpec]) -> None:
+        """This happens once more if an episode turns out to differ from those surveyed."""
+        names = {key: self.usual_name(key) for key in stored}
+        for key in [key for key in stored if self.extra_rows[key]]:
+            stored[key + NEXT], names[key + NEXT] = stored[key], f"next_{names[key]}"
+        self.declare(stored, names, self.manifest)
 
     def check_total(self, steps: int) -> None:
         """Called when the last of the lengths becomes known."""
@@ -87,35 +74,18 @@ class Hdf5Reader(Reader):
         """The spec of a frame, if each row of `key` is a compressed image."""
         return None
 
-    def open(self, path: Path, name: str = "") -> Any:
-        """The object at `name` in a file, reached through no link that could leave the file."""
-        if self._file is None or self._file[0] != path:
-            self.close()
-            self._file = path, self.h5py.File(path, "r")
-        node = self._file[1].id
-        for part in name.split("/") if name else []:
-            self._check_link(name, node.links.get_info(part.encode()).type)
-            node = self.h5py.h5o.open(node, part.encode())
-        if not name:
-            return self._file[1]
-        return (
-            self.h5py.Group(node)
-            if isinstance(node, self.h5py.h5g.GroupID)
-            else self._wrap(self._checked(node, name))
-        )
-
     def group(self, index: int) -> Any:
         if self._group is None or self._group[0] != index:
-            self._group = index, self.open(*self.places[index])
+            self._group = None
+            self._group = index, self.files.open(*self.places[index])
         return self._group[1]
 
     def file(self, index: int) -> Path:
         return self.places[index][0]
 
     def close(self) -> None:
-        if self._file:
-            self._file[1].close()
-        self._file = self._group = None
+        self.files.close()
+        self._group = None
 
     def survey(self, places: list[tuple[Path, str]]) -> None:
         """Find the fields from the headers of some episodes. The others are looked at when they are read."""
@@ -159,7 +129,7 @@ class Hdf5Reader(Reader):
             except _Unfit as unfit:
                 index, reason = unfit.args
                 reason = f"{self._called(index)} {reason}"
-                if self._is_core(key):
+                if self._is_core(key) and self.wanted({key: self.usual_name(key)}, None):
                     raise InputError(f"{self.file(index)}: {key!r} cannot be read: {reason}") from None
                 self.skip(key, reason)
         with blame(self.file(0)):
@@ -192,15 +162,8 @@ class Hdf5Reader(Reader):
         return any(within(key, top) for top in self.core)
 
     def _headers(self, index: int) -> dict[str, Header]:
-        group, headers = self.group(index).id, {}
-        links: list[tuple[bytes, int]] = []
-        group.links.visit(lambda name, info: links.append((name, info.type)), info=True)
-        for name, kind in links:
-            self._check_link(name.decode(), kind)
-            node = self.h5py.h5o.open(group, name)
-            if isinstance(node, self.h5py.h5d.DatasetID) and name.decode() not in self.ignored:
-                headers[name.decode()] = node.shape or (), node.dtype
-        return headers
+        datasets = self.files.datasets(self.group(index))
+        return {key: (node.shape or (), node.dtype) for key, node in datasets if key not in self.ignored}
 
     def _classify(
         self, key: str, headers: Mapping[int, Header], lengths: Mapping[int, int]
@@ -222,6 +185,7 @@ class Hdf5Reader(Reader):
                 if self._is_core(key) or not constant:
                     raise _Unfit(index, f"has {lengths[index]} steps but holds it in shape {other}")
                 self._constants.append(key)
+                self.native.arrays[key] = dtype
                 return None
         self.extra_rows[key] = extra
         with blame(self.file(0)):
@@ -238,68 +202,30 @@ class Hdf5Reader(Reader):
     def _called(self, index: int) -> str:
         return self.places[index][1] or self.file(index).name
 
-    def _check_link(self, name: str, kind: int) -> None:
-        if kind != self.h5py.h5l.TYPE_HARD:
-            raise Damaged(f"{name!r} is a link, which could lead outside the file; copy its data in")
-
-    def _checked(self, node: Any, name: str) -> Any:
-        """The dataset, once its values are known to be in this file, all of them."""
-        if node.get_offset() is None:
-            layout = node.get_create_plist()
-            if layout.get_external_count() or layout.get_layout() == self.h5py.h5d.VIRTUAL:
-                raise Damaged(f"{name!r} takes its values from outside the file; copy them in")
-            if layout.get_layout() == self.h5py.h5d.CHUNKED:
-                grid = [-(-size // chunk) for size, chunk in zip(node.shape, layout.get_chunk(), strict=True)]
-                complete = node.get_num_chunks() >= math.prod(grid)
-            else:
-                complete = node.get_storage_size() > 0 or 0 in node.shape
-            if not complete:
-                raise Damaged(f"part of {name!r} was never written, and would read as zeros")
-        return node
-
-    def _wrap(self, node: Any) -> Any:
-        return self.h5py.Dataset(node, readonly=True)
-
     def _node(self, index: int, key: str) -> Any:
-        return self._checked(self.h5py.h5d.open(self.group(index).id, key.encode()), key)
+        return self.files.checked(self.h5py.h5d.open(self.group(index).id, key.encode()), key)
 
     def dataset(self, index: int, key: str) -> Any:
-        return self._wrap(self._node(index, key))
+        return self.files.wrap(self._node(index, key))
 
     def first_row(self, key: str) -> bytes:
         return bytes(self.dataset(0, key)[0])
 
     def fetch(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
+        if key.endswith(NEXT):
+            return self.fetch(index, key.removesuffix(NEXT), start + 1, stop + 1)
         node, spec = self._node(index, key), self.stored[key]
         whole = stop - start == self._lengths[index]
         if whole and key not in self.encoded and spec.dtype != TEXT and node.dtype == spec.dtype:
             values = np.empty(node.shape, spec.dtype)
             node.read(self.h5py.h5s.ALL, self.h5py.h5s.ALL, values)
             return values[start:stop]
-        values = self._wrap(node)[start:stop]
+        values = self.files.wrap(node)[start:stop]
         if key in self.encoded:
             return images.decode_all(map(bytes, values), len(values), self.encoded[key])
         return text_array(values) if values.dtype.kind in "OS" else values
-
-    def attributes(self, node: Any, ignored: Collection[str] = ()) -> dict[str, Any]:
-        values = {key: node.attrs[key] for key in node.attrs if key not in ignored and key != MANIFEST}
-        return {key: None if isinstance(value, self.h5py.Empty) else value for key, value in values.items()}
 
     def constants(self, index: int) -> dict[str, Any]:
         """Small datasets that do not go by step, such as a camera's calibration."""
         self.length(index)
         return {key: self.dataset(index, key)[()] for key in self._constants}
-
-
-def write_episode(plan: Plan, index: int, group: Any, metadata: Mapping[str, np.ndarray]) -> None:
-    for key, column in plan.columns.items():
-        text = column.spec.dtype == TEXT
-        shape = (plan.lengths[index] + bool(column.tail), *column.spec.shape)
-        dtype = require("h5py", "hdf5").string_dtype() if text else column.spec.dtype
-        dataset, row = group.create_dataset(key, shape, dtype), 0
-        for block in plan.blocks(index, column):
-            if text and any("\0" in item for item in block.flat):
-                raise InputError(f"HDF5 cannot hold the NUL character in {key!r}; choose another format")
-            dataset[row : row + len(block)] = block.astype(object) if text else block
-            row += len(block)
-    group.attrs.update({key: values[index] for key, values in metadata.items()})

@@ -1,0 +1,3 @@
+"""What the HDF5 layouts share."""
+
+NEEDS = {"h5py": "hdf5"}

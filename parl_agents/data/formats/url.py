@@ -1,0 +1,192 @@
+"""Files on a server, through fsspec, with as much of `Path`'s interface as the readers use."""
+
+import errno
+import io
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
+from typing import IO, Any, TypeVar
+from urllib.parse import quote, unquote
+
+from parl_agents.errors import InputError
+from parl_agents.extras import MissingExtra, require
+
+PAUSES = (0.1, 0.5, 2.0)  # seconds before each further try
+BUFFER_BYTES = 128 << 10
+WHOLE_FILES_KEPT = 8
+
+T = TypeVar("T")
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and bool(re.match(r"(\w+::)*\w{2,}://", path))
+
+
+class Server:
+    """Requests to one file system. Only "there is no such file" is an answer; other failures are retried."""
+
+    def __init__(self, address: str) -> None:
+        self.is_web = bool(re.match(r"(\w+::)*https?://", address))
+        try:
+            self._system, self.root = require("fsspec", "stream").url_to_fs(address, use_listings_cache=False)
+        except MissingExtra:
+            raise
+        except (ImportError, ValueError) as error:  # fsspec names the package that a service needs
+            raise InputError(f"{address} cannot be opened: {error}") from error
+        self._sizes: dict[str, int] = {}
+        self._whole: dict[str, IO[bytes]] = {}
+
+    def size(self, url: "Url") -> int:
+        if url.key not in self._sizes:
+            size = self._ask(url, lambda: self._system.info(url.key)).get("size")
+            self._sizes[url.key] = self._keep(url, self.read_all(url)) if size is None else size
+        return self._sizes[url.key]
+
+    def read_all(self, url: "Url") -> bytes:
+        return self._ask(url, lambda: self._system.cat_file(url.key))
+
+    def read(self, url: "Url", start: int, stop: int) -> bytes:
+        size = self.size(url)
+        if (stop := min(stop, size)) <= start:
+            return b""
+
+        def request() -> bytes:
+            data = self._system.cat_file(url.key, start, stop)
+            if len(data) not in (stop - start, size):
+                raise ConnectionError(f"{len(data):,} bytes came of {stop - start:,}")
+            return data
+
+        if url.key not in self._whole:
+            if len(data := self._ask(url, request)) == stop - start:
+                return data
+            self._keep(url, data)  # a simple server sends the whole file for any range
+        self._whole[url.key].seek(start)
+        return self._whole[url.key].read(stop - start)
+
+    def names(self, url: "Url") -> list[str]:
+        folder = url.key.rstrip("/") + "/"
+        entries = self._ask(url, lambda: self._system.ls(folder, detail=False))
+        names = (
+            entry.rstrip("/").rpartition("/")[2] for entry in entries if entry.rstrip("/") != folder[:-1]
+        )
+        return sorted({unquote(name) if self.is_web else name for name in names if name[:1] != "?"} - {".."})
+
+    def _keep(self, url: "Url", data: bytes) -> int:
+        if len(self._whole) == WHOLE_FILES_KEPT:
+            self._whole.pop(next(iter(self._whole))).close()
+        self._whole[url.key] = tempfile.TemporaryFile()  # noqa: SIM115
+        return self._whole[url.key].write(data)
+
+    def _ask(self, url: "Url", request: Callable[[], T]) -> T:
+        pauses = list(PAUSES)
+        while True:
+            try:
+                return request()
+            except Exception as error:  # each service has a library with errors of its own
+                # For HTTP, fsspec reports whatever went wrong as a missing file, with the truth as its cause.
+                cause = error.__cause__ or error if self.is_web else error
+                status = getattr(cause, "status", None)
+                if status in (404, 410) or isinstance(cause, FileNotFoundError | NotADirectoryError):
+                    raise FileNotFoundError(errno.ENOENT, "there is no such file", str(url)) from error
+                if status in (401, 403) or isinstance(cause, PermissionError):
+                    raise PermissionError(f"{url} is refused ({cause}); it may need a login") from error
+                if not pauses:
+                    raise ConnectionError(
+                        f"{url} could not be fetched in {len(PAUSES) + 1} tries "
+                        f"({type(cause).__name__}: {cause}); check the address and the network"
+                    ) from error
+            time.sleep(pauses.pop(0))
+
+
+class Url:
+    def __init__(self, address: str, server: Server | None = None, key: str = "") -> None:
+        self._address, self.server = address, server or Server(address)
+        self.key = key or self.server.root  # what the file system calls it
+
+    def __str__(self) -> str:
+        return self._address
+
+    def __repr__(self) -> str:
+        return repr(self._address)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Url) and other.key == self.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __truediv__(self, relative: str) -> "Url":
+        def joined(base: str) -> str:
+            if not self.server.is_web:
+                return f"{base.rstrip('/')}/{relative}"
+            folder, mark, query = base.partition("?")
+            return f"{folder.rstrip('/')}/{quote(relative)}{mark}{query}"
+
+        return Url(joined(self._address), self.server, joined(self.key))
+
+    @property
+    def name(self) -> str:
+        name = PurePosixPath(self._address.partition("?")[0]).name
+        return unquote(name) if self.server.is_web else name
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix
+
+    def exists(self) -> bool:
+        """For a file. A bucket that may not be listed says "forbidden" of those that it lacks."""
+        try:
+            self.server.size(self)
+        except (FileNotFoundError, PermissionError):
+            return False
+        return True
+
+    def iterdir(self) -> list["Url"]:
+        """Nothing, if the server does not list its folders."""
+        try:
+            return [self / name for name in self.server.names(self)]
+        except (FileNotFoundError, PermissionError):
+            return []
+
+    def stat(self) -> Any:
+        return SimpleNamespace(st_size=self.server.size(self))
+
+    def read_bytes(self) -> bytes:
+        return self.server.read_all(self)
+
+    def open(self, mode: str = "rb", buffering: int = BUFFER_BYTES) -> Any:
+        return io.BufferedReader(_Ranges(self), buffering) if buffering else _Ranges(self)
+
+
+class _Ranges(io.RawIOBase):
+    """Each read is one request for exactly those bytes."""
+
+    def __init__(self, url: Url) -> None:
+        self._url, self._size, self._position = url, url.server.size(url), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        if (position := offset + (0, self._position, self._size)[whence]) < 0:
+            raise OSError(errno.EINVAL, "a place before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._url.server.read(self._url, self._position, self._position + len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self.read(max(0, self._size - self._position))
+
+
+Location = Path | Url
