@@ -26,12 +26,15 @@ def refuse_existing(path: StrPath, overwrite: bool) -> None:
 
 
 @contextmanager
-def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
-    """Yield a scratch path. The file or folder made there takes the place of `path` on success."""
+def atomic(path: StrPath, overwrite: bool = True, durable: bool = False) -> Iterator[Path]:
+    """Yield a scratch path. The file or folder made there takes the place of `path` on success.
+
+    A file is synced first; the files of a folder only if `durable`.
+    """
     path = Path(os.path.abspath(user_path(path)))
     refuse_existing(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _scratch_in(path.parent) as scratch:
+    with scratch_in(path.parent) as scratch:
         draft = Path(scratch, path.name)
         yield draft
         refuse_existing(path, overwrite)
@@ -39,6 +42,9 @@ def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
             if path.is_dir() and any(path.iterdir()):
                 raise IsADirectoryError(f"{path} is a folder that holds files; name a file instead")
             sync(draft)
+        for file in draft.rglob("*") if durable else ():
+            if file.is_file():
+                sync(file)
         old = Path(scratch, f"old-{path.name}")
         try:
             if path.is_dir() or (draft.is_dir() and path.exists()):
@@ -50,7 +56,7 @@ def atomic(path: StrPath, overwrite: bool = True) -> Iterator[Path]:
 
 
 @contextmanager
-def _scratch_in(folder: Path) -> Iterator[Path]:
+def scratch_in(folder: Path) -> Iterator[Path]:
     """Not from `tempfile`: on Windows, what is made in its folders stays the owner's alone once moved out."""
     scratch = folder / f"{PARTIAL}{uuid.uuid4().hex[:8]}"
     scratch.mkdir()

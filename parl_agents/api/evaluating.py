@@ -13,12 +13,13 @@ from parl_agents.algorithms import AlgorithmSource
 from parl_agents.api.loading import agent_from, read_policy
 from parl_agents.api.tasks import arguments
 from parl_agents.config import ARGUMENTS, COUNT, LANES, MAX_EPISODES, SEED, WORKERS, checked
+from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import check_writable, save
+from parl_agents.data.spool import Spool
 from parl_agents.envs.arguments import Arguments
 from parl_agents.envs.lookup import EnvSource, source_name
 from parl_agents.envs.pool import EnvPool
 from parl_agents.envs.single import Slot
-from parl_agents.envs.spaces import Fields
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
@@ -84,35 +85,41 @@ def evaluate(
         options = {"workers": 0 if watched else workers, "slot": slot, "render": watched}
         task = _task_for(agent, env, env_args, wrap, max_episode_steps, options)
         agent = agent.fitted_to(task)
-        result, played = Evaluation(task.title, scored_by=agent.header["config"]["score"]), list[Fields]()
+        result = Evaluation(task.title, scored_by=agent.header["config"]["score"])
+        played = None if record is None else Spool(user_path(record))
+        if played:
+            cleanup.callback(played.delete)
         result.threshold = task.threshold
         pool = task.pool(1 if watched or slot else min(episodes, num_envs), training=False)
         cleanup.callback(pool.close)
         if isinstance(pool, EnvPool) and watched:
             result.video, pool.monitors[0].viewers = _viewers(task, render, video, overwrite, cleanup)
         try:
-            play(agent, pool, range(seed, seed + episodes), result, None if record is None else played)
+            play(agent, pool, range(seed, seed + episodes), result, played)
         except WindowClosed:
             if result.video:
                 print("The window was closed, so the video is cut short.", file=sys.stderr)
+        if played and played.count and record is not None and format is not None:
+            _save(Episodes(played), task, record, format, overwrite)
     if not task.has_limit and task.step_cap in result.lengths:
         warnings.warn(
             f"{result.lengths.count(task.step_cap)} of the episodes were cut short at {task.step_cap:,} "
             "steps; --max-episode-steps changes that",
             stacklevel=1,
         )
-
-    if played and record is not None and format is not None:
-        spaces: dict[str, Any] = {
-            "observation_space": task.spaces.observation,
-            "action_space": task.spaces.action,
-        }
-        env_id = task.name if ":" not in task.name and not task.args else None
-        for note in save(
-            played, record, format, overwrite, env_id=env_id, fps=task.frames_per_second, warn=False, **spaces
-        ):
-            print(f"note: {note}", file=sys.stderr)
     return result
+
+
+def _save(played: Episodes, task: Task, path: StrPath, format: str, overwrite: bool) -> None:
+    spaces: dict[str, Any] = {
+        "observation_space": task.spaces.observation,
+        "action_space": task.spaces.action,
+    }
+    env_id = task.name if ":" not in task.name and not task.args else None
+    for note in save(
+        played, path, format, overwrite, env_id=env_id, fps=task.frames_per_second, warn=False, **spaces
+    ):
+        print(f"note: {note}", file=sys.stderr)
 
 
 def _task_for(

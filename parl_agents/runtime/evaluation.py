@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from parl_agents.core import Row
+from parl_agents.data.spool import Spool, Take
 from parl_agents.envs.outcomes import INFO
 from parl_agents.envs.pool import Pool
-from parl_agents.envs.spaces import Fields
 from parl_agents.notebook import html_table
 from parl_agents.runtime.trained import TrainedAgent
 
@@ -57,31 +57,31 @@ def play(
     pool: Pool,
     seeds: Sequence[int],
     result: Evaluation,
-    record: list[Fields] | None = None,
+    record: Spool | None = None,
 ) -> None:
     """Play one episode for each seed, as many at once as the pool has lanes, and add them to `result`.
 
-    With `record`, each episode's steps are appended to that list.
+    With `record`, each episode's steps are kept there.
     """
     for start in range(0, len(seeds), pool.size):
         wave = seeds[start : start + pool.size]
         agent.reset(int(wave[0]))
         obs, live = pool.reset(wave), np.arange(pool.size) < len(wave)
         returns, best, lengths = np.zeros(pool.size), np.full(pool.size, -np.inf), np.zeros(pool.size, int)
-        steps = [list[Fields]() for _ in wave]
+        takes = [Take(record) for _ in wave] if record else []
         while live.any():
             action = agent.act(obs)
             next_obs, reward, terminated, truncated = pool.step(action, live)
             returns += reward
             lengths += live
             np.maximum(best, reward, out=best, where=live)
-            if record is not None:
+            if takes:
                 step = {name: values for name, values in obs.items() if name != "mask"}
                 step |= agent.encoder.actions.named(action)
                 step |= {"reward": reward, "terminated": terminated, "truncated": truncated}
                 step |= {f"next_{name}": values for name, values in next_obs.items() if name != "mask"}
                 for lane in np.flatnonzero(live):
-                    steps[lane].append({name: values[lane].copy() for name, values in step.items()})
+                    takes[lane].add({name: values[lane] for name, values in step.items()})
             obs, live = next_obs, live & ~(terminated | truncated)
 
         result.returns += returns[: len(wave)].tolist()
@@ -91,6 +91,5 @@ def play(
             result.infos.append(
                 {name.removeprefix(INFO): v for name, v in numbers.items() if name.startswith(INFO)}
             )
-        while record is not None and steps:
-            episode = steps.pop(0)
-            record.append({name: np.array([step[name] for step in episode]) for name in episode[0]})
+        for take in takes:
+            take.keep()

@@ -23,7 +23,7 @@ from parl_agents.data.source import FLAGS
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 
-__all__ = ["NEEDS", "matches", "read", "write"]
+__all__ = ["NEEDS", "Appender", "matches", "plan_columns", "read", "write"]
 
 KEYS = {"obs": "observations", "next_obs": "next_observations"}
 NAMES = {key: name for name, key in KEYS.items()}
@@ -93,13 +93,16 @@ class AlohaReader(Hdf5Reader):
         return name | self.files.attributes(self.group(index), ["sim", "compress"]) | self.constants(index)
 
 
+def _numbers(names: list[str]) -> list[int]:
+    return [int(match[1]) for name in names if (match := re.fullmatch(FILE, name))]
+
+
 def _gaps(names: list[str]) -> list[str]:
-    numbers = [int(match[1]) for name in names if (match := re.fullmatch(FILE, name))]
-    runs = [(low + 1, high - 1) for low, high in itertools.pairwise(numbers) if high > low + 1]
+    runs = [(low + 1, high - 1) for low, high in itertools.pairwise(_numbers(names)) if high > low + 1]
     return [str(first) if first == last else f"{first} to {last}" for first, last in runs]
 
 
-def write(plan: Plan, path: Path) -> None:
+def plan_columns(plan: Plan) -> None:
     plan.fill_joined_action("action")
     for name, spec in plan.fields.items():
         group, _, member = name.partition("/")
@@ -113,14 +116,32 @@ def write(plan: Plan, path: Path) -> None:
             key = stored_key(name, KEYS, ["compress_len"])
         plan.keep(plan.native.keys.get(name, key), name)
 
+
+def write(plan: Plan, path: Path) -> None:
+    plan_columns(plan)
     path.mkdir()
-    manifest = json.dumps(plan.manifest(episodes=len(plan.lengths)))
     for index in plan.indices():
-        with Output(path / f"{index}.unfinished") as output:
-            output.write_episode(plan, index, output.file, ["sim", "compress"])
-            # ACT moves the actions of a real robot by one step, so other data must not claim to be that.
-            output.file.attrs.update(
-                {"sim": bool(plan.metadata.get("sim", True)), "compress": False, MANIFEST: manifest}
-            )
+        _write_file(plan, index, path / f"{index}.unfinished")
     for index in range(len(plan.lengths)):
         (path / f"{index}.unfinished").rename(path / f"episode_{index}.hdf5")
+
+
+def _write_file(plan: Plan, index: int, path: Path) -> None:
+    manifest = plan.manifest(episodes=0 if plan.grows else len(plan.lengths))  # a take may be deleted by hand
+    with Output(path) as output:
+        output.write_episode(plan, index, output.file, ["sim", "compress"])
+        # ACT moves the actions of a real robot by one step, so other data must not claim to be that.
+        output.file.attrs.update(
+            {"sim": bool(plan.metadata.get("sim", True)), "compress": False, MANIFEST: json.dumps(manifest)}
+        )
+
+
+class Appender:
+    def __init__(self, stored: Reader) -> None:
+        self._number = max(_numbers(os.listdir(stored.path)))
+
+    def stage(self, plan: Plan, folder: Path) -> list[tuple[Path, str]]:
+        plan_columns(plan)
+        _write_file(plan, 0, folder / "unfinished")
+        self._number += 1
+        return [(folder / "unfinished", f"episode_{self._number}.hdf5")]

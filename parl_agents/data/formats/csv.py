@@ -99,7 +99,7 @@ class CsvTable(Table):
                 if len(cells) != len(names):
                     if len(cells) < width or any(cells[width:]):
                         raise Damaged(
-                            f"line {line} has {len(cells)} cells, and the header has {width}; mend or delete it"
+                            f"line {line} has {len(cells)} cells, and the header has {width}; mend it"
                         )
                     cells[width:] = [""] * (len(names) - width)
             lines.append(np.array([line for line, _ in block]))
@@ -110,7 +110,7 @@ class CsvTable(Table):
         return [np.concatenate([block[:, place] for block in blocks]) for place in range(len(names))]
 
     def _has_decimal_commas(self, columns: list[np.ndarray]) -> bool:
-        """Not if any number has a point, nor if each comma could part thousands, outside a file of semicolons."""
+        """Not if a number has a point, nor, unless semicolons separate, if all could be thousands."""
         commas = [
             cell
             for cells in columns

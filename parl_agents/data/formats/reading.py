@@ -187,6 +187,7 @@ class Reader(Source):
     """A dataset on disk. A layout lists and fetches values under its own keys; this class does the rest."""
 
     lengths: Sequence[int]
+    manifest: Any = None
 
     def __init__(self, format: str, path: Location, options: ReadOptions) -> None:
         super().__init__(format, path)
@@ -231,7 +232,7 @@ class Reader(Source):
     def declare_parts(
         self, stored: Mapping[str, ArraySpec], usual: Parts, parts: Parts, manifest: Any
     ) -> None:
-        entries = manifest_entries(manifest)
+        entries, self.manifest = manifest_entries(manifest), manifest
         if manifest is not None:
             self.metadata = dict(manifest["metadata"])
         self.stored, self.parts = dict(stored), self.selection.chosen(parts, self.path)

@@ -40,7 +40,7 @@ class Selection:
         )
 
     def renamed(self, usual: Parts) -> Parts:
-        """A rule names a field, a group or a stored key. Those given one new name are joined in that order."""
+        """A rule names a field, a group or a stored key. Those given one name are joined in order."""
         self._seen |= dict.fromkeys([*usual, *(key for keys in usual.values() for key in keys)])
         made: Parts = {}
         moved: dict[str, str] = {}

@@ -62,6 +62,7 @@ class Plan:
             raise InputError("there are no episodes to save")
         self.lengths = episodes.lengths.tolist()  # first: the fields are final once these are known
         self.episodes, self.fields = episodes, episodes.fields
+        self.grows = False  # if episodes will follow, no choice may rest on the values seen so far
         self.video, self._progress = video, progress
         self.native = episodes.source.native if episodes.format == format else Native()
         self.notes = list(episodes.notes)
@@ -161,7 +162,7 @@ class Plan:
     def as_pixels(self, name: str) -> ArraySpec | None:
         """The uint8 form of a camera that has one. Push-T, for one, keeps whole numbers in float32."""
         spec = self.fields[name]
-        if not is_camera(spec) or (spec.dtype != np.uint8 and spec.dtype.kind != "f"):
+        if not is_camera(spec) or (spec.dtype != np.uint8 and (spec.dtype.kind != "f" or self.grows)):
             return None
         for source in [name, f"next_{name}"][: 1 + self.follows(name)] if spec.dtype != np.uint8 else []:
             for block in self.scan(source):
@@ -214,6 +215,9 @@ class Plan:
         order = {name: place for place, name in enumerate(self.fields)}
         entries = sorted(self._entries.items(), key=lambda item: order[item[1]["name"]] if item[1] else -1)
         return {"version": MANIFEST_VERSION, "fields": dict(entries), "metadata": self.metadata, **more}
+
+    def stores_as(self, manifest: Mapping[str, Any]) -> bool:
+        return json.loads(json.dumps(self._entries)) == manifest["fields"]
 
     def write_manifest(self, folder: Path, **more: Any) -> None:
         write_json(folder / f"{MANIFEST}.json", self.manifest(**more))

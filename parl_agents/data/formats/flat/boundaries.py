@@ -48,7 +48,7 @@ class Boundaries:
         return shape[:1] == (self._steps,) and math.prod(shape) == self._steps
 
     def _given(self, length: int | str) -> np.ndarray:
-        """Ends that the table marks hold too, and the count starts again after each, as a time limit's does."""
+        """Ends that the table marks hold too, and the count starts again after each."""
         ends = np.zeros(self._steps, bool)
         if isinstance(length, int):
             if "episode" in self._parts and self._by_step(self._parts["episode"][0]):
@@ -169,9 +169,7 @@ class Boundaries:
             raise Damaged(self._table.doubts[key].reason)
         values = self._table.whole(key).ravel()
         if (holes := np.flatnonzero(values == "" if values.dtype.kind == "U" else values != values)).size:
-            raise Damaged(
-                f"{key!r} is empty in {self._table.row_name(holes[0])}; fill it in, or delete the row"
-            )
+            raise Damaged(f"{key!r} is empty in {self._table.row_name(holes[0])}; fill it in, or delete that")
         return values
 
     def flag(self, key: str) -> np.ndarray:

@@ -21,8 +21,8 @@ USUAL = {
     "info": ["info infos"],
     "task": ["task", "language_instruction"],
     "episode": [
-        "episode episodes episode_id episode_ids episode_index episode_idx episode_number episode_num ep ep_id "
-        "eps_id",
+        "episode episodes episode_id episode_ids episode_index episode_idx episode_number episode_num "
+        "ep ep_id eps_id",
         "trajectory trajectory_id traj traj_id",
     ],
     "episode_starts": ["episode_starts episode_start is_first"],
@@ -42,7 +42,7 @@ def usual_fields(keys: Collection[str], spread: bool) -> tuple[Parts, dict[str, 
     """
     tops = list(dict.fromkeys(key.partition("/")[0] for key in keys))
     meanings: dict[str, str] = {}
-    vectors, disputed = Parts(), {}
+    vectors, disputed = Parts(), Parts()
     for meaning, ranks in USUAL.items():
         for names in map(str.split, ranks):
             if found := [top for top in tops if plain_name(top) in names]:
@@ -81,5 +81,5 @@ def _spread(keys: Collection[str], names: Collection[str]) -> list[str]:
 
 def _parts_of(columns: list[str]) -> dict[str, str]:
     """Each column by what follows the start that they share."""
-    shared = len(os.path.commonprefix(columns))
+    shared = len(os.path.commonprefix(columns))  # noqa: RUF071
     return {column[shared:]: column for column in columns}

@@ -122,7 +122,7 @@ class FlatReader(Reader):
         if not known & {"obs", "action"} or len(known) < 2:
             found = [f"{key} {shape[1:] or ''}".strip() for key, (shape, _) in table.headers.items()]
             raise Damaged(
-                f"it is not a dataset in a known layout: it holds {listed([*found, *table.unread])}. If these "
+                f"it is in no known layout: it holds {listed([*found, *table.unread])}. If these "
                 "have a row for each step, say what they are, as in --rename A,B=obs --rename C=action"
             )
         return usual, parts
@@ -146,7 +146,7 @@ class FlatReader(Reader):
                 return counted[0] * counted[1]
             if looks_stacked and (scalars or length is None):
                 raise Damaged(
-                    f"its arrays begin with the two axes {counted[:2]}. If those are episodes and steps, pass "
+                    f"its arrays begin with the two axes {counted[:2]}. If they are episodes and steps, pass "
                     f"--episode-length {counted[1]}; if steps and environments, swap the axes first"
                 )
         if not limit((*counted, 0)[0], 10 * MAX_EPISODE_STEPS, "the number of steps"):

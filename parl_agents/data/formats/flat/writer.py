@@ -20,7 +20,7 @@ RESERVED = ("terminals", "timeouts", "episode", BY_EPISODE.rstrip("/"), MANIFEST
 
 
 def plan_columns(plan: Plan) -> dict[str, np.ndarray]:
-    """Other tools cut episodes at `terminals` and `timeouts`, so each end has one. Returns the rest to store."""
+    """Other tools cut episodes at `terminals` and `timeouts`, so each end has one. Returns the metadata."""
     terminal = next((name for name in ("terminated", "done") if name in plan.fields), None)
     ended = plan.any_flag([terminal] if terminal else [])
     cut = plan.any_flag(["truncated"])

@@ -41,7 +41,6 @@ class Hdf5Reader(Reader):
     core: Sequence[str]
     ignored: Collection[str] = ()
     length_attribute: str | None = None
-    manifest: Any = None
 
     def __init__(self, format: str, path: Path, options: ReadOptions) -> None:
         super().__init__(format, path, options)

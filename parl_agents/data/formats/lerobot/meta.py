@@ -120,7 +120,7 @@ class Listing:
             rows = self._columns["dataset_to_index"] - self._columns["dataset_from_index"]
             for at in np.flatnonzero(rows != self.lengths)[:1]:
                 raise Damaged(
-                    f"episode {self.numbers[at]} has length {self.lengths[at]}, which its range of rows contradicts"
+                    f"episode {self.numbers[at]} has length {self.lengths[at]}, but {rows[at]} rows"
                 )
         if (total := self._info.get("total_frames", found := int(self.lengths.sum()))) != found:
             if "total_episodes" not in self._info:

@@ -51,32 +51,46 @@ class Table:
     def __init__(self, path: Location) -> None:
         self.path, self._file = path, _open(path)
         self.schema = self._file.schema_arrow
-        self._starts = [0]
+        schema = self._file.metadata.schema
+        column = next((at for at in range(len(schema)) if schema.column(at).path == "episode_index"), None)
+        self._starts, bounds = [0], []
         for group in map(self._file.metadata.row_group, range(self._file.num_row_groups)):
             limit(group.total_byte_size, 4 * MAX_PIECE_BYTES, "the size in bytes of a row group")
             self._starts.append(self._starts[-1] + group.num_rows)
+            known = None if column is None else group.column(column).statistics
+            bounds.append((known.min, known.max) if known and known.has_min_max else (-np.inf, np.inf))
+        # The footer says which episodes each row group may hold, so the others are not read to find one.
+        self._lowest, self._highest = np.array(bounds, float).reshape(-1, 2).T.copy()
         self._cursors: dict[str, tuple[int, Any, Iterator[Any]]] = {}
-        self.episodes = self._find_episodes()
+        self._runs: dict[int, dict[int, range]] = {}
+        self._last: tuple[int, range] | None = None
 
-    def _find_episodes(self) -> dict[int, range]:
-        """The rows of each. A row group of one episode says so in the footer, which saves a request."""
-        schema, runs = self._file.metadata.schema, dict[int, range]()
-        column = next((at for at in range(len(schema)) if schema.column(at).path == "episode_index"), None)
-        for group, (first, last) in enumerate(itertools.pairwise(self._starts)):
-            known = None if column is None else self._file.metadata.row_group(group).column(column).statistics
-            if first == last:
-                continue
-            if known and known.has_min_max and known.min == known.max:
-                found = [(int(known.min), first)]
-            else:
-                numbers = self.column("episode_index", first, last, ArraySpec((), np.int64))
-                starts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 1))
-                found = list(zip(map(int, numbers[starts]), (first + starts).tolist(), strict=True))
-            for (number, start), stop in zip(found, [*(start for _, start in found[1:]), last], strict=True):
-                if (before := runs.get(number, range(start, start))).stop != start:
-                    raise Damaged("the rows of an episode are not together")
-                runs[number] = range(before.start, stop)
-        return runs
+    def episodes(self) -> set[int]:
+        return {number for group in range(len(self._lowest)) for number in self._runs_in(group)}
+
+    def rows_of(self, episode: int) -> range:
+        """Empty if the episode is not here."""
+        if self._last is None or self._last[0] != episode:
+            groups = np.flatnonzero((self._lowest <= episode) & (episode <= self._highest)).tolist()
+            runs = [run for group in groups if (run := self._runs_in(group).get(episode))] or [range(0)]
+            if any(one.stop != other.start for one, other in itertools.pairwise(runs)):
+                raise Damaged("the rows of an episode are not together")
+            self._last = episode, range(runs[0].start, runs[-1].stop)
+        return self._last[1]
+
+    def _runs_in(self, group: int) -> dict[int, range]:
+        first, last = self._starts[group : group + 2]
+        if first == last or self._lowest[group] == self._highest[group]:
+            return {int(self._lowest[group]): range(first, last)} if first < last else {}
+        if group not in self._runs:
+            numbers = self.column("episode_index", first, last, ArraySpec((), np.int64))
+            starts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 1))
+            edges = itertools.pairwise([*(first + starts).tolist(), last])
+            runs = {int(numbers[start - first]): range(start, stop) for start, stop in edges}
+            if len(runs) < len(starts):
+                raise Damaged("the rows of an episode are not together")
+            self._runs[group] = runs
+        return self._runs[group]
 
     def column(self, key: str, start: int, stop: int, spec: ArraySpec) -> np.ndarray:
         pieces = self.pieces(key, start, stop, step_bytes(spec))

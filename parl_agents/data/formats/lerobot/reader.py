@@ -60,6 +60,7 @@ class LeRobotReader(Reader):
     def __init__(self, path: Location, options: ReadOptions) -> None:
         super().__init__("lerobot", path, options)
         self._table: parquet.Table | None = None
+        self._moved: dict[int, Location] = {}  # episodes found in another file than meta/ says
         self._videos: dict[str, video.VideoReader] = {}
         with blame(path / "meta" / "info.json"):
             self._info = info = read_json(path / "meta" / "info.json")
@@ -127,18 +128,16 @@ class LeRobotReader(Reader):
             with blame(path := self._file(index, key)):
                 video.check_whole(path)
         except InputError as error:
-            raise InputError(
-                f"{error}. To do without the cameras, name the other fields with --fields"
-            ) from error
+            raise InputError(f"{error}. To do without it, name the other fields with --fields") from error
         return path
 
     @cached_property
     def _homes(self) -> dict[int, Location]:
-        """The file that really holds each episode. lerobot reads them all, so meta/ may name the wrong one."""
+        """The file that really holds each episode. lerobot reads them all, so meta/ may be stale."""
         homes: dict[int, Location] = {}
         for path in meta.numbered_files(self.path, self._info["data_path"]):
             with blame(path), closing(parquet.Table(path)) as table:
-                homes |= dict.fromkeys(table.episodes, path)
+                homes |= dict.fromkeys(table.episodes(), path)
         return homes
 
     @cached_property
@@ -183,17 +182,17 @@ class LeRobotReader(Reader):
     def _rows(self, index: int) -> tuple[parquet.Table, int]:
         """The table of an episode and its first row there, by the table's own account."""
         number, length = int(self._listing.numbers[index]), self.lengths[index]
-        if self._table is None or number not in self._table.episodes:
+        if self._table is None or not self._table.rows_of(number):
             path = self.path / self._listing.relative_path(index)
             if self._listing.is_v3 and (
-                not path.exists() or number not in self._open(self._file(index)).episodes
+                not path.exists() or not self._open(self._file(index)).rows_of(number)
             ):
-                path = self._homes.get(number, path)
+                path = self._moved[index] = self._homes.get(number, path)
             else:
                 path = self._file(index)
             self._open(path)
         assert self._table is not None
-        if len(rows := self._table.episodes.get(number, range(0))) != length:
+        if len(rows := self._table.rows_of(number)) != length:
             raise Damaged(f"it has {len(rows)} rows of episode {number}, but meta/ says {length}")
         return self._table, rows.start
 
@@ -273,9 +272,7 @@ class LeRobotReader(Reader):
         return self._listing.metadata(index) | ({"splits": splits} if splits else {})
 
     def file(self, index: int) -> Location:
-        if self._table is not None and int(self._listing.numbers[index]) in self._table.episodes:
-            return self._table.path
-        return self.path / self._listing.relative_path(index)
+        return self._moved.get(index) or self.path / self._listing.relative_path(index)
 
     def members(self, split: str) -> Sequence[int]:
         numbers = self._range(split)

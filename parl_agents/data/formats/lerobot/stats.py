@@ -81,6 +81,21 @@ class PixelStats:
         return _named([lowest, highest, mean, std, *quantiles], (3, 1, 1), self._steps)
 
 
+@np.errstate(invalid="ignore", over="ignore")
+def pooled(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """The figures of two parts together. Quantiles are averaged by count, as LeRobot's own recorder does."""
+    (first,), (second,) = one["count"], other["count"]
+
+    def average(own: Any, theirs: Any) -> np.ndarray:
+        return (first * np.array(own) + second * np.array(theirs)) / (first + second)
+
+    mean = average(one["mean"], other["mean"])
+    variance = average(*(np.square(part["std"]) + np.square(part["mean"] - mean) for part in (one, other)))
+    figures = [np.minimum(one["min"], other["min"]), np.maximum(one["max"], other["max"]), mean]
+    figures += [np.sqrt(variance), *(average(one[name], other[name]) for name in QUANTILES)]
+    return _named(figures, mean.shape, first + second)
+
+
 def _named(figures: list[np.ndarray], shape: tuple[int, ...], steps: int) -> dict[str, Any]:
     names = ["min", "max", "mean", "std", *QUANTILES]
     named = {name: figure.reshape(shape).tolist() for name, figure in zip(names, figures, strict=True)}

@@ -3,6 +3,8 @@
 import itertools
 import json
 import re
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +23,29 @@ from parl_agents.extras import require
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 CHUNK_FILES, DATA_MB, VIDEO_MB, EPISODES_PER_FILE = 1000, 100, 200, 1000
+ROW_GROUP_BYTES = 512 << 10  # short episodes share a group, since each costs a reader kilobytes of memory
 DEFAULT_FPS = 30
 RESERVED = (*COUNTERS, "task_index", "timestamp", "task", "language_persistent", "language_events")
 UNSAFE = re.compile(r"[{}*?\[\]/]")  # keys become folder names, which LeRobot formats and globs
 INDEX = ArraySpec((), np.int64)
 
 
+@dataclass
+class Position:
+    """What a dataset holds so far. `files` has the next number for "data", "meta/episodes" and each video."""
+
+    episodes: int = 0
+    frames: int = 0
+    files: dict[str, int] = field(default_factory=dict)
+    tasks: dict[str, int] = field(default_factory=dict)
+
+
 def write(plan: Plan, path: Path) -> None:
-    LeRobotWriter(plan, path).write()
+    LeRobotWriter(plan, path, Position()).write()
+
+
+def plan_columns(plan: Plan) -> None:
+    LeRobotWriter(plan, Path(), Position())
 
 
 def _place(number: int, prefix: str = "") -> dict[str, int]:
@@ -45,25 +62,31 @@ def _key(name: str, camera: bool) -> str:
 
 
 class LeRobotWriter:
-    def __init__(self, plan: Plan, path: Path) -> None:
-        self.plan, self.root = plan, path
+    def __init__(self, plan: Plan, path: Path, before: Position) -> None:
+        self.plan, self.root, self.first = plan, path, before.episodes
         self.arrow, self.parquet = require("pyarrow", "lerobot"), require("pyarrow.parquet", "lerobot")
         self.fps = plan.metadata.get("fps", DEFAULT_FPS)
         if "fps" not in plan.metadata:
             plan.note(
                 f"LeRobot needs a frame rate and there is none, so it is stored as {DEFAULT_FPS}; set --fps."
             )
-        self.starts = [0, *itertools.accumulate(plan.lengths)]
-        self.tasks: dict[str, int] = {}
+        self.starts = list(itertools.accumulate(plan.lengths, initial=before.frames))
+        self.tasks = dict(before.tasks)
         self.episode_tasks: dict[str, None] = {}
         self.names: dict[str, str] = {}
         self.cameras: dict[str, str] = {}  # "image" or "video"
         self.final_frames: dict[str, Tail] = {}
         self._plan_columns()
         self.totals = self._new_stats()
-        # The file being written for the table (key "") and each video, and its number.
-        self.files: dict[str, Any] = {}
-        self.numbers = dict.fromkeys(["", *(key for key in self.cameras if self.cameras[key] == "video")], 0)
+        self.videos = {key: f"videos/{key}" for key, kind in self.cameras.items() if kind == "video"}
+        self.numbers = dict.fromkeys(["data", "meta/episodes", *self.videos.values()], 0) | before.files
+        self.files: dict[str, Any] = {}  # those being written, by the keys of `numbers`
+        self.waiting: list[Any] = []  # tables for the next row group
+        self.waiting_bytes = 0
+
+    @property
+    def position(self) -> Position:
+        return Position(self.first + len(self.plan.lengths), self.starts[-1], self.numbers, self.tasks)
 
     def _plan_columns(self) -> None:
         plan = self.plan
@@ -113,16 +136,22 @@ class LeRobotWriter:
         def stamps(_: int, start: int, stop: int) -> np.ndarray:
             return (np.arange(start, stop) / self.fps).astype(np.float32)
 
-        if remaining.get("timestamp") == ArraySpec((), np.float32) and all(
-            np.allclose(plan.field("timestamp")(index, 0, length), stamps(index, 0, length), 0, 2e-5)
-            for index, length in enumerate(plan.lengths)
+        if (
+            not plan.grows
+            and remaining.get("timestamp") == ArraySpec((), np.float32)
+            and all(
+                np.allclose(plan.field("timestamp")(index, 0, length), stamps(index, 0, length), 0, 2e-5)
+                for index, length in enumerate(plan.lengths)
+            )
         ):
             plan.keep("timestamp", "timestamp")
             del remaining["timestamp"]
         else:
             plan.fill("timestamp", ArraySpec((), np.float32), stamps)
         plan.fill("frame_index", INDEX, lambda _, start, stop: np.arange(start, stop))
-        plan.fill("episode_index", INDEX, lambda index, start, stop: np.full(stop - start, index))
+        plan.fill(
+            "episode_index", INDEX, lambda index, start, stop: np.full(stop - start, self.first + index)
+        )
         plan.fill("index", INDEX, lambda index, start, stop: self.starts[index] + np.arange(start, stop))
 
         if remaining.get("task") == TextSpec():
@@ -146,43 +175,54 @@ class LeRobotWriter:
         }
 
     def write(self) -> None:
+        self.write_episodes()
+        write_json(self.root / "meta/stats.json", {key: stats.result() for key, stats in self.totals.items()})
+        self.plan.write_manifest(self.root / "meta")
+        write_json(self.root / "meta/info.json", self._info())
+
+    def write_episodes(self, schema: Any = None) -> dict[str, Any]:
+        """The steps, the tasks, and the episodes' rows, in `schema` if given. Returns the last row."""
         metadata, rows = self.plan.episode_columns(meta.BOOKKEEPING), []
         # Each row holds nine figures for every element of a step, and waits here until its file is full.
         per_file = max(
             1, min(EPISODES_PER_FILE, 100_000 // sum(stats.width for stats in self.totals.values()))
         )
-        try:
+        with ExitStack() as cleanup:
+            for key in self.numbers:
+                cleanup.callback(self._finish, key)
             for index in self.plan.indices():
-                number = index // per_file
-                rows.append(self._write_episode(index) | _place(number, "meta/episodes/"))
+                row = self._write_episode(index) | _place(self.numbers["meta/episodes"], "meta/episodes/")
+                rows.append(row)
                 if len(rows) == per_file or index + 1 == len(self.plan.lengths):
-                    table = self.arrow.Table.from_pylist(rows)
+                    table = self.arrow.Table.from_pylist(rows, schema)
                     for key, values in metadata.items():
                         table = table.append_column(
                             key, parquet.to_arrow(values[index + 1 - len(rows) : index + 1])
                         )
-                    self._write_table(table, meta.EPISODES_PATH.format(**_place(number)))
+                    self._write_table(
+                        table, meta.EPISODES_PATH.format(**_place(self.numbers["meta/episodes"]))
+                    )
+                    self.numbers["meta/episodes"] += 1
                     rows = []
-        finally:
-            for key in list(self.files):
-                self._finish(key)
+            self._write_group()
         self._write_tasks()
-        write_json(self.root / "meta/stats.json", {key: stats.result() for key, stats in self.totals.items()})
-        self.plan.write_manifest(self.root / "meta")
-        write_json(self.root / "meta/info.json", self._info())
+        return row
 
     def _write_episode(self, index: int) -> dict[str, Any]:
         columns, stats = self.plan.columns, self._new_stats()
-        row: dict[str, Any] = {"episode_index": index, "tasks": [], "length": self.plan.lengths[index]}
-        row |= _place(self.numbers[""], "data/")
+        row: dict[str, Any] = {
+            "episode_index": self.first + index,
+            "tasks": [],
+            "length": self.plan.lengths[index],
+        }
+        row |= _place(self.numbers["data"], "data/")
         row |= {"dataset_from_index": self.starts[index], "dataset_to_index": self.starts[index + 1]}
-        videos = [key for key in self.numbers if key]
-        for key in videos:
-            if key not in self.files:
-                path = self.root / VIDEO_PATH.format(video_key=key, **_place(self.numbers[key]))
-                self.files[key] = video.VideoWriter(path, columns[key].spec, self.fps)
-            row |= _place(self.numbers[key], f"videos/{key}/")
-            row[f"videos/{key}/from_timestamp"] = self.files[key].time
+        for key, stream in self.videos.items():
+            if stream not in self.files:
+                path = self.root / VIDEO_PATH.format(video_key=key, **_place(self.numbers[stream]))
+                self.files[stream] = video.VideoWriter(path, columns[key].spec, self.fps)
+            row |= _place(self.numbers[stream], f"{stream}/")
+            row[f"{stream}/from_timestamp"] = self.files[stream].time
 
         self.episode_tasks.clear()
         for start, stop in spans(row["length"], sum(step_bytes(column.spec) for column in columns.values())):
@@ -190,19 +230,20 @@ class LeRobotWriter:
             for key in stats:
                 stats[key].add(block[key])
                 self.totals[key].add(block[key])
-            for key in videos:
-                self.files[key].append(block.pop(key))
+            for key, stream in self.videos.items():
+                self.files[stream].append(block.pop(key))
             self._write_rows(block)
         row["tasks"] = list(self.episode_tasks)
 
-        for key in videos:
-            row[f"videos/{key}/to_timestamp"] = self.files[key].time
-            if self.files[key].size >= VIDEO_MB << 20:
-                self._finish(key)
+        for stream in self.videos.values():
+            row[f"{stream}/to_timestamp"] = self.files[stream].time
+            if self.files[stream].size >= VIDEO_MB << 20:
+                self._finish(stream)
         if self._data_path().stat().st_size >= DATA_MB << 20:
-            self._finish("")
+            self._write_group()
+            self._finish("data")
         for key, final in self.final_frames.items():
-            path = self.root / FINAL_FRAME.format(key=key, number=index)
+            path = self.root / FINAL_FRAME.format(key=key, number=self.first + index)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(images.encode_png(final(index)[0]))
         return row | {
@@ -210,7 +251,7 @@ class LeRobotWriter:
         }
 
     def _data_path(self) -> Path:
-        return self.root / DATA_PATH.format(**_place(self.numbers[""]))
+        return self.root / DATA_PATH.format(**_place(self.numbers["data"]))
 
     def _write_rows(self, block: dict[str, np.ndarray]) -> None:
         arrow = self.arrow
@@ -223,16 +264,25 @@ class LeRobotWriter:
                 for key, values in block.items()
             }
         )
-        if "" not in self.files:
+        if "data" not in self.files:
             self._data_path().parent.mkdir(parents=True, exist_ok=True)
-            self.files[""] = self.parquet.ParquetWriter(
+            self.files["data"] = self.parquet.ParquetWriter(
                 self._data_path(), table.schema, write_page_checksum=True, write_statistics=list(COUNTERS)
             )
-        self.files[""].write_table(table)
+        self.waiting.append(table)
+        self.waiting_bytes += table.nbytes
+        if self.waiting_bytes >= ROW_GROUP_BYTES:
+            self._write_group()
+
+    def _write_group(self) -> None:
+        if self.waiting:
+            self.files["data"].write_table(self.arrow.concat_tables(self.waiting).combine_chunks())
+        self.waiting, self.waiting_bytes = [], 0
 
     def _finish(self, key: str) -> None:
-        self.files.pop(key).close()
-        self.numbers[key] += 1
+        if key in self.files:
+            self.files.pop(key).close()
+            self.numbers[key] += 1
 
     def _write_table(self, table: Any, relative: str) -> None:
         (self.root / relative).parent.mkdir(parents=True, exist_ok=True)

@@ -6,9 +6,9 @@ from parl_agents.data.formats.reading import Reader, ReadOptions, first_bytes
 from parl_agents.data.formats.url import Location, Url
 from parl_agents.data.formats.zarr.reader import ZarrReader
 from parl_agents.data.formats.zarr.store import ROOTS
-from parl_agents.data.formats.zarr.writer import write
+from parl_agents.data.formats.zarr.writer import Appender, plan_columns, write
 
-__all__ = ["NEEDS", "matches", "read", "write"]
+__all__ = ["NEEDS", "Appender", "matches", "plan_columns", "read", "write"]
 
 NEEDS = {"numcodecs": "zarr"}
 

@@ -82,8 +82,10 @@ class Array:
 
     def check_complete(self) -> None:
         """On a server this would take a request for each chunk, so there a gap is found when it is read."""
-        for position in () if self.store.is_remote_folder else self.positions(0, self.shape[0]):
-            if not self._fill_missing and (key := self.chunk_key(position)) not in self.store.keys:
+        for position in (
+            self.positions(0, self.shape[0]) if self.store.is_listed and not self._fill_missing else ()
+        ):
+            if (key := self.chunk_key(position)) not in self.store.keys:
                 raise self._missing(key)
 
     def stored_chunk(self, key: str) -> bytes | None:

@@ -37,8 +37,8 @@ class ZarrReader(Reader):
         self.metadata = store.attributes()
         manifest = self.metadata.pop(MANIFEST, None)
         self.native.attributes = {"": list(self.metadata)}
-        # A recording that was stopped may have stored more than episode_ends, which is written last, covers.
-        self._may_be_longer = bool(manifest and manifest.get("appended"))
+        # A Recorder writes episode_ends last, so one that was stopped may have stored rows past its end.
+        self._has_grown = bool(manifest and manifest.get("appended"))
         headers = store.headers(manifest)
         keys = [name.removeprefix("data/") for name in headers if name.startswith("data/")]
         names = {key: _name(key, keys) for key in keys}
@@ -69,15 +69,13 @@ class ZarrReader(Reader):
         with blame(self.path / name / header):
             return (ArrayV2 if header == ".zarray" else ArrayV3)(self._store, name, fill_missing)
 
-    def _covers(self, array: Array, rows: int) -> bool:
-        return array.shape[:1] == (rows,) or (self._may_be_longer and array.shape[:1] > (rows,))
-
     def _sort(self, group: str, key: str, array: Array) -> None:
         """File an array under steps, episodes or the dataset as a whole."""
         if group not in ("data", "meta"):
             self.skip(array.name, "it is outside data/ and meta/")
         elif group == "data":
-            if not self._covers(array, self._starts[-1]):
+            steps = (self._starts[-1],)
+            if array.shape[:1] < steps or (array.shape[:1] > steps and not self._has_grown):
                 raise Damaged(f"its shape is {array.shape}, but meta/episode_ends ends at {self._starts[-1]}")
             array.check_complete()
             self._data[key] = array
@@ -86,7 +84,7 @@ class ZarrReader(Reader):
         else:
             limit(array.shape[0] * step_bytes(array.spec), MAX_METADATA_BYTES, "the size in bytes")
             array.check_complete()
-            if self._covers(array, self.count):
+            if array.shape[0] == self.count or self._has_grown:
                 self._per_episode[key] = array
             else:
                 self.metadata[key] = plain(array.rows(0, array.shape[0]))
@@ -95,7 +93,8 @@ class ZarrReader(Reader):
         return self._data[key].rows(self._starts[index] + start, self._starts[index] + stop)
 
     def fetch_metadata(self, index: int) -> Mapping[str, Any]:
-        return {key: array.rows(index, index + 1)[0] for key, array in self._per_episode.items()}
+        covering = {key: array for key, array in self._per_episode.items() if index < array.shape[0]}
+        return {key: array.rows(index, index + 1)[0] for key, array in covering.items()}
 
     def close(self) -> None:
         self._store.close()

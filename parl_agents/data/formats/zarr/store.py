@@ -17,15 +17,15 @@ MAX_DEPTH = 8
 
 
 class Store:
-    """`keys` has each file's path from the root group, except for a folder on a server, which is not walked."""
+    """`keys` has each file's path from the root group, if `is_listed`. A folder on a server never is."""
 
-    def __init__(self, path: Location) -> None:
+    def __init__(self, path: Location, walk: bool = True) -> None:
         self.path, self.prefix = path, ""
         self._zip: zipfile.ZipFile | None = None
-        self.is_remote_folder = isinstance(path, Url) and path.suffix != ".zip"
-        self._is_folder = isinstance(path, Path) and path.is_dir()
+        self.is_listed = walk and not (isinstance(path, Url) and path.suffix != ".zip")
+        self._is_folder = self.is_listed and isinstance(path, Path) and path.is_dir()
         self.keys = set(self._walk(str(path), "") if self._is_folder else ())
-        if not self._is_folder and not self.is_remote_folder:
+        if not self._is_folder and self.is_listed:
             names = self._archive().namelist()
             # Zipping the folder itself puts its name before every entry.
             roots = [name for name in names if name.rpartition("/")[2] in ROOTS]
@@ -51,7 +51,7 @@ class Store:
         return self._zip
 
     def get(self, key: str, most: int = MAX_PIECE_BYTES) -> bytes:
-        if self.is_remote_folder:
+        if not self.is_listed:
             data = (self.path / key).read_bytes()
             return data[: limit(len(data), most, "the size in bytes")]
         if self._is_folder:
@@ -63,12 +63,12 @@ class Store:
 
     def find(self, key: str) -> bytes | None:
         try:
-            return self.get(key) if self.is_remote_folder or key in self.keys else None
+            return self.get(key) if not self.is_listed or key in self.keys else None
         except FileNotFoundError:
             return None
 
     def has(self, key: str) -> bool:
-        return (self.path / key).exists() if self.is_remote_folder else key in self.keys
+        return key in self.keys if self.is_listed else (self.path / key).exists()
 
     def json(self, key: str) -> Any:
         with blame(self.path / key):
@@ -82,7 +82,7 @@ class Store:
     def headers(self, manifest: Any) -> dict[str, str]:
         """For each array, the name of the file that describes it."""
         found = {}
-        for key in sorted(self._remote_headers(manifest) if self.is_remote_folder else self.keys):
+        for key in sorted(self.keys if self.is_listed else self._remote_headers(manifest)):
             name, _, header = key.rpartition("/")
             if name and header in HEADERS:
                 with blame(self.path / key):

@@ -1,0 +1,167 @@
+"""Recording episodes from the user's own control loop."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_agents.config import POSITIVE
+from parl_agents.data.episodes import Episodes
+from parl_agents.data.fields import as_numbers, cast_exactly, check_finite, check_shape
+from parl_agents.data.formats import ConversionWarning, check_writable
+from parl_agents.data.images import is_image
+from parl_agents.data.source import TEXT, check_names, spec_of, within
+from parl_agents.data.specs import ArraySpec
+from parl_agents.data.spool import Spool, Take
+from parl_agents.errors import InputError
+from parl_agents.files import StrPath, user_path
+
+RECORDED = ("zarr", "lerobot", "aloha")
+UNSTORED = "The step is not stored."
+
+
+class Recorder:
+    """Takes steps with `add`. An episode is on disk once `end_episode` returns, whatever happens next.
+
+    The first step sets the fields, unless `append` continues a dataset that has them already.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        format: str,
+        append: bool = False,
+        *,
+        env_id: str | None = None,
+        fps: float | None = None,
+        video: bool | None = None,
+    ) -> None:
+        from filelock import FileLock, Timeout
+
+        from parl_agents.data.formats.appending import GrowingDataset
+
+        if format not in RECORDED:
+            raise InputError(
+                f"a Recorder writes {', '.join(RECORDED)}, not {format!r}; data convert makes the rest"
+            )
+        check_writable(path, format, overwrite=True)
+        self.path = path = Path(os.path.abspath(user_path(path)))
+        if path.suffix.lower() == ".zip":
+            raise InputError(f"a zip cannot grow safely; record to {path.with_suffix('')} and convert that")
+        given = {"env_id": env_id, "fps": None if fps is None else POSITIVE.check("fps", fps)}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0, thread_local=False)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(f"another Recorder is writing {path}; close that one first") from None
+        try:
+            metadata = {key: value for key, value in given.items() if value is not None}
+            self._dataset = GrowingDataset(path, format, append, metadata, video)
+            self._warned: set[str] = set()
+            self._begin()
+        except BaseException:
+            self._lock.release()
+            raise
+
+    def __enter__(self) -> "Recorder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        """The episodes in the dataset."""
+        return self._dataset.count
+
+    @property
+    def steps(self) -> int:
+        """The steps of the episode under way."""
+        return self._take.steps
+
+    def add(self, step: Mapping[str, Any]) -> None:
+        """Check one step and copy it. A dict inside it, as in {"obs": {"top": ...}}, gives "obs/top"."""
+        self._check_open()
+        if not isinstance(step, Mapping) or not (given := dict(_flattened(step, ""))):
+            raise InputError("a step is a dict, such as {'obs': obs, 'action': action}")
+        fields = self._spool.fields
+        if not fields:
+            check_names(given)
+        elif given.keys() != fields.keys():
+            problems = [f"lacks {name!r}" for name in fields if name not in given]
+            problems += [f"has {name!r}, which the others lack" for name in given if name not in fields]
+            raise InputError(f"this step {' and '.join(problems)}; all must have the same fields. {UNSTORED}")
+        self._take.add({name: self._checked(name, given[name], fields.get(name)) for name in fields or given})
+
+    def end_episode(self) -> None:
+        """Write the episode. If that fails, as on a full disk, it is kept, and this may be called again."""
+        self._check_open()
+        if not self.steps:
+            raise InputError("this episode has no steps; call add before end_episode")
+        self._take.keep()
+        try:
+            notes = self._dataset.add(Episodes(self._spool))
+        finally:
+            self._spool.episodes.clear()
+        self.discard()
+        for note in [note for note in notes if note not in self._warned]:
+            self._warned.add(note)
+            warnings.warn(note, ConversionWarning, stacklevel=2)
+
+    def discard(self) -> None:
+        """Drop the steps since the last episode ended."""
+        self._check_open()
+        self._spool.delete()
+        self._begin()
+
+    def close(self) -> None:
+        """Steps that no `end_episode` followed are dropped, with a warning."""
+        if self._lock.is_locked:
+            self._spool.delete()
+            self._lock.release()
+            if self.steps:
+                warnings.warn(
+                    f"{self.steps:,} steps are dropped: no end_episode() followed them", stacklevel=2
+                )
+
+    def _begin(self) -> None:
+        self._spool = Spool(self.path, self._dataset.fields)
+        self._take = Take(self._spool)
+
+    def _check_open(self) -> None:
+        if not self._lock.is_locked:
+            raise InputError("this Recorder is closed; go on with Recorder(path, format, append=True)")
+
+    def _checked(self, name: str, given: Any, spec: ArraySpec | None) -> np.ndarray:
+        value = as_numbers(name, given)
+        is_text = value.dtype.kind == "U"
+        if (is_text and (value.ndim or "\0" in given)) or value.dtype.kind not in "biufU" or not value.size:
+            raise InputError(f"{name!r} must be numbers or one text, not {given!r:.60}. {UNSTORED}")
+        if spec is None:
+            spec = spec_of(
+                value.shape, float if name == "reward" and value.dtype.kind in "biu" else value.dtype
+            )
+        check_shape(repr(name), value.shape, spec.shape, UNSTORED, "but the steps before it have")
+        if is_text != (spec.dtype == TEXT):
+            raise InputError(f"{name!r} is text in some steps and numbers in others. {UNSTORED}")
+        if is_text:
+            return value
+        if is_image(spec):  # the dtype tells a frame's scale; a depth camera may give NaN
+            if (value.dtype.kind == "f") != (spec.dtype.kind == "f"):
+                raise InputError(f"{name!r} is {value.dtype}, and its frames so far {spec.dtype}. {UNSTORED}")
+        elif not within(name, "info"):
+            check_finite(repr(name), value, UNSTORED)
+        if value.dtype.kind == "f" != spec.dtype.kind and not self._dataset.count:
+            return value  # the first step said 0 where it meant 0.0
+        return value if value.dtype == spec.dtype else cast_exactly(name, given, value, spec.dtype)
+
+
+def _flattened(step: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in step.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}/")
+        else:
+            yield f"{prefix}{name}", value

@@ -1,0 +1,111 @@
+"""Episodes that arrive a step at a time, and wait in a temporary file to be written."""
+
+import bisect
+import json
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parl_agents.data.source import TEXT, Source, spec_of
+from parl_agents.data.specs import ArraySpec
+
+BLOCK_BYTES = 128 << 10
+
+
+class Block(NamedTuple):
+    first: int
+    rows: int
+    places: dict[str, tuple[int, int, np.dtype]]  # each field's offset, size and dtype
+
+
+class Take:
+    """One episode under way. It holds at most a small block in memory."""
+
+    def __init__(self, spool: "Spool") -> None:
+        self._spool, self.steps = spool, 0
+        self._blocks: list[Block] = []
+        self._waiting: dict[str, bytearray] = {}
+        self._dtypes: dict[str, np.dtype] = {}
+        self._first = 0
+
+    def add(self, step: Mapping[str, Any]) -> None:
+        """Arrays or NumPy scalars, which are copied. If this raises, the take is as it was."""
+        dtypes = {name: TEXT if value.dtype.kind == "U" else value.dtype for name, value in step.items()}
+        if dtypes != self._dtypes or sum(map(len, self._waiting.values())) >= BLOCK_BYTES:
+            self._flush()
+        if dtypes != self._dtypes:
+            self._spool.admit(step)
+            self._dtypes, self._waiting = dtypes, {name: bytearray() for name in step}
+        for name, value in step.items():
+            is_text = value.dtype.kind == "U"
+            self._waiting[name] += f"{json.dumps(value.tolist())},".encode() if is_text else value.tobytes()
+        self.steps += 1
+
+    def keep(self) -> None:
+        """Make it the spool's next episode."""
+        self._flush()
+        self._spool.episodes.append(self._blocks)
+
+    def _flush(self) -> None:
+        if self.steps > self._first:
+            places = {
+                name: (self._spool.store(data), len(data), self._dtypes[name])
+                for name, data in self._waiting.items()
+            }
+            self._blocks.append(Block(self._first, self.steps - self._first, places))
+            self._first, self._waiting = self.steps, {name: bytearray() for name in places}
+
+
+class Spool(Source):
+    """The file lies beside the destination, since a system's temporary folder may be memory."""
+
+    def __init__(self, destination: Path, fields: Mapping[str, ArraySpec] | None = None) -> None:
+        super().__init__()
+        folder = next(folder for folder in destination.absolute().parents if folder.is_dir())
+        self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+        self.episodes: list[list[Block]] = []
+        self._size, self.fields = 0, dict(fields or {})
+
+    def admit(self, step: Mapping[str, Any]) -> None:
+        """Widen the fields' dtypes to hold this step."""
+        for name, value in step.items():
+            known = self.fields.get(name, value)
+            self.fields[name] = spec_of(value.shape, np.result_type(known.dtype, value.dtype))
+
+    def store(self, data: bytearray) -> int:
+        offset, left = self._file.seek(self._size), memoryview(data)
+        while left:
+            left = left[self._file.write(left) :]
+        self._size += len(data)
+        return offset
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return len(self.episodes)
+
+    def length(self, index: int) -> int:
+        last = self.episodes[index][-1]
+        return last.first + last.rows
+
+    def read(self, index: int, name: str, start: int, stop: int) -> np.ndarray:
+        blocks, spec, parts = self.episodes[index], self.fields[name], []
+        after = bisect.bisect_right(blocks, stop - 1, key=lambda block: block.first)
+        for block in blocks[bisect.bisect_right(blocks, start, key=lambda block: block.first) - 1 : after]:
+            offset, size, dtype = block.places[name]
+            self._file.seek(offset)
+            data = self._file.read(size)
+            values = (
+                np.array(json.loads(b"[%s]" % data[:-1])) if dtype == TEXT else np.frombuffer(data, dtype)
+            )
+            rows = values.reshape(block.rows, *spec.shape)
+            parts.append(rows[max(start - block.first, 0) : stop - block.first])
+        return np.concatenate(parts).astype(spec.dtype, copy=False)
+
+    def episode_metadata(self, index: int) -> dict[str, Any]:
+        return {}
+
+    def delete(self) -> None:
+        self._file.close()
