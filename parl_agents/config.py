@@ -69,15 +69,17 @@ def setting(
     most: int | None = None,
     before: Any = MISSING,
     shapes: bool = False,
+    repeatable: bool = False,
 ) -> Any:
     """A checked field. A `resumable` one may be changed on resume, as it does not alter what is learned.
 
     Training refuses a value above `most`; a run that was stored with one still opens. A run that was stored
     without the setting gets `before`, or else the default. One that `shapes` the network or its input
-    cannot change when a run starts from another's weights.
+    cannot change when a run starts from another's weights. A `repeatable` one is a tuple only if given twice.
     """
     about = {"rule": rule, "help": help, "resumable": resumable, "most": most, "before": before}
     about |= {"many": isinstance(default, tuple), "optional": default is None, "shapes": shapes}
+    about["repeatable"] = repeatable
     return field(default=default, metadata=about)
 
 
@@ -175,7 +177,10 @@ class RunConfig:
     def __post_init__(self) -> None:
         for name, about in self.settings().items():
             value = getattr(self, name)
-            if about["many"]:
+            if about["repeatable"] and isinstance(value, list | tuple) and len(value) < 2:
+                value = value[0] if value else None
+                setattr(self, name, value)
+            if about["many"] or (about["repeatable"] and isinstance(value, list | tuple)):
                 items = value if isinstance(value, list | tuple) else [value]
                 setattr(self, name, tuple(checked(name, item, about["rule"]) for item in items))
             elif value is not None or not (about["optional"] or getattr(type(self), name) is None):

@@ -75,8 +75,9 @@ def typed_value(name: str, node: Any, known: Mapping[str, Mapping[str, Any]], al
     value = settings_file.setting_value(node, about)
     if value is None:
         return None
-    items = [checked(name, item, about["rule"]) for item in (value if about["many"] else [value])]
-    return items if about["many"] else items[0]
+    if about["many"] or (about["repeatable"] and isinstance(value, list)):
+        return [checked(name, item, about["rule"]) for item in value]
+    return checked(name, value, about["rule"])
 
 
 def _nearest(name: str, known: Mapping[str, Mapping[str, Any]]) -> str:

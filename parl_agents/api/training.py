@@ -1,8 +1,9 @@
 """Starting and resuming runs."""
 
 import inspect
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -16,13 +17,15 @@ from parl_agents.api.sources import gather
 from parl_agents.api.starting import Build, started_from
 from parl_agents.config import LANES, OnlineConfig, RunConfig, checked
 from parl_agents.core import Callback
+from parl_agents.data.episodes import Episodes
+from parl_agents.data.views import Joined
 from parl_agents.envs.lookup import EnvSource
 from parl_agents.errors import InputError
 from parl_agents.extras import require
 from parl_agents.files import StrPath, user_path
 from parl_agents.naming import name_of, resolve
 from parl_agents.nn.device import select_device, use_threads
-from parl_agents.runtime.plan import Plan, Resumed
+from parl_agents.runtime.plan import IN_MEMORY, Plan, Resumed
 from parl_agents.runtime.result import TrainResult
 from parl_agents.runtime.run import Run
 from parl_agents.storage import checkpoint, own_code
@@ -48,6 +51,7 @@ def train(
     """Train a policy, as `python train.py` does; `settings` are its flags, such as `lr=0.01`.
 
     `config` is a settings file, which the keywords win over. `init` is a run or checkpoint to start from.
+    `dataset` is a path, several, an `Episodes` or a list of dicts; the last two are given again to resume.
 
     `env` is an id, "module:Id", an environment, or a function that makes one. `algo`, `model` and each of
     `wrap` may be your own, as an object or as "module:Name". Each of `callbacks` is called as `callback(row,
@@ -55,6 +59,10 @@ def train(
     KeyboardInterrupt raised.
     """
     named = {"algo": algo, "env": env, "preset": preset, "model": model, "output": output}
+    if isinstance(settings.get("dataset"), Iterator):  # such as Path.glob gives
+        settings["dataset"] = list(settings["dataset"])
+    if (episodes := _given_episodes(settings.get("dataset"))) is not None:
+        settings["dataset"] = IN_MEMORY
     given = settings | named | {"device": device, "actors": actors}
     settings, origins, start = gather(given, config, is_resumed=resume is not None)
     algo, env, preset, model, output, actors = (settings.pop(name, None) for name in [*named, "actors"])
@@ -97,11 +105,24 @@ def train(
             build = started_from(start, header, algorithm, chosen.config, build)
         plan = Plan(
             header | {"preset": chosen.preset}, chosen.config, chosen.task, chosen.eval_task, build, device,
-            chosen.in_words(), output, resumed, actors, ray_address, _callbacks(callbacks), quiet,
+            chosen.in_words(), output, resumed, actors, ray_address, _callbacks(callbacks), quiet, episodes,
+            start,
         )  # fmt: skip
         run = Run(plan, cleanup)
         algorithm.train(chosen.config, run)  # its own loop, such as algorithms/policy_gradient/train.py
         return run.finish()
+
+
+def _given_episodes(dataset: Any) -> Episodes | None:
+    """None if `dataset` is paths."""
+    if isinstance(dataset, Episodes):
+        return dataset
+    if isinstance(dataset, Mapping):
+        raise InputError("dataset takes a list with a dict for each episode; put this one in a list")
+    if not isinstance(dataset, list | tuple) or (dataset and isinstance(dataset[0], str | os.PathLike)):
+        return None
+    is_sets = dataset and all(isinstance(item, Episodes) for item in dataset)
+    return Episodes(Joined(dataset) if is_sets else dataset)
 
 
 def _check_resources(algo: str, config: RunConfig, actors: int) -> None:

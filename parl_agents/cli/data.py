@@ -1,7 +1,8 @@
-"""`parl-agents data`: look into and convert episode datasets."""
+"""`parl-agents data`: look into, check, draw and convert episode datasets."""
 
 import argparse
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,8 +11,10 @@ from parl_agents.config import count
 from parl_agents.console import say
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import FORMATS, check_writable, load, save
+from parl_agents.errors import InputError
 
 TASKS_SHOWN = 10
+Result = tuple[dict[str, Any], str]  # as JSON, and as text
 
 
 def main(words: Sequence[str], own_process: bool = True) -> int:
@@ -22,22 +25,37 @@ def main(words: Sequence[str], own_process: bool = True) -> int:
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
-    commands = parser.add_subparsers(dest="data_command", required=True, metavar="{info,convert}")
+    commands = parser.add_subparsers(dest="data_command", required=True, metavar="{info,check,show,convert}")
 
     info = commands.add_parser("info", help="show a dataset's fields, counts and returns")
-    info.add_argument("source", metavar="PATH", help="a dataset in any of the formats")
     info.add_argument("--contact-sheet", metavar="FILE", help="draw frames of one episode to a .png or .jpg")
     info.add_argument(
         "--episode", type=count, default=0, metavar="N", help="the episode to draw (default: 0)"
     )
     info.add_argument("--frames", type=count, default=8, metavar="N", help="frames to draw (default: 8)")
 
-    convert = commands.add_parser("convert", help="write a dataset in another format")
-    convert.add_argument("source", metavar="SRC", help="a dataset in any of the formats")
+    check = commands.add_parser("check", help="read everything, and name what would spoil training")
+    show = commands.add_parser("show", help="draw an episode's states and actions, or film its cameras")
+    show.add_argument(
+        "--episode", type=count, default=0, metavar="N", help="the episode to show (default: 0)"
+    )
+    show.add_argument(
+        "--output", required=True, metavar="FILE", help="a .png or .svg; for cameras, .mp4 or .gif"
+    )
+    for command in (info, check, show):
+        command.add_argument(
+            "sources", metavar="PATH", nargs="+", help="a dataset or its URL; several are joined"
+        )
+
+    convert = commands.add_parser("convert", help="write datasets, or a part of them, as one in any format")
+    convert.add_argument("sources", metavar="SRC", nargs="+", help="a dataset or its URL; several are joined")
     convert.add_argument(
-        "destination", metavar="DST", help="a file for robomimic or a Zarr zip, else a folder"
+        "destination", metavar="DST", help="a file for robomimic, d4rl, npz or a Zarr zip, else a folder"
     )
     convert.add_argument("--format", required=True, choices=FORMATS, help="the format to write")
+    convert.add_argument(
+        "--episodes", metavar="0-9,12", help="the episodes to keep, counted over all sources"
+    )
     convert.add_argument("--fps", type=float, help="steps per second, if the source does not say")
     convert.add_argument(
         "--video",
@@ -45,7 +63,19 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         help="LeRobot: store cameras as lossy MP4, or as exact PNG (default: MP4 only if they were video)",
     )
 
-    for command in (info, convert):
+    for command in (info, check, show, convert):
+        command.add_argument(
+            "--fields",
+            action="append",
+            metavar="NAME,...",
+            help="only these fields or groups, such as obs,action",
+        )
+        command.add_argument(
+            "--rename", action="append", metavar="OLD=NEW", help="repeatable; x,y=obs makes one vector of two"
+        )
+        command.add_argument(
+            "--episode-length", type=_length, metavar="N|all", help="cut a flat table that marks no episodes"
+        )
         command.add_argument("--split", metavar="NAME", help="read one split (RLDS, robomimic, LeRobot)")
         command.add_argument(
             "--fold-last-step",
@@ -55,22 +85,79 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         command.add_argument(
             "--fill-missing-chunks", action="store_true", help="Zarr: read an absent chunk as the fill value"
         )
-        command.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
         command.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    for command in (info, show, convert):
+        command.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+
+
+def _length(text: str) -> int | str:
+    return text if text == "all" else count(text)
 
 
 def _run(args: argparse.Namespace, shell: Shell) -> None:
     if args.data_command == "convert":
         check_writable(args.destination, args.format, args.overwrite)
-    options = {"fold_last_step": args.fold_last_step, "fill_missing_chunks": args.fill_missing_chunks}
-    with load(args.source, args.split, **options) as episodes:
-        result, text = (_convert if args.data_command == "convert" else _info)(episodes, args)
+    options = {
+        name: getattr(args, name) for name in ("episode_length", "fold_last_step", "fill_missing_chunks")
+    }
+    fields = args.fields and [name.strip() for text in args.fields for name in text.split(",")]
+    command = {"info": _info, "check": _check, "show": _show, "convert": _convert}[args.data_command]
+    with load(
+        args.sources, args.split, fields=fields, rename=_renaming(args.rename or []), **options
+    ) as episodes:
+        result, text = command(episodes, args)
     for note in result["notes"]:
         say(f"note: {note}")
     shell.show(json.dumps(result) if args.json else text)
+    shell.status = int(bool(result.get("problems")))
 
 
-def _convert(episodes: Episodes, args: argparse.Namespace) -> tuple[dict[str, Any], str]:
+def _renaming(words: Sequence[str]) -> dict[str, str]:
+    rules: dict[str, str] = {}
+    for word in words:
+        if not re.fullmatch(r"[^=]+=[^=,]+(,[^=]+=[^=,]+)*", word):
+            raise InputError(f"--rename takes OLD=NEW, such as state=obs/state or x,y=obs; got {word!r}")
+        for old, new in re.findall(r"([^=]+)=([^=,]+),?", word):
+            if rules.setdefault(old.strip(), new.strip()) != new.strip():
+                raise InputError(f"--rename gives {old!r} two names; keep one")
+    return rules
+
+
+def _chosen(text: str, total: int) -> list[int]:
+    """Ranges include both ends."""
+    indices: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,12})(?:-(\d{1,12}))?\s*", part)
+        first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, -1)
+        if last < first:
+            raise InputError(f"--episodes takes numbers and rising ranges, such as 0-9,12; got {part!r}")
+        if last >= total:
+            raise InputError(f"there is no episode {last}; choose from 0 to {total - 1}")
+        indices += range(first, last + 1)
+    return list(dict.fromkeys(indices))
+
+
+def _check(episodes: Episodes, args: argparse.Namespace) -> Result:
+    from parl_agents.data.checks import find_problems
+
+    problems = find_problems(episodes, progress=True)
+    lines = [f"episode {episode}{f', {field}' if field else ''}: {text}" for episode, field, text in problems]
+    faulty = len({problem.episode for problem in problems})
+    lines += [f"{faulty:,} of {len(episodes):,} episodes have problems" if faulty else "No problems found"]
+    found = [problem._asdict() for problem in problems]
+    return {"episodes": len(episodes), "problems": found, "notes": episodes.notes}, "\n".join(lines)
+
+
+def _show(episodes: Episodes, args: argparse.Namespace) -> Result:
+    from parl_agents.reporting.episodes import show_episode
+
+    notes = episodes.notes + show_episode(episodes, args.episode, args.output, args.overwrite)
+    return {"path": args.output, "episode": args.episode, "notes": notes}, f"Wrote {args.output}"
+
+
+def _convert(episodes: Episodes, args: argparse.Namespace) -> Result:
+    if args.episodes is not None:
+        episodes = episodes.select(_chosen(args.episodes, len(episodes)))
     notes = save(
         episodes,
         args.destination,
@@ -92,7 +179,7 @@ def _convert(episodes: Episodes, args: argparse.Namespace) -> tuple[dict[str, An
     return result, f"Wrote {count:,} episodes, {steps:,} steps, to {args.destination} ({args.format})"
 
 
-def _info(episodes: Episodes, args: argparse.Namespace) -> tuple[dict[str, Any], str]:
+def _info(episodes: Episodes, args: argparse.Namespace) -> Result:
     from parl_agents.data.summary import summarize, write_contact_sheet
 
     summary = summarize(episodes)

@@ -79,7 +79,7 @@ def _add_setting(group: Any, name: str, about: Mapping[str, Any], defaults: dict
         options["action"] = KeyValues
     else:
         options |= {"type": convert, "metavar": {int: "N", float: "X"}.get(kind, name.upper())}
-    if about["many"]:
+    if about["many"] or about["repeatable"]:
         options |= {"action": _Items, "nargs": "+", "type": str, "const": convert}
     group.add_argument(*names, dest=name, default=argparse.SUPPRESS, **options)
 

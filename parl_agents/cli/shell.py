@@ -23,7 +23,7 @@ COMMANDS = {
     "sweep": "train several seeds of a grid of settings, or search for good ones",
     "compare": "score runs on fresh episodes, and compare their settings with error bars",
     "plot": "draw the learning curves of several runs",
-    "data": "inspect and convert episode datasets",
+    "data": "inspect, check, draw and convert episode datasets",
     "run": "run an old PARL script as it is",
     "port": "list what an old PARL script must change",
 }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from parl_agents.data.images import is_image
+from parl_agents.data.images import image_shape, is_image
 from parl_agents.data.source import SPACES, TEXT, Source, as_episode, check_names, spec_of, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
@@ -146,6 +146,7 @@ class Joined(Source):
     def _common_spec(self, name: str) -> ArraySpec:
         first = next(place for place, part in enumerate(self._parts) if name in part.fields)
         model, labels = self._parts[first].fields[name], _labels(self._parts[first], name)
+        first_scale = _scale(self._parts[first], name)
         for title, part in zip(self._titles, self._parts, strict=True):
             spec, own_labels = part.fields.get(name), _labels(part, name)
             if spec is None:
@@ -154,6 +155,8 @@ class Joined(Source):
                 problem = (
                     f"a step is {model.dtype} {model.shape} there and {spec.dtype} {spec.shape} in {title}"
                 )
+            elif (scale := _scale(part, name)) not in (None, first_scale or scale):
+                problem = f"its frames are from 0 to {first_scale} there and to {scale} in {title}"
             elif own_labels != labels and sorted(own_labels) == sorted(labels):
                 problem = f"its parts are {labels} there and {own_labels} in {title}"
             else:
@@ -193,6 +196,16 @@ def _fits(name: str, spec: ArraySpec, model: ArraySpec) -> bool:
         return False
     telling = is_image(spec) or is_image(model) or (within(name, "action") and not spec.shape)
     return not telling or (spec.dtype.kind == "f") == (model.dtype.kind == "f")
+
+
+def _scale(episodes: "Episodes", name: str) -> int | None:
+    """White in a colour camera of floats, going by its first frame."""
+    spec = episodes.fields[name]
+    if not (len(episodes) and spec.dtype.kind == "f" and is_image(spec) and image_shape(spec.shape)[0] == 3):
+        return None
+    with episodes:
+        brightest = episodes.read(0, [name], slice(1))[name].max()
+    return (1 if brightest <= 1 else 255) if brightest > 0 else None
 
 
 def _labels(episodes: "Episodes", name: str) -> list[str]:

@@ -2,12 +2,15 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from parl_agents.config import BELOW_ONE, COUNT, TEXT, RunConfig, setting, up_to
+from parl_agents.data.formats.url import is_url
 from parl_agents.data.windows import check_horizons
 from parl_agents.errors import InputError
 from parl_agents.files import user_path
+from parl_agents.runtime.plan import IN_MEMORY
 
 HORIZON = up_to(1024)
 BATCH = up_to(65536)
@@ -15,9 +18,17 @@ WARMUP_STEPS = 100
 FINAL_RATE = 0.02
 
 
+def _absolute(path: Any) -> Any:
+    """So that a run resumes from any folder."""
+    is_on_disk = isinstance(path, str | os.PathLike) and path != IN_MEMORY and not is_url(path)
+    return os.path.abspath(user_path(path)) if is_on_disk else path
+
+
 @dataclass
 class ImitationConfig(RunConfig):
-    dataset: str | None = setting(None, TEXT, "the demonstrations, in any supported layout", resumable=True)
+    dataset: str | tuple[str, ...] | None = setting(
+        None, TEXT, "the demonstrations, in any layout; repeat for more", resumable=True, repeatable=True
+    )
     observe: tuple[str, ...] = setting(
         (),
         TEXT,
@@ -36,11 +47,12 @@ class ImitationConfig(RunConfig):
         None, COUNT, "updates over which the learning rate falls to 2% (default: it stays constant)"
     )
     log_every: int = 100
+    _: KW_ONLY
+    split: str | None = setting(None, TEXT, "learn from one split of the dataset, such as train")
 
     def __post_init__(self) -> None:
-        if isinstance(self.dataset, str | os.PathLike):
-            # Absolute, so that a run resumes from any folder.
-            self.dataset = os.path.abspath(user_path(self.dataset))
+        several = isinstance(self.dataset, list | tuple)
+        self.dataset = tuple(map(_absolute, self.dataset or ())) if several else _absolute(self.dataset)
         super().__post_init__()
         check_horizons(self.pred_horizon, self.obs_horizon, self.action_horizon)
         if self.episodes:

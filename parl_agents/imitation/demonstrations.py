@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from parl_agents.core import State
-from parl_agents.data.formats import load
+from parl_agents.data.episodes import Episodes
 from parl_agents.data.images import BYTES, UNIT, Range, is_image
 from parl_agents.data.windows import WindowDataset
 from parl_agents.envs.encoder import Encoder, value_range
@@ -76,11 +77,9 @@ class Demonstrations:
 
 
 def load_demonstrations(
-    config: ImitationConfig, task: Task | None
+    config: ImitationConfig, episodes: Episodes, task: Task | None, stored: Encoder | None = None
 ) -> tuple[Demonstrations, Demonstrations | None]:
     """The training windows and, if any episodes are held out, the validation windows."""
-    if config.dataset is None:
-        raise InputError("this algorithm learns from demonstrations; name them with --dataset PATH")
     if task is None and not config.validation:
         raise InputError("there is nothing to score the policy by; give --env, or a --validation above 0")
     if task and (task.normalize_obs or task.reward_discount is not None):
@@ -90,25 +89,24 @@ def load_demonstrations(
         raise InputError(
             f"demonstrations can teach Discrete or Box actions, not {spaces.action}; use --algo ppo"
         )
-    with load(config.dataset) as episodes:
-        sources = matching.match_observations(episodes, config.observe, spaces)
-        actions = matching.numeric_fields(episodes, "action")
-        width = sum(math.prod(spec.shape) for spec in actions.values())
-        if spaces and width != (wanted := math.prod(spaces.action.shape or ())):
-            raise InputError(
-                f"the dataset does not fit the environment: a step of {', '.join(map(repr, actions))} has "
-                f"{width} values, and {spaces.action} takes {wanted}. Check --env"
-            )
-        fields = {source.field: episodes.fields[source.field] for source in sources.values()}
-        images = [name for name, spec in fields.items() if is_image(spec)]
-        pixels = sum(math.prod(fields[name].shape) for name in images)
-        if (size := 4 * config.obs_horizon * pixels) * config.batch_size > MAX_BATCH_BYTES:
-            raise InputError(
-                f"a batch of {', '.join(images)} would pass the limit of {MAX_BATCH_BYTES >> 30} GiB; "
-                f"use --batch-size {max(MAX_BATCH_BYTES // size, 1)} or less, or fewer cameras with --observe"
-            )
-        horizons = config.pred_horizon, config.obs_horizon, config.action_horizon
-        windows = WindowDataset(episodes, *horizons, fields=[*fields, *actions], images=images)
+    sources = matching.match_observations(episodes, config.observe, spaces)
+    actions = matching.numeric_fields(episodes, "action")
+    width = sum(math.prod(spec.shape) for spec in actions.values())
+    if spaces and width != (wanted := math.prod(spaces.action.shape or ())):
+        raise InputError(
+            f"the dataset does not fit the environment: a step of {', '.join(map(repr, actions))} has "
+            f"{width} values, and {spaces.action} takes {wanted}. Check --env"
+        )
+    fields = {source.field: episodes.fields[source.field] for source in sources.values()}
+    images = [name for name, spec in fields.items() if is_image(spec)]
+    pixels = sum(math.prod(fields[name].shape) for name in images)
+    if (size := 4 * config.obs_horizon * pixels) * config.batch_size > MAX_BATCH_BYTES:
+        raise InputError(
+            f"a batch of {', '.join(images)} would pass the limit of {MAX_BATCH_BYTES >> 30} GiB; "
+            f"use --batch-size {max(MAX_BATCH_BYTES // size, 1)} or less, or fewer cameras with --observe"
+        )
+    horizons = config.pred_horizon, config.obs_horizon, config.action_horizon
+    windows = WindowDataset(episodes, *horizons, fields=[*fields, *actions], images=images)
 
     if spaces:
         _check_values(windows, sources, list(actions), spaces)
@@ -123,6 +121,11 @@ def load_demonstrations(
         spaces = matching.infer_spaces(
             sources, windows.image_ranges, low.reshape(shape), high.reshape(shape), whole
         )
+        declared = matching.with_declared(spaces, episodes.metadata)
+        if not stored or stored.spaces.describe() != spaces.describe():  # an earlier run keeps its own
+            with suppress(InputError):  # the data contradicts what it declares
+                _check_values(windows, sources, list(actions), declared)
+                spaces = declared
     ranges = {
         name: _pixel_range(spaces.fields[name], windows.image_ranges[source.field])
         for name, source in sources.items()

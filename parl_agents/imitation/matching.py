@@ -3,15 +3,17 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space, Tuple
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.fields import checked_choices, refuse_outside
 from parl_agents.data.images import BYTES, Range, image_shape, is_image
 from parl_agents.data.source import within
+from parl_agents.data.spaces import rebuild
 from parl_agents.data.specs import ArraySpec
 from parl_agents.data.windows import select_fields
 from parl_agents.envs.encoder import MAX_ONE_HOT
@@ -127,6 +129,23 @@ def infer_spaces(
             )
         action = Discrete(count, start=start)
     return Spaces(observation["obs"], action)
+
+
+def with_declared(inferred: Spaces, metadata: Mapping[str, Any]) -> Spaces:
+    """The dataset's own spaces where they say more than its values can: which parts are choices, of how many."""
+    observation, action = inferred.observation, inferred.action
+    with suppress(InputError, LookupError, TypeError):  # absent, or some other tool's entry of that name
+        declared = rebuild(metadata["action_space"])
+        is_one_number = math.prod(action.shape or ()) == 1
+        action = declared if isinstance(declared, Discrete) and is_one_number else action
+    with suppress(InputError, LookupError, TypeError):
+        own = Spaces(rebuild(metadata["observation_space"]), action)
+        shapes = [{name: space.shape for name, space in spaces.fields.items()} for spaces in (own, inferred)]
+        says_more = isinstance(own.observation, Tuple) or not all(
+            isinstance(s, Box) for s in own.fields.values()
+        )
+        observation = own.observation if says_more and shapes[0] == shapes[1] else observation
+    return Spaces(observation, action)
 
 
 def _find(name: str, spaces: Spaces, available: Mapping[str, Source]) -> Source:

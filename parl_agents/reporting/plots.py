@@ -18,6 +18,7 @@ from parl_agents.storage.folder import CURVE, RunFolder
 # Runs that differ only in these follow one curve, further or less far.
 _SAME_CURVE = INCIDENTAL | {"episodes", "steps", "early_stop", "target", "eval_every", "eval_episodes"}
 _AXIS_LABELS = {"eval_mean": "greedy score", "val_loss": "validation loss"}
+PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
 
 def draw_curve(folder: RunFolder, title: str, target: float | None) -> None:
@@ -37,7 +38,7 @@ def draw_curve(folder: RunFolder, title: str, target: float | None) -> None:
 
 def plot_runs(folders: Sequence[Path], output: StrPath, overwrite: bool, column: str | None = None) -> None:
     """One line per experiment: the mean over its seeds, in a band from the lowest to the highest."""
-    if Path(output).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg"):
+    if Path(output).suffix.lower() not in PICTURES:
         raise InputError(f"{output} must end in .png, .svg, .pdf or .jpg")
     logs = [read_metrics(folder) for folder in folders]
     column = column or ("eval_mean" if any(log["eval_mean"][0] for log in logs) else "val_loss")

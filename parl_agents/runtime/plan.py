@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 
 from parl_agents.config import RunConfig
 from parl_agents.core import Callback, State
+from parl_agents.data.episodes import Episodes
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.task import Task
 from parl_agents.storage.folder import RunFolder
 
 if TYPE_CHECKING:
     from parl_agents.runtime.agent import BaseAgent
+
+IN_MEMORY = "<given in Python>"  # stored as the dataset of a run that was handed its episodes
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Plan:
     ray_address: str | None = None
     callbacks: Sequence[Callback] = ()
     quiet: bool = False
+    episodes: Episodes | None = None
+    start: State | None = None  # the checkpoint that --init names
 
     @property
     def title(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import paddle
 
 from parl_agents.core import Player, Row, Stateful
+from parl_agents.data.episodes import Episodes
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
@@ -55,6 +56,17 @@ class Run:
         if self._plan.task is None:
             raise InputError(f"{self._plan.header['algo']} needs an environment; name one with --env")
         return self._plan.task
+
+    @property
+    def given_episodes(self) -> Episodes | None:
+        """What `train` was handed as `dataset`, if that was no path."""
+        return self._plan.episodes
+
+    @property
+    def stored_encoder(self) -> Encoder | None:
+        """That of the checkpoint which this run resumes or starts from."""
+        state = self._plan.resumed.state if self._plan.resumed else self._plan.start
+        return Encoder.from_state_dict(state["encoder"]) if state else None
 
     @property
     def folder(self) -> Path:

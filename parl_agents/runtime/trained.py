@@ -7,7 +7,6 @@ import numpy as np
 
 from parl_agents.compat import parl
 from parl_agents.core import State
-from parl_agents.data.fields import check_finite, check_shape
 from parl_agents.envs.actions import Action
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.masks import KEY as MASK_KEY
@@ -17,6 +16,7 @@ from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
 from parl_agents.runtime.agent import BaseAgent
+from parl_agents.runtime.inputs import as_batch, on_scale
 from parl_agents.storage import checkpoint
 
 
@@ -90,34 +90,18 @@ class TrainedAgent(parl.Agent):
         return self.encoder.decode(choose(encoded))
 
     def _encode(self, fields: Fields) -> np.ndarray:
+        if self.header["config"].get("dataset"):  # nothing binds a robot's frames to the scale of a dataset's
+            ranges = self.encoder.observed
+            fields = fields | {
+                name: on_scale(name, fields[name], ranges[name]) for name in self.encoder.cameras
+            }
         # Another number of rows cannot be the same episodes.
         if self._memory is not None and len(self._memory) == len(next(iter(fields.values()))):
             fields = fields | {"memory": self._memory}
         return self.encoder.encode(fields)
 
     def _batch(self, obs: Any, mask: Any) -> tuple[Fields, bool]:
-        spaces = self.encoder.spaces
-        try:
-            fields = {name: np.asarray(value) for name, value in spaces.split(obs).items()}
-        except (LookupError, TypeError) as error:
-            raise InputError(
-                f"this agent takes observations of {spaces.describe()}; got {error!r}"
-            ) from error
-        single = all(fields[name].shape == space.shape for name, space in spaces.fields.items())
-        for name, space in spaces.fields.items():
-            value = fields[name]
-            row = value.shape[1:] if value.ndim > len(space.shape) else value.shape
-            check_shape(name, row, space.shape, "Give one observation or a batch.", "but this agent takes")
-            check_finite(name, value, "Mend the observation.")
-        if (
-            not single
-            and len(
-                {value.shape[: value.ndim - len(spaces.fields[name].shape)] for name, value in fields.items()}
-            )
-            > 1
-        ):
-            raise InputError("the parts of a batch of observations must all have the same number of rows")
-        fields = {name: value[None] if single else value for name, value in fields.items()}
+        fields, single = as_batch(self.encoder.spaces, obs)
         return fields | self._mask(obs, mask, None if single else len(next(iter(fields.values())))), single
 
     def _mask(self, obs: Any, mask: Any, rows: int | None) -> Fields:

@@ -136,7 +136,7 @@ def setting_value(node: yaml.Node, about: Mapping[str, Any]) -> Any:
         value = plain_value(node)
         is_named = isinstance(value, dict) and all(isinstance(key, str) for key in value)
         return {key.replace("-", "_"): item for key, item in value.items()} if is_named else value
-    if not about["many"]:
+    if not about["many"] and not (about["repeatable"] and isinstance(node, yaml.SequenceNode)):
         return _of_kind(node, kind)
     if isinstance(node, yaml.SequenceNode):
         return [_of_kind(item, kind) for item in node.value]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from parl_agents.data.formats import hdf5, load, save
+from parl_agents.data.formats import load, save
 from parl_agents.errors import InputError
 from tests.data.formats.samples import (
     assert_frames_close,
@@ -80,7 +80,7 @@ def test_robomimic_is_done_at_terminations_only(tmp_path):
 @pytest.fixture
 def sampled(tmp_path, monkeypatch):
     """A set of which `load` looks at the first and the last episode only."""
-    monkeypatch.setattr(hdf5, "SURVEYED", 2)
+    monkeypatch.setattr(reader, "SURVEYED", 2)
     with h5py.File(tmp_path / "many.hdf5", "w") as file:
         for number in range(4):
             for key in ("actions", "rewards", "weights"):

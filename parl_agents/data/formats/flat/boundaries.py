@@ -169,7 +169,7 @@ class Boundaries:
             raise Damaged(self._table.doubts[key].reason)
         values = self._table.whole(key).ravel()
         if (holes := np.flatnonzero(values == "" if values.dtype.kind == "U" else values != values)).size:
-            raise Damaged(f"{key!r} is empty in {self._table.row_name(holes[0])}; fill it in, or delete that")
+            raise Damaged(f"{key!r} is empty in {self._table.row_name(holes[0])}; fill it in")
         return values
 
     def flag(self, key: str) -> np.ndarray:

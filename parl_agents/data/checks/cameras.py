@@ -1,0 +1,89 @@
+"""Cameras that are black, or frozen while the robot moves."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from parl_agents.core import Batch
+from parl_agents.data.checks.general import CLOCKS, Gathering, Problem, at_steps
+from parl_agents.data.episodes import Episodes
+from parl_agents.data.images import is_image
+from parl_agents.data.source import within
+
+DARK_MEAN, DARK_PEAK = 0.015, 0.1  # of the camera's brightest pixel; a covered lens still gives noise
+FEWEST_REPEATS = 4
+STATE = ""  # no field has this name
+
+
+class CameraCheck(Gathering):
+    def __init__(self, episodes: Episodes) -> None:
+        super().__init__(episodes)
+        numeric = {name: spec for name, spec in episodes.fields.items() if spec.dtype.kind in "biuf"}
+        observed = [name for name in numeric if within(name, "obs")]
+        self._cameras = [name for name in observed if is_image(numeric[name])]
+        self._states = [
+            name
+            for name in observed
+            if self._cameras and name not in self._cameras and name.rpartition("/")[2] not in CLOCKS
+        ]
+        self._recent: dict[str, list[np.ndarray]] = {}
+        self._light: list[tuple[int, str, np.ndarray]] = []
+
+    def measure(self, block: Batch, start: int) -> Batch:
+        measured = {}
+        for name in self._cameras:
+            recent, repeats = self._recent[name] if start else [], []
+            for frame in block[name]:
+                # A video codes every second frame afresh, so a frozen one may match only the one before last.
+                repeats.append(any(np.array_equal(frame, earlier) for earlier in recent))
+                recent = [*recent[-1:], frame]
+            self._recent[name], pixels = recent, block[name].reshape(len(repeats), -1)
+            peak = np.maximum(
+                np.abs(pixels.max(axis=1), dtype=float), np.abs(pixels.min(axis=1), dtype=float)
+            )
+            measured[name] = np.column_stack([repeats, np.abs(pixels.mean(axis=1, dtype=np.float32)), peak])
+        if self._states:
+            measured[STATE] = np.hstack([block[name].reshape(len(block[name]), -1) for name in self._states])
+        return measured
+
+    def judge(self, episode: int, measured: Batch) -> None:
+        speed = _speed(measured[STATE]) if self._states else None
+        for name in self._cameras:
+            repeats, _, peak = measured[name].T
+            self._light.append((episode, name, measured[name][:, 1:].astype(np.float32)))
+            frozen = [
+                np.arange(first - 1, last)
+                for first, last in _runs((repeats > 0) & (peak > 0))
+                if last - first >= FEWEST_REPEATS
+                # A still scene is no fault: the state must move on, or without one, half the episode be alike.
+                if (2 * (last - first) >= len(peak) if speed is None else _moves(speed, first, last))
+            ]
+            if frozen:
+                self.found.append(
+                    Problem(episode, name, f"frozen {at_steps(np.unique(np.concatenate(frozen)))}")
+                )
+
+    def problems(self) -> Iterator[Problem]:
+        yield from self.found
+        brightest = dict.fromkeys(self._cameras, 0.0)
+        for _, name, light in self._light:
+            brightest[name] = np.fmax(brightest[name], np.fmax.reduce(light[:, 1]))
+        for episode, name, light in self._light:
+            dark = (light <= np.multiply([DARK_MEAN, DARK_PEAK], brightest[name])).all(axis=1)
+            if dark.any():
+                yield Problem(episode, name, f"black {at_steps(np.flatnonzero(dark))}")
+
+
+def _speed(states: np.ndarray) -> np.ndarray:
+    """How far each step is from the one before, with every column on the scale of its own range."""
+    states = np.nan_to_num(states.astype(np.float64))
+    steps = np.abs(np.diff(states, axis=0, prepend=states[:1]))
+    return (steps / np.where((span := np.ptp(states, axis=0)) > 0, span, 1)).sum(axis=1)
+
+
+def _moves(speed: np.ndarray, first: int, last: int) -> bool:
+    return bool(np.median(speed[first:last]) > speed.mean() / 2)
+
+
+def _runs(flags: np.ndarray) -> list[list[int]]:
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()

@@ -1,0 +1,141 @@
+"""What a check is, and those that suit any field: NaN, timestamps, duplicates and lengths."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from parl_agents.core import Batch
+from parl_agents.data.episodes import Episodes
+from parl_agents.data.source import within
+
+CLOCKS = ("timestamp", "timestamps", "time", "source_timestamp")
+GAP = 1.75  # times the usual step; one lost step makes it 2
+ODD_FACTOR, ODD_DEVIATIONS, FEWEST_EPISODES = 3, 4, 5
+
+
+class Problem(NamedTuple):
+    episode: int
+    field: str | None  # None for the episode as a whole
+    problem: str
+
+
+class Check:
+    """Sees each episode in blocks, of which the first starts at 0. An unreadable episode gets no `end`."""
+
+    def __init__(self, episodes: Episodes) -> None:
+        self.found: list[Problem] = []
+
+    def see(self, block: Batch, start: int) -> None:
+        raise NotImplementedError
+
+    def end(self, episode: int) -> None:
+        raise NotImplementedError
+
+    def problems(self) -> Iterable[Problem]:
+        return self.found
+
+
+class Gathering(Check):
+    """For a check that needs a few numbers for each step of a whole episode."""
+
+    def measure(self, block: Batch, start: int) -> Batch:
+        raise NotImplementedError
+
+    def judge(self, episode: int, measured: Batch) -> None:
+        raise NotImplementedError
+
+    def see(self, block: Batch, start: int) -> None:
+        self._blocks: list[Batch] = self._blocks if start else []
+        self._blocks.append(self.measure(block, start))
+
+    def end(self, episode: int) -> None:
+        self.judge(episode, {key: np.concatenate([b[key] for b in self._blocks]) for key in self._blocks[0]})
+
+
+def at_steps(steps: np.ndarray) -> str:
+    if len(steps) == 1:
+        return f"at step {steps[0]}"
+    if steps[-1] - steps[0] + 1 == len(steps):
+        return f"from step {steps[0]} to {steps[-1]}"
+    return f"at {len(steps):,} steps, first at step {steps[0]}"
+
+
+class NotFinite(Gathering):
+    def measure(self, block: Batch, start: int) -> Batch:
+        floats = {name: values for name, values in block.items() if values.dtype.kind == "f"}
+        return {name: ~np.isfinite(rows).reshape(len(rows), -1).all(axis=1) for name, rows in floats.items()}
+
+    def judge(self, episode: int, measured: Batch) -> None:
+        for name, is_bad in measured.items():
+            if is_bad.any():
+                self.found.append(
+                    Problem(episode, name, f"NaN or infinity {at_steps(np.flatnonzero(is_bad))}")
+                )
+
+
+class Timestamps(Gathering):
+    def measure(self, block: Batch, start: int) -> Batch:
+        return {
+            name: values.ravel().astype(np.float64)
+            for name, values in block.items()
+            if name.rpartition("/")[2].lower() in CLOCKS and not name.startswith("next_")
+            if values.dtype.kind in "iuf" and values.size == len(values)
+        }
+
+    def judge(self, episode: int, measured: Batch) -> None:
+        for name, times in measured.items():
+            gaps = np.diff(times)
+            if (back := np.flatnonzero(gaps <= 0)).size:
+                self.found.append(Problem(episode, name, f"jumps back or stands still {at_steps(back + 1)}"))
+            forward = np.sort(gaps[gaps > 0])
+            usual = forward[(len(forward) - 1) // 2] if len(forward) else math.inf
+            if (late := np.flatnonzero(gaps > GAP * usual)).size:
+                size = f"a gap of up to {forward[-1]:.4g}, where a step takes {usual:.4g},"
+                self.found.append(Problem(episode, name, f"{size} {at_steps(late + 1)}"))
+
+
+class Duplicates(Check):
+    """By observations and actions, since a copy may have been given other times or labels."""
+
+    def __init__(self, episodes: Episodes) -> None:
+        super().__init__(episodes)
+        names = [name for name in episodes.fields if within(name, "obs") or within(name, "action")]
+        self._names = names or list(episodes.fields)
+        self._first: dict[bytes, int] = {}
+
+    def see(self, block: Batch, start: int) -> None:
+        if not start:
+            self._digest = hashlib.sha256()
+        for values in map(block.__getitem__, self._names):
+            is_text = values.dtype.kind == "U"
+            self._digest.update(
+                repr(values.tolist()).encode() if is_text else np.ascontiguousarray(values).data
+            )
+
+    def end(self, episode: int) -> None:
+        if (first := self._first.setdefault(self._digest.digest(), episode)) != episode:
+            self.found.append(Problem(episode, None, f"a duplicate of episode {first}"))
+
+
+def odd_lengths(lengths: Mapping[int, int]) -> list[Problem]:
+    """Far from the median both as a ratio and by the spread of the others. Many alike are no outliers."""
+    if len(lengths) < FEWEST_EPISODES:
+        return []
+    logs = np.log(list(lengths.values()))
+    distance = np.abs(logs - (middle := np.median(logs)))
+    spread = 1.4826 * np.median(distance)  # the standard deviation, were they normal
+    is_odd = (distance > math.log(ODD_FACTOR)) & (distance > ODD_DEVIATIONS * spread)
+    if is_odd.sum() > max(2, len(lengths) / 10):
+        return []
+    return [
+        Problem(
+            episode,
+            None,
+            f"its length of {length:,} steps is an outlier; the median is {math.exp(middle):,.0f}",
+        )
+        for (episode, length), odd in zip(lengths.items(), is_odd, strict=True)
+        if odd
+    ]

@@ -1,0 +1,115 @@
+"""One episode of a dataset, as curves or as a video."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl_agents.data.episodes import Episodes
+from parl_agents.data.formats.writing import spans
+from parl_agents.data.images import is_image
+from parl_agents.data.source import within
+from parl_agents.data.specs import step_bytes
+from parl_agents.data.summary import cameras_to_draw, check_episode, to_rgb, value_range
+from parl_agents.errors import InputError
+from parl_agents.files import StrPath, atomic, user_path
+from parl_agents.reporting.fonts import make_legible
+from parl_agents.reporting.plots import PICTURES, new_figure
+from parl_agents.reporting.video import recording
+
+LINES_IN_PANEL, MAX_PANELS = 8, 16
+SMALLEST_SIDE = 192
+DEFAULT_FPS = 30
+
+
+def show_episode(episodes: Episodes, index: int, output: StrPath, overwrite: bool = False) -> list[str]:
+    """The file's suffix chooses between the two. Returns notes on what is left out."""
+    check_episode(episodes, index)
+    path = user_path(output)
+    if path.suffix.lower() in (".mp4", ".gif"):
+        return _write_video(episodes, index, path, overwrite)
+    if path.suffix.lower() not in PICTURES:
+        raise InputError(
+            f"{output} must end in .png, .svg, .pdf or .jpg for curves, or .mp4 or .gif for cameras"
+        )
+    return _draw(episodes, index, path, overwrite)
+
+
+def column_labels(episodes: Episodes, name: str) -> list[str]:
+    width, known = math.prod(episodes.fields[name].shape), episodes.metadata.get("names")
+    labels = known.get(name) if isinstance(known, dict) else None
+    if isinstance(labels, dict) and len(labels) == 1:  # LeRobot may list them under "motors"
+        (labels,) = labels.values()
+    return list(map(str, labels if isinstance(labels, list) and len(labels) == width else range(width)))
+
+
+def _draw(episodes: Episodes, index: int, path: Path, overwrite: bool) -> list[str]:
+    numeric = [
+        name for name, spec in episodes.fields.items() if spec.dtype.kind in "biuf" and not is_image(spec)
+    ]
+    names = [name for group in ("action", "reward", "obs") for name in numeric if within(name, group)]
+    if not any(within(name, "obs") for name in names):
+        names += [name for name in numeric if name not in names and not name.startswith("next_")]
+    if not names:
+        raise InputError("there are no states or actions to draw; for the cameras, name an .mp4 or .gif")
+    episode = episodes.read(index, names)
+    panels = [(name, first) for name in names for first in range(0, episode[name][0].size, LINES_IN_PANEL)]
+    left_out = list(dict.fromkeys(name for name, _ in panels[MAX_PANELS:]))
+    panels = sorted(panels[:MAX_PANELS], key=lambda panel: not within(panel[0], "obs"))
+    figure = new_figure(figsize=(10, 0.7 + 1.8 * len(panels)), layout="constrained")
+    grid = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    for axes, (name, first) in zip(grid, panels, strict=True):
+        part = slice(first, first + LINES_IN_PANEL)
+        _draw_panel(
+            axes, episode[name].reshape(len(episode[name]), -1)[:, part], column_labels(episodes, name)[part]
+        )
+        axes.set_title(name, parse_math=False, loc="center", fontsize="medium")
+    grid[-1].set_xlabel(f"step of episode {index}")
+    make_legible(figure)
+    with atomic(path, overwrite) as draft:
+        figure.savefig(draft)
+    return [f"There is no room for all of {', '.join(left_out)}; choose with --fields."] if left_out else []
+
+
+def _draw_panel(axes: Any, values: np.ndarray, labels: list[str]) -> None:
+    style = "default" if values.dtype.kind == "f" else "steps-post"
+    lines = axes.plot(
+        values.astype(float), drawstyle=style, marker="." if len(values) < 30 else "", linewidth=1.2
+    )
+    axes.grid(alpha=0.3)
+    if labels != ["0"]:
+        texts = [label.replace("$", r"\$") for label in labels]
+        axes.legend(
+            lines, texts, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="x-small", frameon=False
+        )
+
+
+def _write_video(episodes: Episodes, index: int, path: Path, overwrite: bool) -> list[str]:
+    """The cameras side by side."""
+    from PIL import Image
+
+    cameras, fps = cameras_to_draw(episodes), episodes.metadata.get("fps")
+    blocks = list(
+        spans(int(episodes.lengths[index]), sum(step_bytes(episodes.fields[name]) for name in cameras))
+    )
+
+    def read(name: str, block: tuple[int, int]) -> np.ndarray:
+        return episodes.read(index, [name], slice(*block))[name]
+
+    # One scale for the whole episode, or a depth camera would flicker.
+    ranges = {
+        name: value_range(episodes.fields[name], (read(name, block) for block in blocks)) for name in cameras
+    }
+    with recording(path, fps or DEFAULT_FPS, overwrite) as add:
+        for block in blocks:
+            views = [to_rgb(read(name, block), ranges[name]) for name in cameras]
+            height = max(SMALLEST_SIDE, *(view.shape[1] for view in views))
+            for frames in zip(*views, strict=True):
+                sizes = [(round(frame.shape[1] * height / len(frame)), height) for frame in frames]
+                tiles = [
+                    Image.fromarray(frame).resize(size, Image.Resampling.NEAREST)
+                    for frame, size in zip(frames, sizes, strict=True)
+                ]
+                add(np.hstack(list(map(np.asarray, tiles))))
+    return [f"From the left: {', '.join(cameras)}."] if len(cameras) > 1 else []
