@@ -132,7 +132,7 @@ def infer_spaces(
 
 
 def with_declared(inferred: Spaces, metadata: Mapping[str, Any]) -> Spaces:
-    """The dataset's own spaces where they say more than its values can: which parts are choices, of how many."""
+    """The dataset's own spaces, where they say what its values cannot: what is a choice, among how many."""
     observation, action = inferred.observation, inferred.action
     with suppress(InputError, LookupError, TypeError):  # absent, or some other tool's entry of that name
         declared = rebuild(metadata["action_space"])

@@ -42,7 +42,9 @@ def _part(spaces: Spaces, obs: Any, name: str) -> Any:
     rest = name.removeprefix("obs")
     while isinstance(space, Dict | Tuple):
         keys = space.spaces if isinstance(space, Dict) else range(len(space))
-        key = max((key for key in keys if f"{rest}/".startswith(f"/{key}/")), key=lambda key: len(str(key)))
+        key: Any = max(
+            (key for key in keys if f"{rest}/".startswith(f"/{key}/")), key=lambda key: len(str(key))
+        )
         try:
             space, obs, rest = space[key], obs[key], rest.removeprefix(f"/{key}")
         except (LookupError, TypeError, ValueError):
@@ -65,12 +67,13 @@ def _array(spaces: Spaces, name: str, value: Any) -> np.ndarray:
     except ValueError:
         pass
     raise InputError(
-        f"{name} must be one array of numbers, of shape {spaces.fields[name].shape}; got {type(value).__name__}"
+        f"{name} must be one array of numbers of shape {spaces.fields[name].shape}, "
+        f"not this {type(value).__name__}"
     )
 
 
 def on_scale(name: str, frames: np.ndarray, trained: Range | None) -> np.ndarray:
-    """A batch of frames on the scale of training. They are converted only where their own is certain."""
+    """A batch of frames on the scale of training. They are converted only if their own is certain."""
     black, white = trained or UNIT
     if frames.dtype == np.uint8 and (black, white) == BYTES:
         return frames
@@ -89,8 +92,8 @@ def on_scale(name: str, frames: np.ndarray, trained: Range | None) -> np.ndarray
         is_off = low < black - slack or high > white + slack or frames.dtype == np.uint8
     if is_off:
         raise InputError(
-            f"{name} holds {frames.dtype} from {low:g} to {high:g}, and the policy was trained on frames from "
-            f"{black:g} to {white:g}; give them on that scale{', or as uint8' * ((black, white) in (BYTES, UNIT))}"
+            f"{name} holds {frames.dtype} from {low:g} to {high:g}, and the policy was trained on frames "
+            f"from {black:g} to {white:g}; give them on that scale"
         )
     return frames
 

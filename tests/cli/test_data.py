@@ -107,3 +107,36 @@ def test_a_damaged_source_is_named_and_nothing_is_written(source, capsys):
     assert status == 2
     assert "data/top/0.0.0.0" in err
     assert list(source.parent.iterdir()) == [source]
+
+
+def test_convert_joins_chooses_and_renames(source, tmp_path, capsys):
+    (tmp_path / "log.csv").write_text("run,a,b,c,d,action\n1,1,2,3,4,0\n1,5,6,7,8,1\n")
+    flags = ["--rename", "a,b,c,d=obs/state,run=episode", "--format", "npz", "--episodes", "3,0-1"]
+    status, _, err = run(capsys, "convert", source, tmp_path / "log.csv", tmp_path / "out", *flags)
+    assert (status, "'obs/top'" in err, "--fields" in err) == (2, True, True)
+    flags += ["--fields", "obs/state,action"]
+    assert run(capsys, "convert", source, tmp_path / "log.csv", tmp_path / "out", *flags)[0] == 0
+    episodes = load(tmp_path / "out")
+    assert (episodes.lengths.tolist(), episodes[0]["obs/state"][1].tolist()) == ([2, 5, 1], [5, 6, 7, 8])
+    for chosen in ("2-1", "0-3", "x"):
+        assert run(capsys, "convert", source, tmp_path / "b", "--format", "npz", "--episodes", chosen)[0] == 2
+
+
+def test_check_fails_only_if_there_is_a_problem(source, tmp_path, capsys):
+    assert run(capsys, "check", source)[:2] == (0, "No problems found\n")
+    save([{"reward": [1.0]}, {"reward": [np.nan]}], tmp_path / "bad", "zarr")
+    status, out, _ = run(capsys, "check", tmp_path / "bad", "--json")
+    expected = [{"episode": 1, "field": "reward", "problem": "NaN or infinity at step 0"}]
+    assert (status, json.loads(out)["problems"]) == (1, expected)
+
+
+def test_show_draws_the_episode_or_films_its_cameras(source, tmp_path, capsys):
+    assert run(capsys, "show", source, "--episode", 2, "--output", tmp_path / "a.svg")[0] == 0
+    for title in ("obs/state", "action", "reward", "step of episode 2"):
+        assert f"<!-- {title} -->" in (tmp_path / "a.svg").read_text()
+    assert run(capsys, "show", source, "--episode", 2, "--output", tmp_path / "a.gif")[0] == 0
+    with Image.open(tmp_path / "a.gif") as film:
+        assert (film.n_frames, film.size) == (3, (288, 192))
+        assert film.convert("RGB").getpixel((0, 0)) == tuple(recording(camera=True)[2]["obs/top"][0, 0, 0])
+    for flags in (["--output", tmp_path / "a.gif"], ["--output", tmp_path / "b.png", "--episode", 3]):
+        assert run(capsys, "show", source, *flags)[0] == 2

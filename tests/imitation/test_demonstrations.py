@@ -4,6 +4,7 @@ from gymnasium.spaces import Box, Discrete
 
 import parl_agents
 from parl_agents.cli import main
+from parl_agents.data import load
 from parl_agents.envs.task import Task
 from parl_agents.imitation.agent import split
 from parl_agents.imitation.config import ImitationConfig
@@ -13,7 +14,7 @@ from tests.imitation.tasks import Beacon, Echo, Fork, demonstrate, store
 
 def first_batch(folder, episodes, task=None, **settings):
     config = ImitationConfig(dataset=store(episodes, folder), validation=0.0 if task else 0.5, **settings)
-    training, _ = load_demonstrations(config, task and Task(task))
+    training, _ = load_demonstrations(config, load(config.dataset), task and Task(task))
     return next(training.spread(4)), training.encoder
 
 
@@ -118,7 +119,7 @@ def test_the_command_line_exits_with_2(tmp_path, capsys):
 
 def test_one_episode_is_enough_with_an_environment(tmp_path):
     config = ImitationConfig(dataset=store(demonstrate(Fork, 1), tmp_path))
-    training, validation = load_demonstrations(config, Task(Fork))
+    training, validation = load_demonstrations(config, load(config.dataset), Task(Fork))
     assert (len(training.windows), validation) == (8, None)
 
 

@@ -5,6 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from parl_agents.console import ProgressBar
+from parl_agents.core import Batch
 from parl_agents.data.checks.actions import ActionCheck
 from parl_agents.data.checks.cameras import CameraCheck
 from parl_agents.data.checks.general import Check, Duplicates, NotFinite, Problem, Timestamps, odd_lengths
@@ -34,7 +35,7 @@ def find_problems(episodes: Episodes, progress: bool = False) -> list[Problem]:
 
 def _read(episodes: Episodes, index: int, length: int, checks: list[Check]) -> list[Problem]:
     for start, stop in spans(length, spec_bytes(episodes.fields)):
-        block = {}
+        block: Batch = {}
         for name in episodes.fields:
             try:
                 block |= episodes.read(index, [name], slice(start, stop))

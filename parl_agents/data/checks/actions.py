@@ -52,7 +52,8 @@ class ActionCheck(Gathering):
             self.found.append(Problem(episode, field, f"constant over all {len(actions):,} steps"))
         elif not self._is_discrete and np.isfinite(actions).all():
             low, high = actions.min(axis=0), actions.max(axis=0)
-            shares = (actions == low).mean(axis=0), (actions == high).mean(axis=0)
+            steps = max(len(actions), 2 * FEWEST_STEPS)  # or a few steps would be a large share
+            shares = (actions == low).sum(axis=0) / steps, (actions == high).sum(axis=0) / steps
             self._extremes[episode] = Extremes(low, high, *shares)
             for seen, column in zip(self._values, actions.T, strict=True):
                 if len(seen) <= SWITCH_VALUES:
@@ -67,8 +68,9 @@ class ActionCheck(Gathering):
         is_graded = np.array([len(seen) > SWITCH_VALUES for seen in self._values])
         is_still = low == high
         share = np.minimum(1, at_low * (low == low.min(axis=0)) + at_high * (high == high.max(axis=0)))
-        is_stuck = is_still & is_graded & (is_still.sum(axis=0) <= max(1, USUALLY * len(low)))
-        stands_out = (share > SATURATED) & (np.quantile(share, 0.5, axis=0, method="lower") < USUALLY)
+        is_free = is_graded & (np.quantile(share, 0.5, axis=0, method="lower") < USUALLY)
+        is_stuck = is_still & is_free & (is_still.sum(axis=0) <= max(1, USUALLY * len(low)))
+        stands_out = is_free & (share > SATURATED)
         everywhere = (share[:, is_graded] >= THROUGHOUT).all(axis=1, keepdims=True)
         is_saturated = is_graded & (stands_out | everywhere) & ~is_stuck
         episodes = list(self._extremes)

@@ -55,7 +55,7 @@ class CameraCheck(Gathering):
                 np.arange(first - 1, last)
                 for first, last in _runs((repeats > 0) & (peak > 0))
                 if last - first >= FEWEST_REPEATS
-                # A still scene is no fault: the state must move on, or without one, half the episode be alike.
+                # A still scene is no fault: the state must move, or without one, half the episode be alike.
                 if (2 * (last - first) >= len(peak) if speed is None else _moves(speed, first, last))
             ]
             if frozen:

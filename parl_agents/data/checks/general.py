@@ -13,7 +13,7 @@ from parl_agents.data.source import within
 
 CLOCKS = ("timestamp", "timestamps", "time", "source_timestamp")
 GAP = 1.75  # times the usual step; one lost step makes it 2
-ODD_FACTOR, ODD_DEVIATIONS, FEWEST_EPISODES = 3, 4, 5
+ODD_FACTOR, ODD_DEVIATIONS, FEWEST_EPISODES = 3, 1.5, 5
 
 
 class Problem(NamedTuple):
@@ -66,7 +66,7 @@ def at_steps(steps: np.ndarray) -> str:
 class NotFinite(Gathering):
     def measure(self, block: Batch, start: int) -> Batch:
         floats = {name: values for name, values in block.items() if values.dtype.kind == "f"}
-        return {name: ~np.isfinite(rows).reshape(len(rows), -1).all(axis=1) for name, rows in floats.items()}
+        return {name: ~np.all(np.isfinite(rows).reshape(len(rows), -1), 1) for name, rows in floats.items()}
 
     def judge(self, episode: int, measured: Batch) -> None:
         for name, is_bad in measured.items():
@@ -127,14 +127,15 @@ def odd_lengths(lengths: Mapping[int, int]) -> list[Problem]:
     logs = np.log(list(lengths.values()))
     distance = np.abs(logs - (middle := np.median(logs)))
     spread = 1.4826 * np.median(distance)  # the standard deviation, were they normal
-    is_odd = (distance > math.log(ODD_FACTOR)) & (distance > ODD_DEVIATIONS * spread)
+    expected = math.sqrt(2 * math.log(len(logs)))  # about the furthest of so many, in deviations
+    is_odd = (distance > math.log(ODD_FACTOR)) & (distance > (expected + ODD_DEVIATIONS) * spread)
     if is_odd.sum() > max(2, len(lengths) / 10):
         return []
     return [
         Problem(
             episode,
             None,
-            f"its length of {length:,} steps is an outlier; the median is {math.exp(middle):,.0f}",
+            f"its length, {length:,}, is an outlier; the median is {math.exp(middle):,.0f}",
         )
         for (episode, length), odd in zip(lengths.items(), is_odd, strict=True)
         if odd

@@ -116,19 +116,22 @@ def read_manifest(folder: Location) -> Any:
     return read_json(path) if path.exists() else None
 
 
+def check_relative(relative: str, leaves: bool = False) -> None:
+    spelled = PureWindowsPath(relative)  # splits at both kinds of slash
+    if leaves or spelled.anchor or ".." in spelled.parts:
+        raise Damaged(f"the path {relative!r} leads outside the dataset's folder")
+
+
 def inside(root: Location, relative: str) -> Any:
     """The file that a dataset's metadata names, which must lie in its folder and, on disk, must exist."""
-    spelled = PureWindowsPath(relative)  # splits at both kinds of slash
-    leaves = bool(spelled.anchor) or ".." in spelled.parts
-    if isinstance(root, Path) and not leaves:
-        home = root.resolve()
+    check_relative(relative)
+    if isinstance(root, Path):
+        path, home = root / relative, root.resolve()
         # In a Hugging Face cache every file is a link into the blobs/ of the same repository.
         blobs = [folder.parent / "blobs" for folder in home.parents if folder.name == "snapshots"]
-        leaves = not any(map((root / relative).resolve().is_relative_to, [home, *blobs]))
-    if leaves:
-        raise Damaged(f"the path {relative!r} leads outside the dataset's folder")
-    if isinstance(root, Path) and not (root / relative).is_file():
-        raise InputError(f"{root / relative} is missing; copy or download it again")
+        check_relative(relative, leaves=not any(map(path.resolve().is_relative_to, [home, *blobs])))
+        if not path.is_file():
+            raise InputError(f"{path} is missing; copy or download it again")
     return root / relative
 
 

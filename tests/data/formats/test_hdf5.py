@@ -272,3 +272,51 @@ def test_minari_stores_the_spaces_given_and_reports_one_inferred(tmp_path):
 def test_minari_needs_observations_and_actions(tmp_path):
     with pytest.raises(InputError, match="Minari needs 'action'"):
         save([{"obs": [1.0]}], tmp_path / "set", "minari")
+
+
+def test_a_file_written_back_keeps_what_its_simulator_needs(tmp_path):
+    with h5py.File(tmp_path / "in.hdf5", "w") as file:
+        file.attrs["creator"] = "teleop"
+        for number, length in enumerate((5, 3)):
+            demo = file.create_group(f"data/demo_{number}")
+            demo["actions"], demo["obs/arm/q"] = np.zeros((length, 2)), np.ones((length, 2))
+            demo["initial_state/robot/q"] = np.float32([[0.25, number]])
+            demo.attrs["model-file"] = f"<mujoco {number}/>"
+        file["data/demo_1"].attrs["success"] = True
+        file["data"].attrs["bddl_file_name"] = "lift.bddl"
+    save(load(tmp_path / "in.hdf5"), tmp_path / "once.hdf5", "robomimic")
+    save(load(tmp_path / "once.hdf5")[1:], tmp_path / "twice.hdf5", "robomimic")
+    with h5py.File(tmp_path / "twice.hdf5") as file:
+        demo = file["data/demo_0"]
+        np.testing.assert_array_equal(demo["initial_state/robot/q"], np.float32([[0.25, 1]]), strict=True)
+        assert (demo.attrs["model-file"], demo.attrs["success"]) == ("<mujoco 1/>", True)
+        assert (file.attrs["creator"], file["data"].attrs["bddl_file_name"]) == ("teleop", "lift.bddl")
+        assert demo["obs/arm/q"].shape == (3, 2)
+
+
+def test_a_gap_in_alohas_numbering_is_noted(tmp_path):
+    for number in (1, 2, 4, 8):
+        write_aloha(tmp_path / f"episode_{number}.hdf5", flat_frames([10]))
+    assert "skips 3, 5 to 7" in load(tmp_path).notes[0]
+
+
+def test_maniskill_has_a_final_observation_and_its_seeds(tmp_path):
+    with h5py.File(tmp_path / "run.h5", "w") as file:
+        for number, length in [(10, 2), (2, 3)]:
+            group = file.create_group(f"traj_{number}")
+            group["actions"], group["terminated"] = np.ones((length, 2)), np.zeros(length, bool)
+            group["obs/agent/qpos"] = group["env_states/actors/cube"] = np.arange(length + 1.0)[:, None]
+    assert "no run.json" in load(tmp_path / "run.h5").notes[0]
+    seeds = [{"episode_id": 10, "episode_seed": 7}, {"episode_id": 2, "episode_seed": 5}]
+    (tmp_path / "run.json").write_text(json.dumps({"env_info": {"env_id": "Lift-v1"}, "episodes": seeds}))
+    episodes = load(tmp_path / "run.h5")
+    assert (episodes.format, episodes.metadata["env_id"]) == ("maniskill", "Lift-v1")
+    assert episodes[0]["obs/agent/qpos"].ravel().tolist() == [0, 1, 2]
+    assert episodes[1]["next_obs/agent/qpos"].ravel().tolist() == [1, 2]
+    assert [episodes.episode_metadata(index)["episode_seed"] for index in (0, 1)] == [5, 7]
+
+
+def test_another_hdf5_file_is_refused_with_what_it_holds(tmp_path):
+    with h5py.File(tmp_path / "weights.h5", "w") as file:
+        file["data/kernel"], file["observations"] = np.ones((3, 4)), np.ones(3)
+    assert_refused(tmp_path / "weights.h5", "known layout", "data/kernel (4,), observations")

@@ -65,21 +65,28 @@ class Boundaries:
     def _by_number(self, keys: Sequence[str]) -> np.ndarray:
         columns = [self._column(key) for key in keys]
         ends = np.append(np.any([column[1:] != column[:-1] for column in columns], axis=0), True)
+        is_first = np.zeros(self._steps, bool)  # by a step counter; logs that were joined reuse numbers
+        for key in self._counters()[:1]:
+            counter = self._column(key).astype(float)
+            is_first, goes_back = counter == counter.min(), ~ends[:-1] & (np.diff(counter) < 0)
+            if (back := np.flatnonzero(goes_back & ~is_first[1:])).size:
+                raise Damaged(
+                    f"{key!r} goes back within an episode, in {self._table.row_name(back[0] + 1)}; sort the "
+                    f"rows by episode and {key!r}, or, if it counts no steps, --rename {key}=info/{key}"
+                )
+            if goes_back.any():
+                where = self._table.row_name(int(goes_back.argmax()) + 1)
+                self.notes.append(f"An episode also begins where only {key!r} starts again, as in {where}.")
+            ends[:-1] |= goes_back
         seen: set[object] = set()
         for row in np.flatnonzero(np.roll(ends, 1)).tolist():
-            if (number := tuple(column[row].item() for column in columns)) in seen:
+            if (number := tuple(column[row].item() for column in columns)) in seen and not is_first[row]:
                 raise Damaged(
                     f"episode {', '.join(map(str, number))} begins again in {self._table.row_name(row)}. "
                     f"Sort the rows by {keys[0]!r} if episodes ran side by side. If the count starts over, "
                     f"--rename RUN,{keys[0]}=episode adds a column that tells the runs apart"
                 )
             seen.add(number)
-        for key in self._counters():
-            if (back := np.flatnonzero(~ends[:-1] & (np.diff(self._column(key).astype(float)) < 0))).size:
-                raise Damaged(
-                    f"{key!r} goes back within an episode, in {self._table.row_name(back[0] + 1)}; sort the "
-                    f"rows by episode and {key!r}, or, if it counts no steps, --rename {key}=info/{key}"
-                )
         return ends
 
     def _listed(self) -> np.ndarray | None:
@@ -177,7 +184,7 @@ class Boundaries:
         wrong = [0] if values.dtype.kind == "U" else np.flatnonzero((values != 0) & (values != 1))
         if len(wrong):
             raise Damaged(
-                f"{key!r} is {values[wrong[0]].item()!r} in {self._table.row_name(wrong[0])}, where a flag is "
-                f"0 or 1; if it does not mark endings, --rename {key}=info/{key}"
+                f"{key!r} is {values[wrong[0]].item()!r} in {self._table.row_name(wrong[0])}, where a "
+                f"flag is 0 or 1; if it does not mark endings, --rename {key}=info/{key}"
             )
         return values.astype(bool)

@@ -122,7 +122,7 @@ class FlatReader(Reader):
         if not known & {"obs", "action"} or len(known) < 2:
             found = [f"{key} {shape[1:] or ''}".strip() for key, (shape, _) in table.headers.items()]
             raise Damaged(
-                f"it is in no known layout: it holds {listed([*found, *table.unread])}. If these "
+                f"no known layout has what it holds: {listed([*found, *table.unread])}. If these "
                 "have a row for each step, say what they are, as in --rename A,B=obs --rename C=action"
             )
         return usual, parts

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats.lerobot import parquet
-from parl_agents.data.formats.reading import Damaged, blame, inside, read_text
+from parl_agents.data.formats.reading import Damaged, blame, check_relative, inside, read_text
 from parl_agents.data.formats.url import Location, Url
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
@@ -44,15 +44,16 @@ def read_tasks(root: Location, version: str) -> dict[int, str]:
 
 
 def numbered_files(root: Location, template: str) -> Iterator[Location]:
-    """The files of v3.0 that a template names. A server may not list them, so there they are counted off."""
+    """The files that a template names. A server may not list them, so those of v3.0 are counted off."""
     if not isinstance(root, Url):
-        pattern = re.sub(r"\{[^}]*\}", "*", template)
+        pattern = re.sub(r"(\{[^}]*\})+", "*", template)
+        check_relative(pattern)
         yield from (inside(root, file.relative_to(root).as_posix()) for file in sorted(root.glob(pattern)))
         return
-    for chunk in itertools.count():
+    for chunk in itertools.count() if "{file_index" in template else ():
         names = (fill_template(template, chunk_index=chunk, file_index=at) for at in itertools.count())
         files = itertools.takewhile(Url.exists, (inside(root, name) for name in names))
-        if (first := next(files, None)) is None or "file_index" not in template:
+        if (first := next(files, None)) is None:
             return
         yield from itertools.chain([first], files)
 
@@ -137,9 +138,11 @@ class Listing:
                 place = {name: int(self._columns[f"{prefix}/{name}"][index]) for name in PLACE}
             else:
                 place = {"episode_chunk": number // self._info["chunks_size"], "episode_index": number}
-            return fill_template(
+            relative = fill_template(
                 self._info["video_path" if camera else "data_path"], video_key=camera, **place
             )
+            check_relative(relative)
+        return relative
 
     def first_in_each_file(self, camera: str | None = None) -> list[int]:
         if not self.is_v3:

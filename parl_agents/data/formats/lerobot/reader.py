@@ -113,7 +113,7 @@ class LeRobotReader(Reader):
             try:
                 self._file(index)
             except InputError:
-                if not self._listing.is_v3 or int(self._listing.numbers[index]) not in self._homes:
+                if int(self._listing.numbers[index]) not in self._homes:
                     raise
         for key in cameras:
             for index in self._listing.first_in_each_file(key):
@@ -184,9 +184,7 @@ class LeRobotReader(Reader):
         number, length = int(self._listing.numbers[index]), self.lengths[index]
         if self._table is None or not self._table.rows_of(number):
             path = self.path / self._listing.relative_path(index)
-            if self._listing.is_v3 and (
-                not path.exists() or not self._open(self._file(index)).rows_of(number)
-            ):
+            if not path.exists() or not self._open(self._file(index)).rows_of(number):
                 path = self._moved[index] = self._homes.get(number, path)
             else:
                 path = self._file(index)
