@@ -45,7 +45,7 @@ def read_minari(path):
     return gather(({key: getattr(episode, key) for key in keys} for episode in dataset), np.concatenate)
 
 
-def write_minari(path):
+def write_minari(path, storage="hdf5"):
     from gymnasium import spaces
     from minari.data_collector import EpisodeBuffer
     from minari.dataset.minari_storage import MinariStorage
@@ -55,13 +55,19 @@ def write_minari(path):
         "grey": spaces.Box(0, 255, (64, 64), np.uint8),
     }
     path.mkdir()
-    storage = MinariStorage.new(path / "data", spaces.Dict(cameras), spaces.Tuple([spaces.Discrete(9)] * 2))
+    stored = MinariStorage.new(
+        path / "data", spaces.Dict(cameras), spaces.Tuple([spaces.Discrete(9)] * 2), data_format=storage
+    )
     noise = np.random.default_rng(0).integers(0, 256, (4, 64, 64), np.uint8)
     seen = {"colour": np.stack([frame(step) for step in range(4)]), "grey": noise}
     flags = {"terminations": [False, False, True], "truncations": [False] * 3}
     actions = np.arange(3), np.arange(3) + 4
-    storage.update_episodes([EpisodeBuffer(observations=seen, actions=actions, rewards=[0, 0.5, 1], **flags)])
-    storage.update_metadata({"dataset_id": "made-v0", "minari_version": "0.5.3"})
+    infos = {"pose": np.arange(24.0).reshape(4, 2, 3), "arm": {"load": [1, 2, 3, 4]}}
+    episode = EpisodeBuffer(observations=seen, actions=actions, rewards=[0, 0.5, 1], infos=infos, **flags)
+    stored.update_episodes([episode])
+    stored.update_metadata({"dataset_id": "made-v0", "minari_version": "0.5.3"})
+    for other in ("arrow", "parquet") if storage == "hdf5" else ():
+        write_minari(path.with_name(other), other)
 
 
 def read_zarr(path):

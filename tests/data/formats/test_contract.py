@@ -211,12 +211,57 @@ def test_conversion_holds_a_block_not_an_episode(format, tmp_path, monkeypatch):
         tracemalloc.stop()
 
 
-@every_format
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "npz"])
 def test_a_missing_extra_is_named_before_any_work(format, tmp_path, monkeypatch):
     for module in ("h5py", "numcodecs", "pyarrow", "google_crc32c"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=r"pip install .*\[(hdf5|zarr|lerobot|rlds)\]"):
         check_writable(tmp_path / "set", format)
+
+
+@every_format
+def test_fields_are_chosen_renamed_and_joined(format, tmp_path):
+    episodes = recording(camera=True)
+    save(episodes, tmp_path / "set", format, warn=False)
+    rename = {"obs/state": "obs/q", ("action", "reward"): "both"}
+    loaded, original = (
+        load(tmp_path / "set", fields=["obs/q", "next_obs/q", "both"], rename=rename),
+        episodes[2],
+    )
+    assert sorted(loaded.fields) == ["both", "next_obs/q", "obs/q"]
+    np.testing.assert_array_equal(loaded[2]["next_obs/q"], original["next_obs/state"])
+    np.testing.assert_array_equal(loaded[2]["both"], np.c_[original["action"], original["reward"]])
+    assert sorted(load(tmp_path / "set", fields="obs").fields) == ["obs/state", "obs/top"]
+    assert_refused(tmp_path / "set", "no field 'speed'", "obs/top", fields=["speed"])
+    assert_refused(tmp_path / "set", "finds no 'speed'", rename={"speed": "obs/v"})
+    assert_refused(tmp_path / "set", "already a field", rename={"reward": "action"})
+
+
+FULL_DISK = """
+import resource, signal, sys
+import numpy as np
+from parl_agents.data import save
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+frames = np.random.default_rng(0).integers(0, 256, (40, 64, 64, 3), np.uint8)
+episodes = [{"obs": frames, "action": np.ones(40)}] * 2
+for format in sys.argv[2:]:
+    for size in (0, 1500, 20_000):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+        try:
+            save(episodes, sys.argv[1], format, video=size > 1500, warn=False)
+        except OSError:
+            print(format)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_write_that_finds_no_room_is_an_error_and_leaves_nothing(tmp_path):
+    formats = [name for name in FORMATS if not needs(name).args[0]]
+    command = [sys.executable, "-B", "-c", FULL_DISK, tmp_path / "set", *formats]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.split() == [name for name in formats for _ in range(3)]
+    assert not list(tmp_path.iterdir())
 
 
 @needs("rlds")

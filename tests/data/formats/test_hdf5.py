@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from parl_agents.data.formats import load, save
+from parl_agents.data.formats.hdf5 import reader
 from parl_agents.errors import InputError
 from tests.data.formats.samples import (
     assert_frames_close,
@@ -246,7 +247,7 @@ def test_minari_tuples_jpeg_text_and_infos(minari, inner):
     [
         ({"total_episodes": 3}, "total_episodes"),
         ({"total_steps": 5}, "total_steps"),
-        ({"data_format": "arrow"}, "arrow"),
+        ({"data_format": "zarr"}, "zarr"),
     ],
 )
 def test_minari_metadata_that_disagrees_is_refused(minari, change, phrase):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 from fractions import Fraction
 
 import numpy as np
@@ -10,7 +11,7 @@ from PIL import Image
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import load, save, writing
-from parl_agents.data.formats.lerobot import stats, video, writer
+from parl_agents.data.formats.lerobot import parquet, reader, stats, video, writer
 from parl_agents.data.formats.lerobot.reader import field_name
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
@@ -201,6 +202,56 @@ def test_a_hugging_face_cache_of_links_is_read(tmp_path):
     for number, file in enumerate([file for file in root.rglob("*") if file.is_file()]):
         file.symlink_to(file.rename(made(tmp_path / "blobs" / str(number))))
     assert_frames_close(load(root)[1]["obs/images/top"], FRAMES[26:27])
+
+
+def test_states_open_without_the_videos(dataset):
+    expected = load(dataset).read(2, ["action", "obs/pose"])
+    shutil.rmtree(dataset / "videos")
+    assert_refused(dataset, ".mp4 is missing", "--fields")
+    episodes = load(dataset, fields=["action", "obs/pose"])
+    np.testing.assert_equal(episodes[2], expected)
+    assert episodes.metadata == {"fps": FPS, "names": {"action": ["x", "y"]}}
+
+
+@pytest.mark.parametrize("pattern", ["*.mp4", "data/*/*", "info.json"])
+def test_a_git_lfs_pointer_is_named(dataset, pattern):
+    file = sorted(dataset.rglob(pattern))[-1]
+    file.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 512\n")
+    assert_refused(dataset, f"{file} is a Git LFS pointer")
+
+
+def test_rows_are_found_in_another_file_than_meta_says(dataset):
+    expected = joined(load(dataset), "action")
+    first, *_, last = sorted(dataset.glob("data/*/*"))
+    if "v3.0" in (dataset / "meta/info.json").read_text():
+        rows = pq.read_table(last)
+        pq.write_table(rows[:1], last)
+        pq.write_table(rows[1:], last.with_name("file-001.parquet"))
+    first.rename(made(dataset / "data/chunk-007" / first.name))
+    np.testing.assert_array_equal(joined(load(dataset), "action"), expected)
+
+
+def test_a_clock_that_starts_a_step_late_still_gives_each_step_its_frame(dataset):
+    for file in dataset.glob("data/*/*"):
+        rows = pq.read_table(file)
+        pq.write_table(rows.set_column(3, "timestamp", [rows["timestamp"].to_numpy() + 1 / FPS]), file)
+    assert_frames_close(joined(load(dataset), "obs/images/top"), FRAMES)
+
+
+def test_totals_that_lerobot_does_not_mind_are_noted(dataset):
+    edit_json(dataset / "meta/info.json", lambda info: info.update(total_episodes=2))
+    episodes = load(dataset)
+    assert episodes.lengths.tolist() == LENGTHS[:2]
+    assert ["3 episodes" in episodes.notes[0], "67 frames" in episodes.notes[1]] == [True, True]
+
+
+def test_a_long_footer_is_not_parsed_to_open_the_set(tmp_path, monkeypatch):
+    save(recording(), tmp_path / "set", "lerobot", warn=False)
+    monkeypatch.setattr(reader, "MAX_FOOTER_BYTES", 10)
+    with monkeypatch.context() as patch:
+        patch.delattr(parquet, "Table")
+        episodes = load(tmp_path / "set")
+    assert_same(episodes, recording())
 
 
 def test_mutated_videos_are_refused_or_decode_to_every_frame(tmp_path):

@@ -7,6 +7,8 @@ TFDS_PYTHON or ZARR_PYTHON. docs/datasets.md says how to make them.
 import os
 import shutil
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -138,12 +140,57 @@ def test_tfds_reads_ours(tmp_path):
             assert found["meta/seed"].tolist() == [2**63 + index for index in range(len(episodes))]
 
 
-def test_we_read_minari(tmp_path):
+@pytest.mark.parametrize("name", ["made", "arrow", "parquet"])
+def test_we_read_minari(name, tmp_path):
     folder, run = runner("minari", tmp_path)
-    expected, episodes = run("write")["made"], load(folder / "made")
+    expected, episodes = run("write")[name], load(folder / name)
+    assert with_final(episodes, "info/pose").tolist() == np.arange(24).reshape(4, 2, 3).tolist()
+    assert with_final(episodes, "info/arm/load").tolist() == [1, 2, 3, 4]
     for camera in ("colour", "grey"):
         assert_frames_close(with_final(episodes, f"obs/{camera}"), expected[f"observations/{camera}"])
     assert action_matrix(episodes).tolist() == [[0, 4], [1, 5], [2, 6]]
+
+
+RECORD = """
+import sys, warnings
+import numpy as np
+from parl_agents.data import Recorder
+warnings.simplefilter("ignore")
+with Recorder(sys.argv[1], sys.argv[2], append=True, video=True) as recorder:
+    while True:
+        number = len(recorder)
+        for step in range(3 + number % 3):
+            frame = np.full((32, 32, 3), 40 * step, np.uint8)
+            recorder.add({"obs/top": frame, "action": [number, step], "task": f"task {number}"})
+        recorder.end_episode()
+        print(len(recorder), flush=True)
+"""
+
+
+@pytest.mark.parametrize("format", ["zarr", "lerobot", "aloha"])
+def test_finished_episodes_outlive_a_hundred_kills(format, tmp_path):
+    """Each copy is what a kill left. The next recorder goes on from there, and every tenth starts anew."""
+    folder, run = runner("lerobot" if format == "lerobot" else "zarr", tmp_path)
+    rng, actions = np.random.default_rng(0), {}
+    for kill in range(100):
+        path = tmp_path / f"set{kill // 10}"
+        with subprocess.Popen(
+            [sys.executable, "-c", RECORD, path, format], stdout=subprocess.PIPE
+        ) as process:
+            printed = process.stdout.readline()
+            time.sleep(rng.uniform(0, 0.05))
+            process.kill()
+            finished = int((printed + process.stdout.read()).split()[-1])
+        episodes = load(shutil.copytree(path, folder / str(kill)))
+        assert len(episodes) - finished in (0, 1)
+        actions[str(kill)] = [
+            [number, step] for number in range(len(episodes)) for step in range(3 + number % 3)
+        ]
+        assert joined(episodes, "action").tolist() == actions[str(kill)]
+        assert len(joined(episodes, "obs/top")) == len(actions[str(kill)])
+    for name, found in run("read").items() if format != "aloha" else ():  # ACT reads with h5py, as load does
+        steps = found["meta/episode_ends"][-1] if format == "zarr" else None
+        assert found["data/action" if format == "zarr" else "action"][:steps].tolist() == actions[name]
 
 
 def test_we_read_lerobot(tmp_path):

@@ -104,6 +104,12 @@ class FlatReader(Reader):
         for key, reason in table.unread.items():
             self.skip(key, reason)
         usual, disputed = usual_fields(table.headers, table.spread)
+        if (
+            "done" not in usual
+            and "terminated" in usual
+            and self.selection.touches("done", usual["terminated"])
+        ):
+            usual["done"] = usual.pop("terminated")  # as `_settle_terminals` may have shown it
         # A column that the user gives a meaning takes it from the one that usually has it.
         for name in self.selection.targets & usual.keys():
             if usual[name] != [name] and not self.selection.touches(name, usual[name]):
