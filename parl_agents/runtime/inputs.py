@@ -79,8 +79,8 @@ def on_scale(name: str, frames: np.ndarray, trained: Range | None) -> np.ndarray
         return frames
     is_colour = image_shape(frames.shape[1:])[0] % 3 == 0  # one channel may be depth, in any unit
     low, high, slack = float(frames.min()), float(frames.max()), OVERSHOOT * (white - black)
-    if frames.dtype == np.uint8 and (black, white) == UNIT and (is_colour or high > 1):
-        return frames / np.float32(255)
+    if frames.dtype == np.uint8 and (black, white) == UNIT:
+        return frames / np.float32(255) if is_colour or high > 1 else frames  # or else a mask
     if (black, white) == BYTES:
         were_bytes = frames.dtype.kind == "f" and 0 < high <= 1 and _is_whole(frames * 255)
         if were_bytes and low >= 0 and not _is_whole(frames):

@@ -59,6 +59,7 @@ def test_terminals_that_may_be_a_time_limit_are_not_taken_for_terminations(flat)
     for old in ("terminals", "done"):
         assert joined(load(path, rename={old: "truncated"}), "truncated").tolist() == at(2, 5).tolist()
         assert joined(load(path, rename={old: "terminated"}), "terminated").tolist() == at(2, 5).tolist()
+    episodes.close()
     assert "terminated" in load(flat(obs=OBS, actions=ACTIONS, terminals=at(1, 4))).fields
 
 
