@@ -22,6 +22,8 @@ BLOCK_ROWS = 20_000
 STRING = np.dtypes.StringDType()
 MISSING = ("", "NA", "N/A", "#N/A", "null", "NULL", "None")
 STARTS_AS_NUMBER = re.compile(r"[\[( ]*[-+−]?[.,]?\d")
+# One number in round brackets, even with a comma in it, is an accountant's negative.
+VECTOR = re.compile(r"\[.*\]|\(.*,(\s.*|.*,.*)?\)", re.DOTALL)
 
 Row = tuple[int, list[str]]  # its line, and its cells
 
@@ -151,7 +153,7 @@ class CsvTable(Table):
         rows: list[list[float]] = []
         for row, cell in enumerate(cells if is_vector else numbers):
             try:
-                is_closed = is_vector and cell.endswith(("]", ")"))
+                is_closed = is_vector and bool(VECTOR.fullmatch(cell))
                 rows.append(list(map(float, cell[1:-1].replace(",", " ").split() if is_closed else [cell])))
                 if not rows[-1] or len(rows[-1]) != len(rows[0]):
                     raise ValueError

@@ -31,7 +31,7 @@ def csv(tmp_path):
         CLEAN.replace("episode,state_x", "Episode,State X")
         .replace(",0\n", ",FALSE\n")
         .replace(",1\n", ",TRUE\n"),
-        'episode,state,action,done\n0,[ 0.5 -1. ],1,0\n0,"[1.25, 2]",0,1\n1,"(3,\n 4)",1,0',
+        'episode,state,action,done\n0,[ 0.5 -1. ],1,0\n0,"[1.25, 2]",0,1\n1,"(3, \n4)",1,0',
     ],
 )
 def test_a_spreadsheets_file_reads_like_a_clean_one(csv, text):
@@ -54,6 +54,7 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(csv, text):
         (CLEAN.replace("\n", "\n-,m,m/s,-,-\n", 1), "in line 2"),
         (CLEAN.replace("1.25", "#DIV/0!"), "'state_x' is '#DIV/0!' in line 3"),
         (CLEAN.replace("1.25", '"1,250"'), "'1,250' in line 3"),
+        (CLEAN.replace("-1", "(1)"), "'(1)' in line 2"),
         (CLEAN.replace("\n1,", "\n,"), "'episode' is empty in line 4"),
         (CLEAN.replace("state_v", "state_x"), "two columns named 'state_x'"),
         (CLEAN.replace("1.25", '"1.25'), "open quote"),
