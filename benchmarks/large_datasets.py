@@ -4,7 +4,6 @@ Each row is a process of its own.
 """
 
 import resource
-import sys
 import tempfile
 import time
 import warnings
@@ -19,7 +18,7 @@ from episode_formats import scene
 from parl_agents.data import Recorder, load, save
 from parl_agents.data.formats import FORMATS
 
-FPS, EPISODES, STEPS = 30, 4, 300
+FPS, EPISODES, STEPS = 30, 3, 150
 
 
 def peak_mb() -> int:
@@ -83,14 +82,12 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             rows.append(alone(record, Path(folder, "set"), *way))
     times = ["`add`, median (ms)", "99th percentile", "Slowest", "`end_episode` (s)"]
-    print_table(["Recorder", *times, "Peak MB after 1 and 4 episodes"], rows)
+    print_table(["Recorder", *times, "Peak MB after 1 and 3 episodes"], rows)
     with tempfile.TemporaryDirectory() as folder:
         alone(trained, run := Path(folder, "run"))
         peaks = [alone(evaluated, run, format) for format in (None, *FORMATS)]
         print_table(["`--record`", "none", *FORMATS], [["Peak MB", *peaks]])
-        path = Path(sys.argv[1]) if sys.argv[1:] else Path(folder, "many")
-        if not path.exists():
-            alone(write_many, path)
+        alone(write_many, path := Path(folder, "many"))
         print_table(["Open (s)", "Peak MB", "After reading an episode"], [alone(open_many, path)])
 
 

@@ -3,7 +3,10 @@
 import bisect
 import json
 import tempfile
+import threading
+from collections import deque
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +16,7 @@ from parl_agents.data.source import TEXT, Source, spec_of
 from parl_agents.data.specs import ArraySpec
 
 BLOCK_BYTES = 128 << 10
+MAX_PENDING = 32  # writes
 
 
 class Block(NamedTuple):
@@ -39,9 +43,12 @@ class Take:
         if dtypes != self._dtypes:
             self._spool.admit(step)
             self._dtypes, self._waiting = dtypes, {name: bytearray() for name in step}
-        for name, value in step.items():
-            is_text = value.dtype.kind == "U"
-            self._waiting[name] += f"{json.dumps(value.tolist())},".encode() if is_text else value.tobytes()
+        if sum(value.nbytes for value in step.values()) >= BLOCK_BYTES:  # frames skip the buffer
+            self._flush()
+            self._store({name: _as_bytes(value) for name, value in step.items()}, 1)
+        else:
+            for name, value in step.items():
+                self._waiting[name] += _as_bytes(value)
         self.steps += 1
 
     def keep(self) -> None:
@@ -51,12 +58,21 @@ class Take:
 
     def _flush(self) -> None:
         if self.steps > self._first:
-            places = {
-                name: (self._spool.store(data), len(data), self._dtypes[name])
-                for name, data in self._waiting.items()
-            }
-            self._blocks.append(Block(self._first, self.steps - self._first, places))
-            self._first, self._waiting = self.steps, {name: bytearray() for name in places}
+            self._store({name: bytes(data) for name, data in self._waiting.items()}, self.steps - self._first)
+            self._waiting = {name: bytearray() for name in self._waiting}
+
+    def _store(self, fields: Mapping[str, bytes], rows: int) -> None:
+        places = {
+            name: (self._spool.store(data), len(data), self._dtypes[name]) for name, data in fields.items()
+        }
+        self._blocks.append(Block(self._first, rows, places))
+        self._first += rows
+
+
+def _as_bytes(value: np.ndarray) -> bytes:
+    if value.dtype.kind == "U":
+        return f"{json.dumps(value.tolist())},".encode()
+    return value.tobytes()
 
 
 class Spool(Source):
@@ -66,6 +82,8 @@ class Spool(Source):
         super().__init__()
         folder = next(folder for folder in destination.absolute().parents if folder.is_dir())
         self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+        self._writer, self._position = ThreadPoolExecutor(1), threading.Lock()
+        self._pending: deque[tuple[int, bytes, Future[None]]] = deque()
         self.episodes: list[list[Block]] = []
         self._size, self.fields = 0, dict(fields or {})
 
@@ -75,12 +93,28 @@ class Spool(Source):
             known = self.fields.get(name, value)
             self.fields[name] = spec_of(value.shape, np.result_type(known.dtype, value.dtype))
 
-    def store(self, data: bytearray) -> int:
-        offset, left = self._file.seek(self._size), memoryview(data)
-        while left:
-            left = left[self._file.write(left) :]
+    def store(self, data: bytes) -> int:
+        """A thread does the writing, as the system can take milliseconds over a frame. Returns the offset."""
+        self._finish_writes(MAX_PENDING)
+        offset = self._size
+        self._pending.append((offset, data, self._writer.submit(self._write, offset, data)))
         self._size += len(data)
         return offset
+
+    def _write(self, offset: int, data: bytes) -> None:
+        with self._position:
+            self._file.seek(offset)
+            left = memoryview(data)
+            while left:
+                left = left[self._file.write(left) :]
+
+    def _finish_writes(self, most: int) -> None:
+        """One that failed is tried again here, so it raises until there is room, and nothing is lost."""
+        while self._pending and (len(self._pending) > most or self._pending[0][2].done()):
+            offset, data, written = self._pending[0]
+            if written.exception():
+                self._write(offset, data)
+            self._pending.popleft()
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -91,6 +125,7 @@ class Spool(Source):
         return last.first + last.rows
 
     def read(self, index: int, name: str, start: int, stop: int) -> np.ndarray:
+        self._finish_writes(0)
         blocks, spec, parts = self.episodes[index], self.fields[name], []
         after = bisect.bisect_right(blocks, stop - 1, key=lambda block: block.first)
         for block in blocks[bisect.bisect_right(blocks, start, key=lambda block: block.first) - 1 : after]:
@@ -108,4 +143,5 @@ class Spool(Source):
         return {}
 
     def delete(self) -> None:
+        self._writer.shutdown(cancel_futures=True)
         self._file.close()
