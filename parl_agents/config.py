@@ -132,7 +132,7 @@ class RunConfig:
     seed: int = setting(0, SEED, "the seed of the weights, the exploration and the environments")
     episodes: int | None = setting(None, COUNT, "the run's total budget in episodes", resumable=True)
     steps: int | None = setting(
-        None, COUNT, "the run's total budget in steps (updates, for bc and diffusion)", resumable=True
+        None, COUNT, "the run's total budget in steps (updates, for bc, diffusion and iql)", resumable=True
     )
     early_stop: bool = setting(True, SWITCH, "stop once the target score is reached", resumable=True)
     target: float | None = setting(

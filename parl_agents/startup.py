@@ -1,15 +1,17 @@
 """Process settings that must be made early."""
 
 import atexit
+import ctypes
 import gc
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 
 def choose_matrix_kernel(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
-    """On AMD processors Paddle's MKL picks a generic kernel, over three times slower than its AVX2 one.
+    """On AMD processors Paddle's MKL picks a generic kernel, over three times slower than its AVX ones.
 
     MKL reads the variable at its first product, so Paddle may have been imported already.
     """
@@ -18,7 +20,16 @@ def choose_matrix_kernel(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
     with cpuinfo.open() as file:
         words = set(file.read(8192).split())  # the first core
     if {"AuthenticAMD", "avx2", "fma"} <= words:
-        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
+        has_avx512 = {"avx512f", "avx512dq", "avx512cd", "avx512bw", "avx512vl"} <= words
+        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "7" if has_avx512 else "5")
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each batch's large tensors to the system, and mapping them again takes half an update."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 @contextmanager

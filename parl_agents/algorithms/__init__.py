@@ -16,7 +16,9 @@ from parl_agents.core import Recipe
 from parl_agents.errors import InputError
 from parl_agents.naming import name_of, resolve
 
-FOLDERS = {"pg": "policy_gradient"} | {name: name for name in ("ppo", "dqn", "sac", "td3", "bc", "diffusion")}
+FOLDERS = {"pg": "policy_gradient"} | {
+    name: name for name in ("ppo", "dqn", "sac", "td3", "bc", "diffusion", "iql")
+}
 AlgorithmSource = str | Recipe
 _FUNCTIONS = {"build_agent": ("config", "encoder", "model"), "train": ("config", "run")}
 

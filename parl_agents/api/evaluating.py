@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from parl_agents.algorithms import AlgorithmSource
+from parl_agents.api.comparing import Dataset, against_dataset
 from parl_agents.api.loading import agent_from, read_policy
 from parl_agents.api.tasks import arguments
 from parl_agents.config import ARGUMENTS, COUNT, LANES, MAX_EPISODES, SEED, WORKERS, checked
@@ -53,12 +54,20 @@ def evaluate(
     mask: bool = False,
     workers: int = 0,
     single_env: bool = False,
-) -> Evaluation:
+    encoder: Any = None,
+    task: str | None = None,
+    dataset: Dataset | None = None,
+    plot: StrPath | None = None,
+) -> Any:
     """Play greedy episodes, as `python evaluate.py` does. Episode i is seeded with `seed + i`.
 
     `policy` is a run folder, a checkpoint file, or an agent from `load_agent`. By default it plays
-    100 episodes, or 1 when watched. `algo`, `model` and `wrap` give the run's own code again.
+    100 episodes, or 1 when watched. `algo`, `model`, `encoder` and `wrap` give the run's own code again.
     `env_args` go over the run's. A run's own `mask` and `single_env` hold without being given.
+    `task` is for a policy trained with `by_task`. The result is an `Evaluation`.
+
+    With `dataset`, nothing is played: the result is a `Comparison` of the policy's actions with those of
+    episodes that it did not learn from, which is also drawn to `plot`.
     """
     watched = render or video is not None
     episodes = checked("episodes", (1 if watched else 100) if episodes is None else episodes, COUNT)
@@ -71,39 +80,47 @@ def evaluate(
         check_writable(record, format, overwrite)
     workers = checked("workers", workers, WORKERS)
     env_args = None if env_args is None else checked("env_args", env_args, ARGUMENTS)
+    if dataset is not None and (watched or record is not None or env is not None):
+        raise InputError("--dataset plays no environment; leave out --env, --render, --video and --record")
+    if dataset is None and plot is not None:
+        raise InputError("--plot draws actions against those of a --dataset; name one")
+    played_in = {"env": env, "wrap": wrap} if dataset is None else {}
     if isinstance(policy, TrainedAgent) and (policy.encoder.masked or not mask):
-        own_code.require_named(policy.header, env=env, wrap=wrap)
+        own_code.require_named(policy.header, **played_in)
         agent = policy
     else:
         state = policy.state_dict() if isinstance(policy, TrainedAgent) else read_policy(policy, model)
-        own_code.require_named(state, env=env, algo=algo, model=model, wrap=wrap)
-        agent = agent_from(state, algo, model, device, mask)
+        own_code.require_named(state, algo=algo, model=model, encoder=encoder, **played_in)
+        agent = agent_from(state, algo, model, device, mask, encoder)
+    if dataset is not None:
+        return against_dataset(agent.told(task), dataset, episodes, seed, plot, overwrite)
+    agent = agent.told(agent.header["config"].get("task") if task is None and agent.encoder.tasks else task)
 
     with ExitStack() as cleanup:
         is_single = single_env or agent.header["config"]["single_env"]
         slot = cleanup.enter_context(closing(Slot())) if is_single else None
         options = {"workers": 0 if watched else workers, "slot": slot, "render": watched}
-        task = _task_for(agent, env, env_args, wrap, max_episode_steps, options)
-        agent = agent.fitted_to(task)
-        result = Evaluation(task.title, scored_by=agent.header["config"]["score"])
+        world = _task_for(agent, env, env_args, wrap, max_episode_steps, options)
+        agent = agent.fitted_to(world)
+        result = Evaluation(world.title, scored_by=agent.header["config"]["score"])
         played = None if record is None else Spool(user_path(record))
         if played:
             cleanup.callback(played.delete)
-        result.threshold = task.threshold
-        pool = task.pool(1 if watched or slot else min(episodes, num_envs), training=False)
+        result.threshold = world.threshold
+        pool = world.pool(1 if watched or slot else min(episodes, num_envs), training=False)
         cleanup.callback(pool.close)
         if isinstance(pool, EnvPool) and watched:
-            result.video, pool.monitors[0].viewers = _viewers(task, render, video, overwrite, cleanup)
+            result.video, pool.monitors[0].viewers = _viewers(world, render, video, overwrite, cleanup)
         try:
             play(agent, pool, range(seed, seed + episodes), result, played)
         except WindowClosed:
             if result.video:
                 print("The window was closed, so the video is cut short.", file=sys.stderr)
         if played and played.count and record is not None and format is not None:
-            _save(Episodes(played), task, record, format, overwrite)
-    if not task.has_limit and task.step_cap in result.lengths:
+            _save(Episodes(played), world, record, format, overwrite)
+    if not world.has_limit and world.step_cap in result.lengths:
         warnings.warn(
-            f"{result.lengths.count(task.step_cap)} of the episodes were cut short at {task.step_cap:,} "
+            f"{result.lengths.count(world.step_cap)} of the episodes were cut short at {world.step_cap:,} "
             "steps; --max-episode-steps changes that",
             stacklevel=1,
         )

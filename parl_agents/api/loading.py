@@ -15,11 +15,15 @@ from parl_agents.api.settings import stored_config
 from parl_agents.compat import parl
 from parl_agents.config import OnlineConfig, RunConfig
 from parl_agents.core import State
-from parl_agents.deploy.export import export_policy
+from parl_agents.deploy.export import export_graph, export_weights
+from parl_agents.deploy.traced import policy_graph
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
+from parl_agents.imitation.agent import ImitationAgent
+from parl_agents.imitation.config import ImitationConfig
+from parl_agents.imitation.graph import chunk_graph
 from parl_agents.naming import name_of, resolve
 from parl_agents.nn.device import on_cpu, select_device
 from parl_agents.nn.holdings import Holdings
@@ -36,13 +40,14 @@ def load_agent(
     model: Any = None,
     device: str | None = None,
     mask: bool = False,
+    encoder: Any = None,
 ) -> TrainedAgent:
     """The best policy of a run folder, or the one in a checkpoint file, ours or stock PARL's.
 
-    A run trained with its own `algo` or `model` needs it again. By default Paddle's device is left as it is.
-    With `mask`, a policy that was trained without one takes one too.
+    A run trained with its own `algo`, `model` or `encoder` needs it again. By default Paddle's device is left
+    as it is. With `mask`, a policy that was trained without one takes one too.
     """
-    return agent_from(read_policy(path, model), algo, model, device, mask)
+    return agent_from(read_policy(path, model), algo, model, device, mask, encoder)
 
 
 def export(
@@ -53,12 +58,40 @@ def export(
     algo: AlgorithmSource | None = None,
     model: Any = None,
     overwrite: bool = False,
+    encoder: Any = None,
+    noise: bool = False,
 ) -> list[Path]:
-    """Write a policy as a "paddle" inference model, "onnx" or "pdparams" weights. Returns the files."""
+    """Write a policy as a "paddle" inference model, "onnx" or "pdparams" weights. Returns the files.
+
+    A diffusion policy's noise is an optional input in ONNX. Paddle has no such thing, so `noise` asks for it.
+    """
     with on_cpu():
-        trained = load_agent(path, algo=algo, model=model)
-        networks = trained.agent.policy_network(), trained.alg.model
-        return export_policy(*networks, trained.encoder, trained.act, format, user_path(output), overwrite)
+        trained, output = load_agent(path, algo=algo, model=model, encoder=encoder), user_path(output)
+        agent, plans = trained.agent, isinstance(trained.agent, ImitationAgent)
+        if noise and not (isinstance(agent, ImitationAgent) and agent.noise_shape):
+            raise InputError("this policy takes no noise; leave out --noise")
+        if format == "pdparams" and plans:
+            raise InputError(
+                "a policy that learnt from a dataset needs its statistics, which a file of weights cannot hold; "
+                "use --format paddle or --format onnx"
+            )
+        if format == "pdparams":
+            return export_weights(trained.alg.model, trained.encoder, output, overwrite)
+        if plans:
+            graph = chunk_graph(trained, takes_noise=noise or format == "onnx")
+        else:
+            graph = policy_graph(agent.policy_network(), trained.encoder, trained.act)
+        header = trained.header
+        graph.about.update(
+            algo=header["algo"], env=header["config"]["env"], wrap=list(header["config"]["wrap"])
+        )
+        return export_graph(graph, format, output, overwrite)
+
+
+def give_encoder(config: RunConfig, given: Any) -> None:
+    """Only what the user names now is imported, never the name that a run has stored."""
+    if isinstance(config, ImitationConfig) and ":" in config.encoder:
+        config.own_encoder = resolve(given, "--encoder")  # type: ignore[misc]
 
 
 def read_policy(path: StrPath, model: Any) -> State:
@@ -75,14 +108,21 @@ def read_policy(path: StrPath, model: Any) -> State:
 
 
 def agent_from(
-    state: State, algo: AlgorithmSource | None, model: Any, device: str | None, mask: bool = False
+    state: State,
+    algo: AlgorithmSource | None,
+    model: Any,
+    device: str | None,
+    mask: bool = False,
+    own_encoder: Any = None,
 ) -> TrainedAgent:
     if device is not None:
         select_device(device)
-    own_code.require_named(state, algo=algo, model=model)
+    own_code.require_named(state, algo=algo, model=model, encoder=own_encoder)
     own_code.check_model(state, model)
+    own_code.check_encoder(state, own_encoder)
     algo = own_code.algorithm_for(state, algo)
     config = stored_config(algo, state)
+    give_encoder(config, own_encoder)
     encoder = Encoder.from_state_dict(state["encoder"] | ({"masked": True} if mask else {}))
     if mask and not (isinstance(config, OnlineConfig) and encoder.actions.counts):
         raise InputError("a mask needs a policy that learned discrete actions by playing; leave out --mask")

@@ -26,7 +26,7 @@ from parl_agents.envs.lookup import EnvSource, source_name
 from parl_agents.envs.task import Task
 from parl_agents.envs.wrappers.by_name import as_list
 from parl_agents.errors import InputError
-from parl_agents.naming import name_of
+from parl_agents.naming import is_same_code, name_of
 from parl_agents.storage.own_code import wrappers_for
 
 BYTES_PER_WEIGHT = 16  # with its gradient and Adam's two moments
@@ -121,6 +121,8 @@ def resumed_settings(
         given = {name: value for name, value in named_preset(algo, preset).items() if name in fixed} | given
     for name in given.keys() & {"env_args", "eval_env_args"}:
         given[name] = (getattr(stored, name) or {}) | given[name]
+    if is_same_code(given.get("encoder", ""), saved["config"].get("encoder", "")):
+        given.pop("encoder", None)  # its module may have been renamed
     config = replace(stored, **given)
     before, after = asdict(stored), asdict(config)
     changed = [name for name in config.settings() if before[name] != after[name]]
@@ -179,6 +181,8 @@ def _known(algo: AlgorithmSource, env: EnvSource | None, given: dict[str, Any]) 
     for name in given.keys() & {"env_args", "eval_env_args"}:
         if arguments := storable(checked(name, given.pop(name), ARGUMENTS)):
             given[name] = arguments
+    if "encoder" in given and callable(given["encoder"]):
+        given["encoder"] = name_of(given["encoder"])
     if "eval_env" in given:
         given["eval_env"] = source_name(given["eval_env"])
     if "episodes" in given or "steps" in given:  # one budget replaces the other

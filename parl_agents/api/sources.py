@@ -114,7 +114,7 @@ def _over(given: Options, stored: Options, algo: Any, origin: str) -> Options:
         if dropped:
             listed = ", ".join(dropped)
             warnings.warn(f"{origin} is for {stored['env']}, so this is left out: {listed}", stacklevel=1)
-    code = {name: given.get(name) for name in ("algo", "model", "env", "eval_env", "wrap")}
+    code = {name: given.get(name) for name in ("algo", "model", "encoder", "env", "eval_env", "wrap")}
     own_code.require_named(own_code.as_header(stored), origin, **code)
     outside = [short_name(name) for name in stored.get("wrap", ()) if is_outside(name)]
     named = [name_of(source) for source in as_list(given.get("wrap"))]

@@ -27,6 +27,10 @@ def started_from(start: State, header: State, recipe: Any, config: RunConfig, bu
         stored = Encoder.from_state_dict(start["encoder"])
         if (theirs := stored.spaces.describe()) != (ours := encoder.spaces.describe()):
             raise InputError(f"--init does not fit: it was trained on {theirs}, and this run has {ours}")
+        if stored.tasks != encoder.tasks:
+            raise InputError(
+                f"--init does not fit: its tasks are {stored.tasks}, and this run's {encoder.tasks}"
+            )
         if ("obs" in stored.statistics) != ("obs" in encoder.statistics):
             had = "with" if "obs" in stored.statistics else "without"
             raise InputError(f"--init does not fit: it was trained {had} --wrap ObsNorm; do the same here")
@@ -45,6 +49,8 @@ def _check_settings(stored: State, config: RunConfig) -> None:
     for name, about in config.settings().items():
         value = getattr(config, name)
         value = list(value) if isinstance(value, tuple) else value
+        if name == "encoder" and is_same_code(stored.get(name, value), value):
+            continue
         if about["shapes"] and stored.get(name, value) != value:
             raise InputError(
                 f"--init does not fit: its network has {flag(name)} {stored[name]}, not {value}; leave out "

@@ -1,9 +1,8 @@
 """Starting and resuming runs."""
 
 import inspect
-import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -11,18 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from parl_agents.algorithms import AlgorithmSource, recipe
-from parl_agents.api.loading import build_agent
+from parl_agents.api.loading import build_agent, give_encoder
 from parl_agents.api.settings import new_settings, resumed_settings
 from parl_agents.api.sources import gather
 from parl_agents.api.starting import Build, started_from
 from parl_agents.config import LANES, OnlineConfig, RunConfig, checked
 from parl_agents.core import Callback
-from parl_agents.data.episodes import Episodes
-from parl_agents.data.views import Joined
 from parl_agents.envs.lookup import EnvSource
 from parl_agents.errors import InputError
 from parl_agents.extras import require
 from parl_agents.files import StrPath, user_path
+from parl_agents.imitation.sources import given_episodes
 from parl_agents.naming import name_of, resolve
 from parl_agents.nn.device import select_device, use_threads
 from parl_agents.runtime.plan import IN_MEMORY, Plan, Resumed
@@ -53,15 +51,15 @@ def train(
     `config` is a settings file, which the keywords win over. `init` is a run or checkpoint to start from.
     `dataset` is a path, several, an `Episodes` or a list of dicts; the last two are given again to resume.
 
-    `env` is an id, "module:Id", an environment, or a function that makes one. `algo`, `model` and each of
-    `wrap` may be your own, as an object or as "module:Name". Each of `callbacks` is called as `callback(row,
+    `env` is an id, "module:Id", an environment, or a function that makes one. `algo`, `model`, `encoder` and
+    each of `wrap` may be your own, as an object or as "module:Name". Each of `callbacks` is called as `callback(row,
     agent)` for each row of the log, and stops the run by returning True. After Ctrl-C the run is saved and
     KeyboardInterrupt raised.
     """
     named = {"algo": algo, "env": env, "preset": preset, "model": model, "output": output}
     if isinstance(settings.get("dataset"), Iterator):  # such as Path.glob gives
         settings["dataset"] = list(settings["dataset"])
-    if (episodes := _given_episodes(settings.get("dataset"))) is not None:
+    if (episodes := given_episodes(settings.get("dataset"))) is not None:
         settings["dataset"] = IN_MEMORY
     given = settings | named | {"device": device, "actors": actors}
     settings, origins, start = gather(given, config, is_resumed=resume is not None)
@@ -84,6 +82,7 @@ def train(
                 model=model,
                 wrap=settings.get("wrap"),
                 eval_env=settings.get("eval_env"),
+                encoder=settings.get("encoder"),
             )
             own_code.check_model(saved, model)
             algo = own_code.algorithm_for(saved, algo)
@@ -96,6 +95,7 @@ def train(
             if output is not None:
                 refuse_used(output)
 
+        give_encoder(chosen.config, settings.get("encoder"))
         _check_resources(name_of(algo), chosen.config, actors)
         use_threads(chosen.config.threads)
         header = {"algo": name_of(algo), "config": asdict(chosen.config), "model": model and name_of(model)}
@@ -111,18 +111,6 @@ def train(
         run = Run(plan, cleanup)
         algorithm.train(chosen.config, run)  # its own loop, such as algorithms/policy_gradient/train.py
         return run.finish()
-
-
-def _given_episodes(dataset: Any) -> Episodes | None:
-    """None if `dataset` is paths."""
-    if isinstance(dataset, Episodes):
-        return dataset
-    if isinstance(dataset, Mapping):
-        raise InputError("dataset takes a list with a dict for each episode; put this one in a list")
-    if not isinstance(dataset, list | tuple) or (dataset and isinstance(dataset[0], str | os.PathLike)):
-        return None
-    is_sets = dataset and all(isinstance(item, Episodes) for item in dataset)
-    return Episodes(Joined(dataset) if is_sets else dataset)
 
 
 def _check_resources(algo: str, config: RunConfig, actors: int) -> None:

@@ -12,7 +12,7 @@ from parl_agents.files import atomic, refuse_existing, user_path
 from parl_agents.storage.folder import runs_in
 from parl_agents.storage.settings_file import keyword
 
-CODE = ("algo", "model", "wrap", "env")
+CODE = ("algo", "model", "encoder", "wrap", "env")
 TEXTS = {".txt": "table", ".md": "markdown", ".csv": "csv", ".json": "json"}
 FIGURES = (".png", ".pdf", ".svg")
 

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import fmean
+from typing import Any
 
 import parl_agents
 from parl_agents.cli.shell import DEVICE_HELP, Shell, add_environment, add_own_code
@@ -31,7 +32,15 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--env", help="play this environment (default: the one it was trained on)")
     add_environment(parser)
     add("--workers", type=count, default=0, metavar="N", help="step the environments in N subprocesses")
-    add_own_code(parser, "algo", "model", "wrap")
+    add_own_code(parser, "algo", "model", "encoder", "wrap")
+    add("--task", metavar="TEXT", help="what to do, for a policy trained with --by-task")
+    add(
+        "--dataset",
+        action="append",
+        metavar="PATH",
+        help="play nothing: compare actions on held-out episodes",
+    )
+    add("--plot", metavar="FILE", help="where to draw that comparison (default: actions-TIME.png)")
     add("--episodes", type=count, metavar="N", help="how many to play (default: 100, or 1 when watched)")
     add("--seed", type=count, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
     add("--num-envs", type=count, default=50, metavar="N", help="episodes played at once (default: 50)")
@@ -40,7 +49,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--video", metavar="FILE", help="write a .gif or .mp4")
     add("--record", metavar="PATH", help="save the episodes as a dataset")
     add("--format", choices=FORMATS, help="the layout for --record")
-    add("--overwrite", action="store_true", help="replace an existing video or dataset")
+    add("--overwrite", action="store_true", help="replace an existing video, plot or dataset")
     add("--device", default="auto", help=DEVICE_HELP)
     add("--json", action="store_true", help="print the result as one JSON object")
 
@@ -53,6 +62,9 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
         say(f"Evaluating the {'newest run' if newest else 'shipped policy'}: {path}")
     options = {name: value for name, value in vars(args).items() if name not in ("json", "path")}
     result = parl_agents.evaluate(path, **options)
+    if args.dataset:
+        _show_comparison(result, args.json, shell)
+        return
 
     returns = result.returns
     if args.json:
@@ -80,3 +92,18 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
         shell.show(f"Video: {result.video}")
     if args.record and returns:
         shell.show(f"Recorded: {args.record}")
+
+
+def _show_comparison(result: Any, as_json: bool, shell: Shell) -> None:
+    from tabulate import tabulate
+
+    if as_json:
+        listed = {
+            name: value for name, value in vars(result).items() if name not in ("predicted", "demonstrated")
+        }
+        shell.show(json.dumps(listed, default=str))
+        return
+    rows = zip(result.columns, result.error, result.constant_error, strict=True)
+    shell.show(f"Over {len(result.episodes):,} {'held-out ' * result.held_out}episodes:")
+    shell.show(tabulate(rows, ["", "mean error", "that of a constant action"], "plain", floatfmt=".4g"))
+    shell.show(f"Plot: {result.plot}")

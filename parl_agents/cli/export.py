@@ -23,7 +23,12 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", required=True, help="the file; for paddle, the prefix that paddle.jit.load takes"
     )
-    add_own_code(parser, "algo", "model")
+    add_own_code(parser, "algo", "model", "encoder")
+    parser.add_argument(
+        "--noise",
+        action="store_true",
+        help="paddle: make diffusion's noise an input; in ONNX it is an optional one",
+    )
     parser.add_argument(
         "--env", "--wrap", nargs="+", help=argparse.SUPPRESS
     )  # not needed, but harmless to repeat
@@ -32,7 +37,6 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _run(args: argparse.Namespace, shell: Shell) -> None:
     os.environ.setdefault("GLOG_minloglevel", "2")
-    for file in parl_agents.export(
-        args.path, args.format, args.output, algo=args.algo, model=args.model, overwrite=args.overwrite
-    ):
+    options = {name: getattr(args, name) for name in ("algo", "model", "encoder", "noise", "overwrite")}
+    for file in parl_agents.export(args.path, args.format, args.output, **options):
         shell.show(file)

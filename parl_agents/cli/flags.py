@@ -47,7 +47,7 @@ def add_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
 
 def chosen_algorithm(words: Sequence[str]) -> str:
     early = argparse.ArgumentParser("parl-agents train", add_help=False, allow_abbrev=False)
-    for name in ("algo", "resume", "config", "init", "env", "eval-env", "model", "wrap"):
+    for name in ("algo", "resume", "config", "init", "env", "eval-env", "model", "encoder", "wrap"):
         early.add_argument(f"--{name}")
     given = vars(early.parse_known_args(words)[0])
     resume, file, init = (given.pop(name) for name in ("resume", "config", "init"))

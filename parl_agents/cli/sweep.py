@@ -71,7 +71,8 @@ def _report(swept: "Swept", as_json: bool, shell: Shell) -> None:
             folder / name for name in finished if (entries[name].result or {})["score"] is not None
         ]:
             named = {
-                flag: [name for key, name in code if key == flag] for flag in ("algo", "model", "wrap", "env")
+                flag: [name for key, name in code if key == flag]
+                for flag in ("algo", "model", "encoder", "wrap", "env")
             }
             (group, *_) = compare.compare(scored, named)
             report["winner"]["confirmed"] = group.summary()

@@ -1,5 +1,6 @@
 """Image fields: telling them from other arrays, keeping them compactly, and giving them to a network."""
 
+import functools
 import math
 import tempfile
 from collections.abc import Callable, Iterable
@@ -53,24 +54,56 @@ def to_unit(frames: np.ndarray, value_range: Range) -> np.ndarray:
     return values
 
 
+def shrunk_shape(shape: tuple[int, ...], resolution: int | None) -> tuple[int, int, int]:
+    """Channels, height and width, once the longer side is at most `resolution`."""
+    channels, height, width = shape
+    scale = min(1, (resolution or math.inf) / max(height, width))
+    return channels, max(1, round(height * scale)), max(1, round(width * scale))
+
+
+@functools.cache
+def averaging(before: int, after: int) -> np.ndarray:
+    """[before, after]: the share of each pixel in each larger one that covers it."""
+    edges, pixels = np.linspace(0, before, after + 1), np.arange(before)[:, None]
+    covered = np.minimum(pixels + 1, edges[1:]) - np.maximum(pixels, edges[:-1])
+    return (covered.clip(0) * after / before).astype(np.float32)
+
+
+def shrink(frames: np.ndarray, resolution: int | None) -> np.ndarray:
+    """[..., height, width] by area averages. As two matrix products, an export does just the same."""
+    _, height, width = shrunk_shape(frames.shape[-3:], resolution)
+    if (height, width) == frames.shape[-2:]:
+        return frames
+    rows, columns = averaging(frames.shape[-2], height).T, averaging(frames.shape[-1], width)
+    result = np.empty((*frames.shape[:-2], height, width), np.float32)
+    for place in np.ndindex(frames.shape[:-2]):
+        result[place] = rows @ np.ascontiguousarray(frames[place], np.float32) @ columns
+    return result
+
+
 class ImageStore:
     """Every frame of one field, channel-first, in a temporary file that the system caches as it can.
 
     A pixel takes one byte where that loses nothing, and otherwise two.
     """
 
-    def __init__(self, spec: ArraySpec, chunks: Callable[[], Iterable[np.ndarray]]) -> None:
+    def __init__(
+        self, spec: ArraySpec, chunks: Callable[[], Iterable[np.ndarray]], resolution: int | None = None
+    ) -> None:
         is_bytes = spec.dtype == np.uint8
-        self.range, exact = (BYTES, True) if is_bytes else _survey(chunks())
-        dtype = np.uint8 if exact else np.uint16
+        self.range, self.is_exact = (BYTES, True) if is_bytes else _survey(chunks())
+        dtype = np.uint8 if self.is_exact else np.uint16
+        self.shape = shrunk_shape(image_shape(spec.shape), resolution)
         self._white = np.iinfo(dtype).max
         with tempfile.TemporaryFile() as file:
             for chunk in chunks():
-                levels = chunk if is_bytes else np.rint(to_unit(chunk, self.range) * self._white)
-                file.write(np.ascontiguousarray(channel_first(levels), dtype).data)
+                frames = shrink(channel_first(chunk), resolution)
+                if frames.dtype != np.uint8:
+                    frames = np.rint(to_unit(frames, self.range) * self._white).clip(0, self._white)
+                file.write(np.ascontiguousarray(frames, dtype).data)
             file.flush()
             # The mapping outlives the file object, and the system deletes the file with it.
-            self._frames = np.asarray(np.memmap(file, dtype, "r")).reshape(-1, *image_shape(spec.shape))
+            self._frames = np.asarray(np.memmap(file, dtype, "r")).reshape(-1, *self.shape)
 
     def take(self, steps: np.ndarray) -> np.ndarray:
         return to_unit(self._frames.take(steps, axis=0), (0, self._white))

@@ -39,6 +39,10 @@ class Normalizer:
             {name: np.max(values, axis=0) for name, values in columns.items()},
         )
 
+    def terms(self, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each column's centre, its radius, and the factor that scales it."""
+        return self._centre[name], self._radius[name], self._scale[name]
+
     def normalize(self, batch: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         """Scale fields with any leading axes. Those without statistics, such as images, pass through."""
         result = self._checked(batch)

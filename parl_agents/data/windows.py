@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from parl_agents.config import COUNT
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.images import ImageStore, image_shape, is_image
+from parl_agents.data.images import ImageStore, is_image
 from parl_agents.data.normalizer import Normalizer
 from parl_agents.data.source import within
 from parl_agents.data.specs import ArraySpec, step_bytes
@@ -41,7 +41,8 @@ class WindowDataset:
 
     `fields` chooses the fields (by default, numeric observations and actions), and `columns` some of a
     field's last axis: `{"obs/state": [0, 1]}`. Images come channel-first in [0, 1]; `images` names them
-    where their shape does not tell. With `normalize`, the other fields come scaled to [-1, 1].
+    where their shape does not tell, and `resolution` limits their longer side.
+    With `normalize`, the other fields come scaled to [-1, 1].
     """
 
     def __init__(
@@ -55,14 +56,17 @@ class WindowDataset:
         columns: Mapping[str, Columns] | None = None,
         images: Iterable[str] | None = None,
         normalize: bool = False,
+        resolution: int | None = None,
     ) -> None:
         check_horizons(pred_horizon, obs_horizon, action_horizon)
         self.pred_horizon, self.obs_horizon, self.action_horizon = pred_horizon, obs_horizon, action_horizon
         self._normalize = normalize
+        resolution = None if resolution is None else COUNT.check("resolution", resolution)
         episodes = episodes if isinstance(episodes, Episodes) else Episodes(episodes)
         self._lengths = episodes.lengths
         self._ends = np.cumsum(self._lengths)
         usable = self._usable_episodes()
+        self.total_steps = int(self._ends[-1])
 
         columns = dict(columns or {})
         stored = select_fields(episodes, fields, columns)
@@ -77,8 +81,8 @@ class WindowDataset:
         for name, spec in stored.items():
             chunks = partial(_read_chunks, episodes, name, columns.get(name))
             if name in pictures:
-                self._images[name] = ImageStore(spec, chunks)
-                self.fields[name] = ArraySpec(image_shape(spec.shape), np.float32)
+                self._images[name] = ImageStore(spec, chunks, resolution)
+                self.fields[name] = ArraySpec(self._images[name].shape, np.float32)
             else:
                 values = self._values[name] = np.concatenate(list(chunks()))
                 self.fields[name] = ArraySpec(spec.shape, np.float32 if normalize else values.dtype)
@@ -94,13 +98,24 @@ class WindowDataset:
 
     def batch(self, indices: ArrayLike, fields: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         """Many windows at once, [batch, time, ...]: much faster than stacking them one by one."""
-        steps = self._steps.take(indices, axis=0)
+        steps = self.steps_of(indices)
         batch = {}
         for name in self.fields if fields is None else fields:
             rows = steps[..., : self.obs_horizon] if within(name, "obs") else steps
-            store = self._images.get(name)
-            batch[name] = store.take(rows) if store else self._values[name].take(rows, axis=0)
+            batch[name] = self.take(name, rows)
         return self.normalizer.normalize(batch) if self._normalize else batch
+
+    def steps_of(self, indices: ArrayLike) -> np.ndarray:
+        """The steps of these windows, counted over all episodes."""
+        return self._steps.take(indices, axis=0)
+
+    def is_depth(self, field: str) -> bool:
+        """One channel, with more levels than a byte has."""
+        return self.fields[field].shape[0] == 1 and not self._images[field].is_exact
+
+    def take(self, field: str, steps: np.ndarray) -> np.ndarray:
+        store = self._images.get(field)
+        return store.take(steps) if store else self._values[field].take(steps, axis=0)
 
     def sample(self, batch_size: int, rng: np.random.Generator | None = None) -> dict[str, np.ndarray]:
         """A batch of windows drawn uniformly, with replacement."""

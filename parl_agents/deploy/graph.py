@@ -24,19 +24,16 @@ class Greedy(paddle.nn.Layer):
 
 
 class Deployed(paddle.nn.Layer):
-    """Takes what `inputs` names, and gives the action, or each of its parts, then any memory."""
+    """Takes the observation, then any mask and memory. Gives the action, or each of its parts, then any memory."""
 
     def __init__(self, policy: paddle.nn.Layer, encoder: Encoder) -> None:
         super().__init__()
         self.policy, self.encode, self.decode = policy, _Encode(encoder), _Decode(encoder.actions)
         self.shape, self.has_memory = encoder.shape, bool(encoder.memory)
-        self.inputs = {"obs": encoder.input_shape}
-        self.inputs |= {"mask": (encoder.actions.options,)} if encoder.masked else {}
-        self.inputs |= {"memory": (encoder.memory,)} if encoder.memory else {}
 
-    def forward(self, obs: paddle.Tensor, second: Any = None, third: Any = None) -> Any:
-        more = [part for part in (second, third) if part is not None]
-        rows = paddle.concat([self.encode(obs), *more], axis=1) if more else self.encode(obs)
+    def forward(self, inputs: list[paddle.Tensor]) -> Any:
+        obs, more = inputs[0], inputs[1:]
+        rows = paddle.concat([self.encode(obs), *more], axis=1) if len(more) else self.encode(obs)
         rows = rows.reshape([-1, *self.shape])
         outputs = self.decode(self.policy(rows))
         if self.has_memory:
@@ -44,14 +41,14 @@ class Deployed(paddle.nn.Layer):
         return outputs if len(outputs) > 1 else outputs[0]
 
 
-class _Constants(paddle.nn.Layer):
+class Constants(paddle.nn.Layer):
     def hold(self, **constants: Any) -> None:
         self.held = set(constants)
         for name, value in constants.items():
             self.register_buffer(name, paddle.to_tensor(np.array(value, np.float32)))
 
 
-class _Encode(_Constants):
+class _Encode(Constants):
     """From [batch, *input_shape] to [batch, width]."""
 
     def __init__(self, encoder: Encoder) -> None:
@@ -85,7 +82,7 @@ class _Encode(_Constants):
         return paddle.clip(obs, -OBS_CLIP, OBS_CLIP) if self.clips else obs
 
 
-class _Decode(_Constants):
+class _Decode(Constants):
     """What `Actions.decode` does to the greedy action. The probabilities of a plain Discrete pass through."""
 
     def __init__(self, actions: Actions) -> None:

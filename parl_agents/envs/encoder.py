@@ -21,6 +21,7 @@ from parl_agents.envs.wrappers.normalization import RunningMeanStd, scale_reward
 from parl_agents.errors import EnvFault, InputError
 
 MAX_ONE_HOT = 10_000
+TASKS_SHOWN = 50
 
 
 class Encoder:
@@ -28,7 +29,7 @@ class Encoder:
 
     With `images`, an array with two long axes keeps them and goes channel-first; all else is a vector. That
     is `model_shape`. `shape` is that of a whole encoded observation: the same, or if there is a mask or a
-    `memory`, one row of the `width` values, the mask and the memory.
+    `memory`, one row of the `width` values, the mask and the memory. Of several `tasks`, one is then marked.
 
     `observed` chooses the fields, each with the range to map to 0 to 1 or None. `cameras` names the fields
     that a network should see as pictures. Statistics live here, so one set serves every environment.
@@ -45,9 +46,12 @@ class Encoder:
         cameras: Sequence[str] | None = None,
         masked: bool = False,
         memory: int = 0,
+        tasks: Sequence[str] = (),
     ) -> None:
         self.spaces, self.images, self.reward_discount = spaces, images, reward_discount
         self.actions, self.masked, self.memory = Actions(spaces), masked, memory
+        self.tasks = list(tasks)
+        self.task: str | None = None  # for observations that come without one
         self.discrete, self.act_dim = self.actions.discrete, self.actions.outputs
         space: Any = spaces.observation
         self._is_box = spaces.is_one_array
@@ -61,7 +65,7 @@ class Encoder:
         self.width = sum(_width(spaces.fields[name]) for name in self.observed)
         self.input_shape: tuple[int, ...] = space.shape if self._is_box else (self.width,)
         self.model_shape: tuple[int, ...] = image_shape(space.shape) if self._keeps_axes else (self.width,)
-        self._extra = self.actions.options * masked + memory
+        self._extra = self.actions.options * masked + memory + len(tasks)
         self.shape = (self.width + self._extra,) if self._extra else self.model_shape
 
         self.rescaling: dict[str, np.ndarray] = {}  # a FieldScale's arrays, and the followed ones' "groups"
@@ -144,7 +148,24 @@ class Encoder:
             return values
         mask = [obs["mask"]] if self.masked else []
         memory = obs["memory"] if "memory" in obs else np.zeros((len(values), self.memory))
-        return np.concatenate([values.reshape(len(values), -1), *mask, memory], axis=1, dtype=np.float32)
+        task = [self.one_hot(obs.get("task"), len(values))] if self.tasks else []
+        return np.concatenate(
+            [values.reshape(len(values), -1), *mask, memory, *task], axis=1, dtype=np.float32
+        )
+
+    def one_hot(self, tasks: Any, rows: int) -> np.ndarray:
+        """One text, or one for each row."""
+        tasks = self.task if tasks is None else tasks
+        if tasks is None and len(self.tasks) == 1:
+            tasks = self.tasks[0]
+        if np.shape(tasks) not in ((), (rows,)):
+            raise InputError(f"a batch of {rows} observations takes one task or {rows}, not {np.size(tasks)}")
+        marks = np.broadcast_to(np.array(tasks, object), rows)[:, None] == np.array(self.tasks, object)
+        for unknown in np.broadcast_to(np.array(tasks, object), rows)[~marks.any(axis=1)]:
+            known = ", ".join(map(repr, self.tasks[:TASKS_SHOWN])) + ", ..." * (len(self.tasks) > TASKS_SHOWN)
+            problem = "needs a task" if unknown is None else f"does not know the task {unknown!r}"
+            raise InputError(f"this policy {problem}; give --task or task= one of: {known}")
+        return marks.astype(np.float32)
 
     def normalize(self, arranged: np.ndarray) -> np.ndarray:
         """The second half of `encode`: the statistics as they are now."""
@@ -216,6 +237,7 @@ class Encoder:
             "pads": self.pads,
             "masked": self.masked,
             "memory": self.memory,
+            "tasks": self.tasks,
             "actions": self.actions.state_dict(),
             "rescaling": self.rescaling,
             "reward_unit": self.reward_unit and asdict(self.reward_unit),
@@ -239,7 +261,7 @@ class Encoder:
     @classmethod
     def from_state_dict(cls, state: State) -> "Encoder":
         settings = state["images"], "obs" in state["statistics"], state["reward_discount"]
-        more = {name: state[name] for name in ("observed", "masked", "memory")}
+        more = {name: state[name] for name in ("observed", "masked", "memory", "tasks") if name in state}
         encoder = cls(Spaces.from_json(state["spaces"]), *settings, **more)
         encoder.load_state_dict(state)
         return encoder

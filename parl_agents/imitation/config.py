@@ -3,9 +3,9 @@
 import math
 import os
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from parl_agents.config import BELOW_ONE, COUNT, TEXT, RunConfig, setting, up_to
+from parl_agents.config import BELOW_ONE, COUNT, NATURAL, SWITCH, TEXT, Rule, RunConfig, setting, up_to
 from parl_agents.data.formats.url import is_url
 from parl_agents.data.windows import check_horizons
 from parl_agents.errors import InputError
@@ -14,6 +14,11 @@ from parl_agents.runtime.plan import IN_MEMORY
 
 HORIZON = up_to(1024)
 BATCH = up_to(65536)
+ENCODERS = ("keypoints", "resnet18", "stacked")
+ENCODER = Rule(str, f"{', '.join(ENCODERS)} or module:Name", lambda value: value in ENCODERS or ":" in value)
+NAME = Rule(str, "a name", bool)
+SHIFT = Rule(float, "a share from 0 to 0.4", lambda value: 0 <= value <= 0.4)
+SOME = Rule(int, "a whole number from 0 to 8192", lambda value: 0 <= value <= 8192)
 WARMUP_STEPS = 100
 FINAL_RATE = 0.02
 
@@ -26,6 +31,8 @@ def _absolute(path: Any) -> Any:
 
 @dataclass
 class ImitationConfig(RunConfig):
+    imitates: ClassVar[bool] = True  # or else it needs where each step led, and no loss ranks its policies
+
     dataset: str | tuple[str, ...] | None = setting(
         None, TEXT, "the demonstrations, in any layout; repeat for more", resumable=True, repeatable=True
     )
@@ -49,6 +56,31 @@ class ImitationConfig(RunConfig):
     log_every: int = 100
     _: KW_ONLY
     split: str | None = setting(None, TEXT, "learn from one split of the dataset, such as train")
+    by_task: bool = setting(False, SWITCH, "tell the policy each step's task", shapes=True)
+    task: str | None = setting(None, TEXT, "with --by-task, the task to score in --env", resumable=True)
+    relative_to: str | None = setting(
+        None, NAME, "learn the first actions as offsets from an observed FIELD[:FIRST-LAST]", shapes=True
+    )
+    fourier: int = setting(0, SOME, "sines of the input to add to it, for finer control", shapes=True)
+    encoder: str = setting(
+        "keypoints",
+        ENCODER,
+        f"for cameras: {', '.join(ENCODERS)}, or module:Name",
+        before="stacked",
+        shapes=True,
+    )
+    encoder_weights: str | None = setting(
+        None, NAME, "pretrained weights for it: a .safetensors or .pdparams file, or hf://OWNER/MODEL"
+    )
+    freeze_after: int | None = setting(None, NATURAL, "freeze the encoder after N updates; 0 never trains it")
+    resolution: int | None = setting(
+        96, up_to(4096), "shrink frames until their longer side is at most this", before=None, shapes=True
+    )
+    shift: float = setting(0.04, SHIFT, "in training, move frames by up to this share of a side", before=0.0)
+    camera_steps: int | None = setting(
+        None, HORIZON, "of the observed steps, the last so many have frames (default: all)", shapes=True
+    )
+    own_encoder: ClassVar[Any] = None  # what `encoder` names, once the user has given it; never stored
 
     def __post_init__(self) -> None:
         several = isinstance(self.dataset, list | tuple)
@@ -57,6 +89,18 @@ class ImitationConfig(RunConfig):
         check_horizons(self.pred_horizon, self.obs_horizon, self.action_horizon)
         if self.episodes:
             raise InputError("learning from demonstrations plays no episodes; give the budget as --steps")
+        if self.task is not None and not self.by_task:
+            raise InputError("--task needs a policy that is told its task; add --by-task")
+        if self.relative_to and self.frame != "world":
+            raise InputError(
+                f"--frame {self.frame} has coordinates of its own; with --relative-to, add --frame world"
+            )
+        if self.encoder_weights and self.encoder in ("keypoints", "stacked"):
+            raise InputError("--encoder-weights are for --encoder resnet18, or for an encoder of your own")
+
+    @property
+    def seen_steps(self) -> int:
+        return min(self.camera_steps or self.obs_horizon, self.obs_horizon)
 
     def learning_rate(self, update: int) -> float:
         """A short warm-up, then half a cosine. It ignores the budget, so a run can be extended."""

@@ -52,6 +52,17 @@ def numeric_fields(episodes: Episodes, group: str) -> dict[str, ArraySpec]:
     return dict(sorted(found.items()))
 
 
+def action_fields(episodes: Episodes, spaces: Spaces | None) -> dict[str, ArraySpec]:
+    actions = numeric_fields(episodes, "action")
+    width = sum(math.prod(spec.shape) for spec in actions.values())
+    if spaces and width != (wanted := math.prod(spaces.action.shape or ())):
+        raise InputError(
+            f"the dataset does not fit the environment: a step of {', '.join(map(repr, actions))} has "
+            f"{width} values, and {spaces.action} takes {wanted}. Check --env"
+        )
+    return actions
+
+
 def match_observations(
     episodes: Episodes, observe: Sequence[str], spaces: Spaces | None
 ) -> dict[str, Source]:

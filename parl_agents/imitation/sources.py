@@ -1,11 +1,14 @@
 """Opening what `dataset` names: one path, several, or episodes given in Python."""
 
+import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import load
+from parl_agents.data.views import Joined
 from parl_agents.errors import InputError
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.runtime.plan import IN_MEMORY
@@ -13,14 +16,26 @@ from parl_agents.runtime.plan import IN_MEMORY
 CONVERT_FLAGS = ("--rename", "--episode-length", "--fields", "--fill-missing-chunks")
 
 
+def given_episodes(dataset: Any) -> Episodes | None:
+    """None if `dataset` is paths."""
+    if isinstance(dataset, Episodes):
+        return dataset
+    if isinstance(dataset, Mapping):
+        raise InputError("dataset takes a list with a dict for each episode; put this one in a list")
+    if not isinstance(dataset, list | tuple) or (dataset and isinstance(dataset[0], str | os.PathLike)):
+        return None
+    is_sets = dataset and all(isinstance(item, Episodes) for item in dataset)
+    return Episodes(Joined(dataset) if is_sets else dataset)
+
+
 def open_dataset(
-    config: ImitationConfig, given: Episodes | None, needed: Sequence[str] = ("action",)
+    config: ImitationConfig, given: Episodes | None, needed: Sequence[str] | None = None
 ) -> Episodes:
-    """`needed` are the fields besides the observations that the algorithm cannot do without."""
+    """`needed` are all the fields besides the observations that the algorithm may read; None for any."""
     if config.dataset is None:
         raise InputError("this algorithm learns from demonstrations; name them with --dataset PATH")
     if config.dataset != IN_MEMORY:
-        episodes = _load(config, needed)
+        episodes = load_observed(config.dataset, config.split, config.observe, needed)
     elif given is None:
         raise InputError(
             "the run's episodes were given in Python and are not stored with it; give them again, "
@@ -35,17 +50,18 @@ def open_dataset(
     return episodes
 
 
-def _load(config: ImitationConfig, needed: Sequence[str]) -> Episodes:
+def load_observed(
+    paths: Any, split: str | None, observe: Sequence[str], needed: Sequence[str] | None
+) -> Episodes:
     """A field that is not learnt from may be absent, as a video often is, or differ between the sets."""
-    assert config.dataset is not None
-    observed = [re.sub(r"^obs[^=]*=|:\d+-\d+$", "", text) for text in config.observe]
+    observed = [re.sub(r"^obs[^=]*=|:\d+-\d+$", "", text) for text in observe]
     failures = []
-    for fields in [None, [*(observed or ["obs"]), *needed]]:
+    for fields in [None, [*(observed or ["obs"]), *needed]] if needed else [None]:
         try:
-            return load(config.dataset, config.split, fields=fields)
+            return load(paths, split, fields=fields)
         except InputError as error:
             failures.append(error)
-    failure = failures[0] if "has no field" in str(failures[1]) else failures[1]
+    failure = failures[0] if "has no field" in str(failures[-1]) else failures[-1]
     if any(flag in str(failure) for flag in CONVERT_FLAGS):
         raise InputError(
             f"{failure}. Such flags belong to `parl-agents data convert`, whose result can be trained on; "

@@ -1,6 +1,7 @@
-"""One episode of a dataset, as curves or as a video."""
+"""Episodes of a dataset, as curves or as a video."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from parl_agents.reporting.plots import PICTURES, new_figure
 from parl_agents.reporting.video import recording
 
 LINES_IN_PANEL, MAX_PANELS = 8, 16
+EPISODES_SIDE_BY_SIDE = 3
 SMALLEST_SIDE = 192
 DEFAULT_FPS = 30
 
@@ -83,6 +85,31 @@ def _draw_panel(axes: Any, values: np.ndarray, labels: list[str]) -> None:
         axes.legend(
             lines, texts, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="x-small", frameon=False
         )
+
+
+def draw_actions(
+    pairs: Mapping[int, tuple[np.ndarray, np.ndarray]],
+    labels: list[str],
+    discrete: bool,
+    path: Path,
+    overwrite: bool,
+) -> None:
+    """For some episodes side by side, each column of the demonstrated and of the predicted actions."""
+    shown, labels = list(pairs)[:EPISODES_SIDE_BY_SIDE], labels[:MAX_PANELS]
+    figure = new_figure(figsize=(1 + 4 * len(shown), 1.2 + 1.7 * len(labels)), layout="constrained")
+    grid = figure.subplots(len(labels), len(shown), sharex="col", sharey="row", squeeze=False)
+    for (row, column), axes in np.ndenumerate(grid):
+        for name, values in zip(("demonstrated", "predicted"), pairs[shown[column]], strict=True):
+            style = {"drawstyle": "steps-mid" if discrete else "default", "marker": "." * (len(values) < 30)}
+            axes.plot(values[:, row], label=name, linewidth=2.2 if name == "demonstrated" else 1.1, **style)
+        axes.grid(alpha=0.3)
+        grid[0, column].set_title(f"episode {shown[column]}", fontsize="medium")
+        grid[-1, column].set_xlabel("step")
+        grid[row, 0].set_ylabel(labels[row], parse_math=False)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+    make_legible(figure)
+    with atomic(path, overwrite) as draft:
+        figure.savefig(draft)
 
 
 def _write_video(episodes: Episodes, index: int, path: Path, overwrite: bool) -> list[str]:

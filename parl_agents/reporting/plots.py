@@ -36,10 +36,14 @@ def draw_curve(folder: RunFolder, title: str, target: float | None) -> None:
         _save(axes, draft)
 
 
-def plot_runs(folders: Sequence[Path], output: StrPath, overwrite: bool, column: str | None = None) -> None:
-    """One line per experiment: the mean over its seeds, in a band from the lowest to the highest."""
+def check_picture_name(output: StrPath) -> None:
     if Path(output).suffix.lower() not in PICTURES:
         raise InputError(f"{output} must end in .png, .svg, .pdf or .jpg")
+
+
+def plot_runs(folders: Sequence[Path], output: StrPath, overwrite: bool, column: str | None = None) -> None:
+    """One line per experiment: the mean over its seeds, in a band from the lowest to the highest."""
+    check_picture_name(output)
     logs = [read_metrics(folder) for folder in folders]
     column = column or ("eval_mean" if any(log["eval_mean"][0] for log in logs) else "val_loss")
     groups: dict[str, list[Any]] = {}

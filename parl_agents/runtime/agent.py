@@ -130,3 +130,13 @@ class BaseAgent(parl.Agent):
         states.restore(Holdings(self), state)
         if "random" in state:
             self.rng.bit_generator.state = state["random"]
+
+
+class PlanningAgent(BaseAgent):
+    """One that chooses several actions at once, from its last `observed_steps` observations."""
+
+    observed_steps: int
+
+    def plan(self, history: np.ndarray, noise: Any = None) -> np.ndarray:
+        """From [batch, observed steps, encoded values] to [batch, actions, ...]."""
+        raise NotImplementedError

@@ -1,6 +1,7 @@
 """Checking what a user gives to `predict`."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,26 +16,53 @@ STANDARDIZED = 4  # no pixel is further from the mean, in deviations
 OVERSHOOT = 0.5  # of the range; resizing and depth go somewhat past what training saw
 
 
-def as_batch(spaces: Spaces, obs: Any) -> tuple[Fields, bool]:
-    """The fields of one observation or of a batch, with a batch axis, and whether it was one."""
-    is_flat = isinstance(obs, Mapping) and all(name in obs for name in spaces.fields)  # as a dataset has them
+def as_batch(spaces: Spaces, names: Sequence[str], obs: Any) -> tuple[Fields, bool]:
+    """The named fields of one observation or of a batch, with a batch axis, and whether it was one."""
+    fields, leading = _fields(spaces, names, obs, 1, "Give one observation or a batch.")
+    return {name: value if leading else value[None] for name, value in fields.items()}, not leading
+
+
+def as_histories(spaces: Spaces, names: Sequence[str], obs: Any, steps: int) -> tuple[Fields, bool]:
+    """Each history's steps as rows, one history after the other, and whether there was a batch of them."""
+    if isinstance(obs, list | deque) and obs and isinstance(obs[0], Mapping | tuple):
+        each = [_fields(spaces, names, step, 0, "Each of the list is one observation.")[0] for step in obs]
+        obs = {name: np.stack([step[name] for step in each]) for name in names}
+    fields, leading = _fields(
+        spaces, names, obs, 2, f"Give the last {steps} observations, or a batch of such."
+    )
+    if leading and leading[-1] != steps:
+        raise InputError(
+            f"this policy plans from the last {steps} observations, and is given {leading[-1]}; a batch needs "
+            "both axes, [batch, steps, ...]"
+        )
+    shapes = {name: spaces.fields[name].shape for name in names}
+    rows = {name: value.reshape(-1, *shapes[name]) for name, value in fields.items()}
+    return {name: value if leading else value.repeat(steps, axis=0) for name, value in rows.items()}, len(
+        leading
+    ) == 2
+
+
+def _fields(
+    spaces: Spaces, names: Sequence[str], obs: Any, most_axes: int, advice: str
+) -> tuple[Fields, tuple[int, ...]]:
+    """The fields, and the axes that all of them have before their own."""
+    is_flat = isinstance(obs, Mapping) and all(name in obs for name in names)  # as a dataset has them
     fields = {
-        name: _array(spaces, name, obs[name] if is_flat else _part(spaces, obs, name))
-        for name in spaces.fields
+        name: _array(spaces, name, obs[name] if is_flat else _part(spaces, obs, name)) for name in names
     }
-    for name, space in spaces.fields.items():
-        value = fields[name]
-        row = value.shape[1:] if value.ndim == len(space.shape) + 1 else value.shape
-        check_shape(name, row, space.shape, "Give one observation or a batch.", "but this agent takes")
+    leading = set()
+    for name, value in fields.items():
+        shape = spaces.fields[name].shape
+        extra = value.ndim - len(shape) if 0 <= value.ndim - len(shape) <= most_axes else 0
+        check_shape(name, value.shape[extra:], shape, advice, "but this agent takes")
         check_finite(name, value, "Mend the observation.")
-    rows = {value.shape[: value.ndim - len(spaces.fields[name].shape)] for name, value in fields.items()}
-    if len(rows) > 1:
+        leading.add(value.shape[:extra])
+    if len(leading) > 1:
         shapes = ", ".join(f"{name} {value.shape}" for name, value in fields.items())
         raise InputError(
             f"the parts of a batch of observations must all have the same number of rows: {shapes}"
         )
-    single = rows == {()}
-    return {name: value[None] if single else value for name, value in fields.items()}, single
+    return fields, leading.pop()
 
 
 def _part(spaces: Spaces, obs: Any, name: str) -> Any:

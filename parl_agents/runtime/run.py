@@ -58,6 +58,18 @@ class Run:
         return self._plan.task
 
     @property
+    def has_own_model(self) -> bool:
+        return bool(self._plan.header["model"])
+
+    @property
+    def is_unscored(self) -> bool:
+        return self._judge.task is None
+
+    def do_not_play(self) -> None:
+        """Leave the environment out of the evaluations."""
+        self._judge.task = None
+
+    @property
     def given_episodes(self) -> Episodes | None:
         """What `train` was handed as `dataset`, if that was no path."""
         return self._plan.episodes

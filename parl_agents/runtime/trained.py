@@ -1,5 +1,6 @@
 """An agent together with its encoder, so that it speaks the environment's own observations and actions."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +16,8 @@ from parl_agents.envs.spaces import Fields, assemble
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
-from parl_agents.runtime.agent import BaseAgent
-from parl_agents.runtime.inputs import as_batch, on_scale
+from parl_agents.runtime.agent import BaseAgent, PlanningAgent
+from parl_agents.runtime.inputs import as_batch, as_histories, on_scale
 from parl_agents.storage import checkpoint
 
 
@@ -32,21 +33,43 @@ class TrainedAgent(parl.Agent):
         self.header = header  # the settings, and the names of the algorithm, the preset and a custom model
         self._memory: np.ndarray | None = None
 
-    def predict(self, obs: Any, mask: Any = None) -> Any:
-        """The greedy action. A policy that was trained with a mask needs one, unless `obs` holds it."""
-        fields, single = self._batch(obs, mask)
+    def predict(self, obs: Any, mask: Any = None, task: Any = None) -> Any:
+        """The greedy action. A policy that was trained with a mask needs one, unless `obs` holds it.
+
+        One that was trained by task needs its text, or one for each row.
+        """
+        fields, single = self._batch(obs, mask, task)
         return self._unbatch(self.act(fields), single)
 
-    def sample(self, obs: Any, mask: Any = None) -> Any:
+    def sample(self, obs: Any, mask: Any = None, task: Any = None) -> Any:
         """An action drawn as in training."""
-        fields, single = self._batch(obs, mask)
+        fields, single = self._batch(obs, mask, task)
         return self._unbatch(self._act(fields, self.agent.sample), single)
 
-    def probabilities(self, obs: Any, mask: Any = None) -> np.ndarray:
+    def probabilities(self, obs: Any, mask: Any = None, task: Any = None) -> np.ndarray:
         """The probability of each discrete action. A memory is read, and left as it is."""
-        fields, single = self._batch(obs, mask)
+        fields, single = self._batch(obs, mask, task)
         probabilities = self.agent.probabilities(self._encode(fields))
         return probabilities[0] if single else probabilities
+
+    def plan(self, obs: Any, task: Any = None, noise: Any = None) -> np.ndarray:
+        """The chunk of actions that an export gives, [action_horizon, ...]. Nothing is remembered.
+
+        `obs` is the last `obs_horizon` observations, oldest first, as a list or along a first axis; or a batch
+        of such; or one observation, as at an episode's start. By default, diffusion's `noise` is one fixed draw.
+        """
+        if not isinstance(self.agent, PlanningAgent):
+            raise InputError("this policy chooses one action at a time, so it has no plan; use predict")
+        steps = self.agent.observed_steps
+        fields, is_batch = as_histories(self.encoder.spaces, list(self.encoder.observed), obs, steps)
+        rows = len(next(iter(fields.values()))) // steps
+        told = {
+            name: tasks.repeat(steps) if tasks.ndim else tasks
+            for name, tasks in self._task(obs, task).items()
+        }
+        chunks = self.agent.plan(self._encode(fields | told).reshape(rows, steps, -1), noise)
+        actions: Any = self.encoder.decode(chunks.reshape(-1, *chunks.shape[2:]))
+        return actions.reshape(*chunks.shape[0 if is_batch else 1 : 2], *actions.shape[1:])
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
         """One update of the algorithm's own agent, on encoded observations."""
@@ -64,6 +87,15 @@ class TrainedAgent(parl.Agent):
     def fitted_to(self, task: Task) -> "TrainedAgent":
         """The same policy for that environment, with a memory of its own. Refused if the spaces differ."""
         return TrainedAgent(self.agent, self.encoder.fitted_to(task), self.header)
+
+    def told(self, task: str | None) -> "TrainedAgent":
+        """The same policy, which does `task` unless it is given another."""
+        if task is None:
+            return self
+        encoder = copy.copy(self.encoder)
+        encoder.one_hot(self._task(None, task)["task"], 1)
+        encoder.task = task
+        return TrainedAgent(self.agent, encoder, self.header)
 
     def state_dict(self) -> State:
         config = {name: list(v) if isinstance(v, tuple) else v for name, v in self.header["config"].items()}
@@ -100,9 +132,17 @@ class TrainedAgent(parl.Agent):
             fields = fields | {"memory": self._memory}
         return self.encoder.encode(fields)
 
-    def _batch(self, obs: Any, mask: Any) -> tuple[Fields, bool]:
-        fields, single = as_batch(self.encoder.spaces, obs)
-        return fields | self._mask(obs, mask, None if single else len(next(iter(fields.values())))), single
+    def _batch(self, obs: Any, mask: Any, task: Any) -> tuple[Fields, bool]:
+        fields, single = as_batch(self.encoder.spaces, list(self.encoder.observed), obs)
+        rows = None if single else len(next(iter(fields.values())))
+        return fields | self._mask(obs, mask, rows) | self._task(obs, task), single
+
+    def _task(self, obs: Any, task: Any) -> Fields:
+        if task is not None and not self.encoder.tasks:
+            raise InputError("this policy was trained without --by-task, so it cannot be told a task")
+        if task is None and self.encoder.tasks and isinstance(obs, dict):
+            task = obs.get("task")
+        return {} if task is None else {"task": np.array(task, object)}
 
     def _mask(self, obs: Any, mask: Any, rows: int | None) -> Fields:
         if not self.encoder.masked:

@@ -20,8 +20,9 @@ def own_code(header: State) -> list[tuple[str, str]]:
         "eval_env": config.get("eval_env"),
         "algo": header["algo"],
         "model": header["model"],
+        "encoder": config.get("encoder"),
     }
-    named = [(keyword, name) for keyword, name in single.items() if name and ":" in name]
+    named = [(keyword, name) for keyword, name in single.items() if isinstance(name, str) and ":" in name]
     return named + [("wrap", name) for name in config.get("wrap", ()) if is_outside(name)]
 
 
@@ -76,6 +77,13 @@ def check_model(header: State, given: Any) -> None:
         warnings.warn(
             f"this run was trained with the model {stored}, and is given {name_of(given)}", stacklevel=1
         )
+
+
+def check_encoder(header: State, given: Any) -> None:
+    stored = header["config"].get("encoder", "none")
+    if given and not is_same_code(name_of(given), stored):
+        fix = "name that" if ":" in stored else "leave out --encoder"
+        raise InputError(f"this run's encoder is {stored}, not {name_of(given)}; {fix}")
 
 
 def wrappers_for(header: State, given: Any) -> list[WrapperSource]:

@@ -45,12 +45,12 @@ def judged_on(header: State) -> str | None:
 
 def own_code_of(header: State, protocol: Protocol) -> dict[str, Any]:
     """Keywords of `evaluate`. What the user has not named is None, or left out of the wrappers."""
-    found: dict[str, Any] = {"algo": None, "model": None, "wrap": []}
+    found: dict[str, Any] = {"algo": None, "model": None, "encoder": None, "wrap": []}
     for keyword, stored in own_code(header):
         if keyword == "wrap":
             found["wrap"] += _named(stored, protocol.named["wrap"])
         elif keyword in found:
-            found[keyword] = next(iter(_named(stored, protocol.named[keyword])), None)
+            found[keyword] = next(iter(_named(stored, protocol.named.get(keyword, []))), None)
     env = protocol.other_env or judged_on(header)
     is_own = env and ":" in env and not protocol.other_env
     return found | {"env": next(iter(_named(env or "", protocol.named["env"])), None) if is_own else env}

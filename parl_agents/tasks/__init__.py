@@ -1,11 +1,16 @@
 """Code for one named task. Nothing general lives here."""
 
 from parl_agents.config import checked, one_of
+from parl_agents.envs.encoder import Encoder
+from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.frames import Frame
+from parl_agents.imitation.observing import relative_frame
 from parl_agents.tasks.pusht import PushTFrame
 
 FRAMES = {"world": Frame(), "pusht": PushTFrame()}
 
 
-def frame_named(name: str) -> Frame:
-    return FRAMES[checked("frame", name, one_of(*FRAMES))]
+def frame_for(config: ImitationConfig, encoder: Encoder) -> Frame:
+    if config.relative_to:
+        return relative_frame(config, encoder)
+    return FRAMES[checked("frame", config.frame, one_of(*FRAMES))]

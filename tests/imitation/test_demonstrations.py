@@ -8,7 +8,7 @@ from parl_agents.data import load
 from parl_agents.envs.task import Task
 from parl_agents.imitation.agent import split
 from parl_agents.imitation.config import ImitationConfig
-from parl_agents.imitation.demonstrations import load_demonstrations
+from parl_agents.imitation.loading import load_demonstrations
 from tests.imitation.tasks import Beacon, Echo, Fork, demonstrate, store
 
 

@@ -7,11 +7,10 @@ from parl_agents.algorithms.bc.algorithm import BehaviourCloning
 from parl_agents.algorithms.bc.config import Config
 from parl_agents.algorithms.bc.model import CloningModel, own_model
 from parl_agents.envs.encoder import Encoder
-from parl_agents.imitation.agent import input_shapes
+from parl_agents.imitation.observing import build_observer
 from parl_agents.imitation.setup import set_up
-from parl_agents.nn.observer import Observer
 from parl_agents.runtime.run import Run
-from parl_agents.tasks import frame_named
+from parl_agents.tasks import frame_for
 
 
 def train(config: Config, run: Run) -> None:
@@ -21,7 +20,7 @@ def train(config: Config, run: Run) -> None:
 
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> CloningAgent:
-    frame = frame_named(config.frame)
-    parts = Observer(*input_shapes(config, encoder, frame)), (config.pred_horizon, encoder.act_dim)
+    frame = frame_for(config, encoder)
+    parts = build_observer(config, encoder, frame), (config.pred_horizon, encoder.act_dim)
     network = own_model(model, *parts) if model else CloningModel(*parts, config.hidden)
     return CloningAgent(BehaviourCloning(network, config.lr, encoder.discrete), config, encoder, frame)

@@ -20,13 +20,17 @@ class DiffusionAgent(ImitationAgent):
     def _loss(self, obs: Inputs, action: np.ndarray, rng: np.random.Generator) -> paddle.Tensor:
         return self.alg.loss(obs, *self._with_noise(action, rng), averaged=True)
 
-    def _plan(self, obs: Inputs, greedy: bool) -> np.ndarray:
-        count, steps = len(obs[0]), self.config.pred_horizon
-        noise = np.stack([rng.standard_normal(steps * self.act_dim) for rng in self._generators(count)])
-        scale = self.config.temperature if greedy else 1
-        return self.alg.predict(obs, tensor(scale * noise)).numpy().reshape(count, steps, -1)
+    @property
+    def noise_shape(self) -> tuple[int, ...]:
+        return self.config.pred_horizon, self.act_dim
+
+    def window(self, obs: Inputs, noise: paddle.Tensor) -> paddle.Tensor:
+        return self.alg.predict(obs, noise.flatten(1)).reshape([-1, *self.noise_shape])
+
+    def noise_scale(self, greedy: bool) -> float:
+        return self.config.temperature if greedy else 1
 
     def _with_noise(self, action: np.ndarray, rng: np.random.Generator) -> tuple[paddle.Tensor, ...]:
-        flat = action.reshape(len(action), -1)
+        flat = np.tile(action.reshape(len(action), -1), (self.config.noise_draws, 1))
         level = rng.integers(self.config.noise_levels, size=len(flat))
         return tensor(flat), tensor(level, "int64"), tensor(rng.standard_normal(flat.shape, np.float32))

@@ -42,7 +42,12 @@ class DiffusionPolicy(parl.Algorithm):
             paddle.to_tensor(table, "float32")
             for table in (np.sqrt(kept), np.sqrt(1 - kept), np.hstack([np.sin(phase), np.cos(phase)]))
         )
-        self.visited = np.linspace(noise_levels, 0, sampling_steps, endpoint=False).astype(int) - 1
+        visited = np.linspace(noise_levels, 0, sampling_steps, endpoint=False).astype(int) - 1
+        # As plain numbers, so that an export can follow them: level, signal, spread, and the next two.
+        shares = [*np.sqrt(np.hstack([kept, 1 - kept])[visited]).tolist(), [1.0, 0.0]]
+        self.visited = [
+            (int(level), *now, *lower) for level, (now, lower) in zip(visited, pairwise(shares), strict=True)
+        ]
 
     def loss(
         self,
@@ -54,7 +59,10 @@ class DiffusionPolicy(parl.Algorithm):
     ) -> paddle.Tensor:
         model = self.ema_model if averaged else self.model
         signal, spread = self.signal.gather(level), self.spread.gather(level)
-        velocity = model(signal * action + spread * noise, self.embedding.gather(level), model.observer(obs))
+        condition = model.observer(obs)
+        if (draws := len(action) // len(condition)) > 1:  # each observation's actions, noised several times
+            condition = paddle.concat([condition] * draws)
+        velocity = model(signal * action + spread * noise, self.embedding.gather(level), condition)
         return mse_loss(velocity, signal * noise - spread * action)
 
     def learn(
@@ -72,9 +80,9 @@ class DiffusionPolicy(parl.Algorithm):
     def predict(self, obs: Sequence[paddle.Tensor], noise: paddle.Tensor) -> paddle.Tensor:
         """Turn noise into actions with the averaged weights. The observer runs only once."""
         condition, noisy = self.ema_model.observer(obs), noise
-        for level, lower in pairwise([*self.visited.tolist(), None]):
-            signal, spread = float(self.signal[level, 0]), float(self.spread[level, 0])
-            velocity = self.ema_model(noisy, self.embedding[level].expand([len(noisy), -1]), condition)
+        blank = paddle.zeros_like(noisy[:, :1])
+        for level, signal, spread, next_signal, next_spread in self.visited:
+            velocity = self.ema_model(noisy, blank + self.embedding[level], condition)
             action, noise = signal * noisy - spread * velocity, spread * noisy + signal * velocity
-            noisy = action if lower is None else self.signal[lower] * action + self.spread[lower] * noise
+            noisy = next_signal * action + next_spread * noise
         return noisy

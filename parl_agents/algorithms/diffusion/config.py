@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from parl_agents.config import BELOW_ONE, FRACTION, setting, up_to
 from parl_agents.errors import InputError
@@ -22,6 +22,10 @@ class Config(ImitationConfig):
     ema_decay: float = setting(0.999, BELOW_ONE, "the decay of the averaged weights, which do the acting")
     temperature: float = setting(
         1.0, FRACTION, "the scale of the noise that predict starts from; lower gives more typical actions"
+    )
+    _: KW_ONLY
+    noise_draws: int = setting(
+        1, up_to(64), "noisings of each window in a batch; more get more from a camera"
     )
 
     def __post_init__(self) -> None:

@@ -8,11 +8,10 @@ from parl_agents.algorithms.diffusion.config import Config
 from parl_agents.algorithms.diffusion.model import Denoiser, own_model
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
-from parl_agents.imitation.agent import input_shapes
+from parl_agents.imitation.observing import build_observer
 from parl_agents.imitation.setup import set_up
-from parl_agents.nn.observer import Observer
 from parl_agents.runtime.run import Run
-from parl_agents.tasks import frame_named
+from parl_agents.tasks import frame_for
 
 
 def train(config: Config, run: Run) -> None:
@@ -26,8 +25,8 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> Diffusio
         raise InputError(
             f"diffusion needs continuous actions, but 'action' is {encoder.spaces.action}; use --algo bc"
         )
-    frame = frame_named(config.frame)
-    parts = Observer(*input_shapes(config, encoder, frame)), config.pred_horizon * encoder.act_dim
+    frame = frame_for(config, encoder)
+    parts = build_observer(config, encoder, frame), config.pred_horizon * encoder.act_dim
     network = own_model(model, *parts) if model else Denoiser(*parts, config.hidden)
     algorithm = DiffusionPolicy(network, config.lr, config.noise_levels, config.sampling_steps)
     return DiffusionAgent(algorithm, config, encoder, frame)

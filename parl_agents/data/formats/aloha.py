@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from parl_agents.data.formats import images
 from parl_agents.data.formats.flat.naming import usual_fields
 from parl_agents.data.formats.hdf5 import NEEDS
-from parl_agents.data.formats.hdf5.files import is_hdf5, manifest_in, members
+from parl_agents.data.formats.hdf5.files import Files, is_hdf5, manifest_in, members
 from parl_agents.data.formats.hdf5.output import Output
 from parl_agents.data.formats.hdf5.reader import Hdf5Reader
 from parl_agents.data.formats.reading import MANIFEST, Reader, ReadOptions, blame, numbered, plain, renamed
@@ -34,13 +35,18 @@ def matches(path: Path) -> bool:
     if path.is_dir():
         return bool(numbered(os.listdir(path), FILE))
     names = members(path) if is_hdf5(path) else []
-    if re.fullmatch(FILE, path.name):
+    if re.fullmatch(FILE, path.name) or (names and _is_ours(path)):
         return bool({"action", "observations"} & set(names))
     # Under another name it needs ALOHA's own keys, and none that could mark several episodes.
     observed, is_flat = members(path, "observations") if names else [], False
     if "qpos" not in observed:
         is_flat = bool({*FLAGS, "episode", "episode_starts"} & usual_fields(names, False)[0].keys())
     return bool(observed) and "actions" not in names and not is_flat
+
+
+def _is_ours(path: Path) -> bool:
+    with closing(Files()) as files:
+        return "episodes" in (manifest_in(files.open(path).attrs) or {})
 
 
 def read(path: Path, options: ReadOptions) -> Reader:

@@ -1,0 +1,23 @@
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parl_agents.imitation.agent import ImitationAgent, Inputs
+from parl_agents.nn.tensors import tensor
+
+
+class OfflineAgent(ImitationAgent):
+    """`learn` takes windows of one step, with "reward", "discount", and under "next" what they led to."""
+
+    def window(self, obs: Inputs, noise: Any) -> paddle.Tensor:
+        return self.alg.predict(obs).unsqueeze(1)
+
+    def _learn_from(self, batch: dict[str, Any]) -> paddle.Tensor:
+        obs, action = self._prepare(batch, self.rng)
+        next_obs, _ = self._prepare(batch["next"], self.rng)
+        rows = action == np.arange(self.act_dim) if self.discrete else action[:, 0]
+        reward, discount = (tensor(batch[name][:, None]) for name in ("reward", "discount"))
+        loss = self.alg.learn(obs, tensor(rows), reward, next_obs, discount)
+        self.record(**self.alg.numbers)
+        return loss

@@ -1,0 +1,35 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
+from parl_agents.config import COUNT, DISCOUNT, NON_NEGATIVE, Rule, one_of, setting
+from parl_agents.errors import InputError
+from parl_agents.imitation.config import ImitationConfig
+
+EXPECTILE = Rule(float, "at least 0.5 and below 1", lambda value: 0.5 <= value < 1)
+
+
+@dataclass
+class Config(ImitationConfig):
+    """Defaults for any dataset. Steps are updates."""
+
+    imitates: ClassVar[bool] = False
+
+    steps: int | None = 20_000
+    hidden: tuple[int, ...] = (128, 128)
+    eval_every: int = 2000
+    validation: float = 0.0
+    gamma: float = setting(0.99, DISCOUNT, "the discount")
+    n_step: int = setting(1, COUNT, "rewards summed before bootstrapping", most=1000)
+    tau: float = setting(0.02, DISCOUNT, "how far the target critics move in each update")
+    expectile: float = setting(0.8, EXPECTILE, "how far a state's value leans to its best logged action")
+    beta: float = setting(3.0, NON_NEGATIVE, "how strongly better actions are preferred; 0 is cloning")
+    endings: str | None = setting(
+        None,
+        one_of("terminated", "truncated"),
+        "how episodes end, if the dataset does not say: terminated or truncated",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.obs_horizon, self.pred_horizon, self.frame) != (1, 1, "world"):
+            raise InputError("iql values one step at a time; leave out the horizons and --frame")

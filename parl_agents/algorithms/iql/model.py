@@ -1,0 +1,52 @@
+from collections.abc import Sequence
+from typing import Any
+
+import paddle
+from paddle import nn
+
+from parl_agents.compat import parl
+from parl_agents.nn.contract import Method, Output, build_model, try_out
+from parl_agents.nn.layers import linear, mlp
+from parl_agents.nn.observer import Observer
+from parl_agents.nn.quick import Stack
+
+
+class OfflineModel(parl.Model):
+    """A policy, a state's value and two values of an action, each from what the observer has seen."""
+
+    def __init__(self, observer: Observer, act_dim: int, hidden: Sequence[int] = (128, 128)) -> None:
+        super().__init__()
+
+        def network(inputs: int, outputs: int) -> Stack:
+            return Stack(*mlp([inputs, *hidden], nn.ReLU), linear([inputs, *hidden][-1], outputs))
+
+        self.observer = observer
+        self.actor, self.state_critic = network(observer.width, act_dim), network(observer.width, 1)
+        self.critic1, self.critic2 = (network(observer.width + act_dim, 1) for _ in range(2))
+
+    def forward(self, seen: paddle.Tensor) -> paddle.Tensor:
+        """A continuous action, or the logits of a discrete one."""
+        return self.actor(seen)
+
+    def value(self, seen: paddle.Tensor) -> paddle.Tensor:
+        return self.state_critic(seen)
+
+    def action_values(
+        self, seen: paddle.Tensor, action: paddle.Tensor
+    ) -> tuple[paddle.Tensor, paddle.Tensor]:
+        """A discrete action comes one-hot."""
+        both = paddle.concat([seen, action], axis=1)
+        return self.critic1(both), self.critic2(both)
+
+
+def own_model(kind: Any, observer: Observer, act_dim: int) -> parl.Model:
+    """A user's Model, built as kind(observer, act_dim) and tried out. It must keep `observer`."""
+    model = build_model(kind, {"observer": observer, "act_dim": act_dim})
+    features = try_out(
+        model, "observer", Method({"obs": observer.input_shapes}, [Output("features", [None])])
+    )
+    seen, values = {"seen": tuple(features.shape[1:])}, Output("values", [1])
+    try_out(model, "forward", Method(seen, [Output("actions or their logits", [act_dim])]))
+    try_out(model, "value", Method(seen, [values]))
+    try_out(model, "action_values", Method(seen | {"action": (act_dim,)}, [values, values]))
+    return model

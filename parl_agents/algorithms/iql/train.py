@@ -1,0 +1,31 @@
+"""The loop: draw logged transitions, learn their values, and repeat the actions that were better."""
+
+from typing import Any
+
+from parl_agents.algorithms.iql.agent import OfflineAgent
+from parl_agents.algorithms.iql.algorithm import IQL
+from parl_agents.algorithms.iql.config import Config
+from parl_agents.algorithms.iql.logged import Logged, read_outcomes
+from parl_agents.algorithms.iql.model import OfflineModel, own_model
+from parl_agents.envs.encoder import Encoder
+from parl_agents.imitation.observing import build_observer
+from parl_agents.imitation.setup import set_up_from
+from parl_agents.imitation.sources import open_dataset
+from parl_agents.runtime.run import Run
+from parl_agents.tasks import frame_for
+
+
+def train(config: Config, run: Run) -> None:
+    with open_dataset(config, run.given_episodes) as episodes:
+        outcomes = read_outcomes(episodes, config)
+        agent, demonstrations = set_up_from(config, run, episodes)
+    logged = run.keep("outcomes", Logged(outcomes, demonstrations, config))
+    while run.keep_going():
+        run.report(agent.learn(logged.sample(config.batch_size, agent.rng)), steps=1)
+
+
+def build_agent(config: Config, encoder: Encoder, model: Any = None) -> OfflineAgent:
+    frame = frame_for(config, encoder)
+    parts = build_observer(config, encoder, frame), encoder.act_dim
+    network = own_model(model, *parts) if model else OfflineModel(*parts, config.hidden)
+    return OfflineAgent(IQL(network, config, encoder.discrete), config, encoder, frame)

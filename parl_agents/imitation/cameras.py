@@ -1,0 +1,76 @@
+"""A policy's cameras: which encoder they get, its pretrained weights, and random shifts."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from paddle import nn
+
+from parl_agents.errors import InputError
+from parl_agents.extras import require
+from parl_agents.files import user_path
+from parl_agents.imitation.config import ImitationConfig
+from parl_agents.nn import vision
+from parl_agents.storage.stock import is_pickle, read_stock_weights
+
+HUB = "hf://"
+
+
+def encoder_kind(config: ImitationConfig) -> Any:
+    """What builds an encoder from a frame's shape; None for the one that takes a stack of steps."""
+    if ":" in config.encoder:
+        return functools.partial(vision.Own, config.own_encoder)
+    resnet = functools.partial(vision.ResNet18, pretrained=config.encoder_weights is not None)
+    return {"keypoints": vision.Keypoints, "resnet18": resnet, "stacked": None}[config.encoder]
+
+
+def load_pretrained(encoders: list[nn.Layer], source: str) -> None:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    path = user_path(_download(source.removeprefix(HUB)) if source.startswith(HUB) else source)
+    if not path.is_file():
+        raise FileNotFoundError(f"there are no weights at {path}; name a file, or {HUB}OWNER/MODEL")
+    try:
+        arrays = read_stock_weights(path) if is_pickle(path) else load_file(path)
+    except (SafetensorError, TypeError) as error:
+        raise InputError(
+            f"{path} is not a whole .safetensors or .pdparams file ({error}); PyTorch's own files are pickles, "
+            "which are never loaded"
+        ) from error
+    for encoder in encoders:
+        vision.load_weights(encoder.network, arrays, source)
+
+
+def _download(model: str) -> str:
+    hub = require("huggingface_hub", "hub")
+    try:
+        return hub.hf_hub_download(model, "model.safetensors")
+    except Exception as error:  # its errors have no common base
+        raise InputError(
+            f"{HUB}{model} could not be fetched ({error}). Check the name, set HF_ENDPOINT to a mirror, or "
+            "download model.safetensors and name that file"
+        ) from error
+
+
+def shifted(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """[windows, ..., height, width], each window moved by its own few pixels. The edges are repeated."""
+    most = [int(share * side) for side in frames.shape[-2:]]
+    if not any(most):
+        return frames
+    moved = np.empty_like(frames)
+    downs, rights = (rng.integers(-far, far + 1, len(frames)).tolist() for far in most)
+    for window, result, down, right in zip(frames, moved, downs, rights, strict=True):
+        (top, bottom), (left, end) = (
+            (max(by, 0), side + min(by, 0)) for by, side in zip((down, right), frames.shape[-2:], strict=True)
+        )
+        result[..., top:bottom, left:end] = window[
+            ..., top - down : bottom - down, left - right : end - right
+        ]
+        result[..., top:bottom, :left] = result[..., top:bottom, left : left + 1]
+        result[..., top:bottom, end:] = result[..., top:bottom, end - 1 : end]
+        result[..., :top, :], result[..., bottom:, :] = (
+            result[..., top : top + 1, :],
+            result[..., bottom - 1 : bottom, :],
+        )
+    return moved

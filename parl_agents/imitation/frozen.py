@@ -1,0 +1,39 @@
+"""Once the image encoders are frozen, each frame goes through them once, and not in every batch."""
+
+import numpy as np
+import paddle
+
+from parl_agents.data.windows import WindowDataset
+from parl_agents.imitation.cameras import shifted
+from parl_agents.nn.modes import Modes
+from parl_agents.nn.tensors import tensor
+
+FRAMES_AT_ONCE = 64
+VIEWS = 4
+
+
+class Features:
+    """A few views of each frame, of which the first is not shifted. They are made when first asked for."""
+
+    def __init__(self, windows: WindowDataset, encoders: dict[str, paddle.nn.Layer], shift: float) -> None:
+        import os
+
+        self._windows, self._encoders, self._shift = windows, encoders, shift
+        self._views = int(os.environ.get("VIEWS", VIEWS)) if shift else 1
+        self._values: dict[tuple[str, str], np.ndarray] = {}
+
+    def take(self, camera: str, field: str, steps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For [windows, observed steps], a row for each window."""
+        if (camera, field) not in self._values:
+            self._values[camera, field] = self._encode(self._encoders[camera], field)
+        views = rng.integers(self._views, size=steps.shape)
+        return self._values[camera, field][views, steps].reshape(len(steps), -1)
+
+    def _encode(self, encoder: paddle.nn.Layer, field: str) -> np.ndarray:
+        rng, total, blocks = np.random.default_rng(0), self._windows.total_steps, []
+        with paddle.no_grad(), Modes([encoder]).evaluating():
+            for start in range(0, total, FRAMES_AT_ONCE):
+                frames = self._windows.take(field, np.arange(start, min(start + FRAMES_AT_ONCE, total)))
+                views = [frames, *(shifted(frames, self._shift, rng) for _ in range(self._views - 1))]
+                blocks.append(np.stack([encoder(tensor(view)).numpy() for view in views]))
+        return np.concatenate(blocks, axis=1)

@@ -1,0 +1,192 @@
+"""A dataset, checked against the environment and cut into the windows that an agent learns from."""
+
+import hashlib
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+
+from parl_agents.data.episodes import Episodes
+from parl_agents.data.images import BYTES, UNIT, Range, image_shape, is_image, shrunk_shape
+from parl_agents.data.source import TextSpec
+from parl_agents.data.specs import ArraySpec
+from parl_agents.data.windows import WindowDataset
+from parl_agents.envs.encoder import MAX_ONE_HOT, Encoder, value_range
+from parl_agents.envs.spaces import Fields, Spaces
+from parl_agents.envs.task import Task
+from parl_agents.errors import InputError
+from parl_agents.imitation import matching
+from parl_agents.imitation.config import ImitationConfig
+from parl_agents.imitation.demonstrations import CHUNK, Demonstrations, join_actions
+from parl_agents.imitation.observing import COLUMNS
+
+MAX_BATCH_BYTES = 1 << 30
+
+
+def load_demonstrations(
+    config: ImitationConfig, episodes: Episodes, task: Task | None, stored: Encoder | None = None
+) -> tuple[Demonstrations, Demonstrations | None]:
+    """The training windows and, if any episodes are held out, the validation windows."""
+    if task and (task.normalize_obs or task.reward_discount is not None):
+        raise InputError("the dataset's own statistics scale the input; leave out ObsNorm and RewardNorm")
+    spaces = task.spaces if task else None
+    if spaces and not isinstance(spaces.action, Box | Discrete):
+        raise InputError(
+            f"demonstrations can teach Discrete or Box actions, not {spaces.action}; use --algo ppo"
+        )
+    sources = matching.match_observations(episodes, config.observe, spaces)
+    actions = matching.action_fields(episodes, spaces)
+    _check_anchor(config, sources)
+    tasks, task_of_step = _read_tasks(episodes, config.by_task)
+    windows = _cut_windows(config, episodes, sources, actions)
+    if spaces:
+        _check_values(windows, sources, list(actions), spaces)
+    else:
+        spaces = _own_spaces(windows, sources, actions, episodes.metadata, stored)
+    ranges = {
+        name: _pixel_range(spaces.fields[name], windows.image_ranges[source.field])
+        for name, source in sources.items()
+        if source.field in windows.image_ranges
+    }
+    vectors = {name: value_range(spaces.fields[name]) for name in sources if name not in ranges}
+    encoder = Encoder(spaces, observed=vectors | ranges, cameras=list(ranges), tasks=tasks)
+    fingerprint = _fingerprint(windows, tasks, task_of_step)
+    whole_set = Demonstrations(
+        windows, encoder, sources, list(actions), fingerprint, config.seen_steps, task_of_step
+    )
+    if not config.validation or (task and len(windows.episode_indices) == 1):
+        return whole_set, None
+    training, validation = windows.split(config.validation, config.seed)
+    return replace(whole_set, windows=training), replace(whole_set, windows=validation)
+
+
+def _cut_windows(
+    config: ImitationConfig,
+    episodes: Episodes,
+    sources: Mapping[str, matching.Source],
+    actions: Mapping[str, ArraySpec],
+) -> WindowDataset:
+    fields = {source.field: episodes.fields[source.field] for source in sources.values()}
+    if not config.imitates and all(
+        episodes.fields.get(f"next_{name}") == spec for name, spec in fields.items()
+    ):
+        fields |= {f"next_{name}": spec for name, spec in fields.items()}
+    images = [name for name, spec in fields.items() if is_image(spec)]
+    pixels = sum(
+        math.prod(shrunk_shape(image_shape(fields[name].shape), config.resolution)) for name in images
+    )
+    if (size := 4 * config.seen_steps * pixels) * config.batch_size > MAX_BATCH_BYTES:
+        raise InputError(
+            f"a batch of {', '.join(images)} would pass the limit of {MAX_BATCH_BYTES >> 30} GiB; use "
+            f"--batch-size {max(MAX_BATCH_BYTES // size, 1)} or less, a lower --resolution, or fewer cameras"
+        )
+    horizons = config.pred_horizon, config.obs_horizon, config.action_horizon
+    return WindowDataset(
+        episodes, *horizons, fields=[*fields, *actions], images=images, resolution=config.resolution
+    )
+
+
+def _own_spaces(
+    windows: WindowDataset,
+    sources: Mapping[str, matching.Source],
+    actions: Mapping[str, ArraySpec],
+    metadata: Mapping[str, Any],
+    stored: Encoder | None,
+) -> Spaces:
+    """For a run with no environment."""
+    low, high = (
+        np.concatenate([bound[name].ravel() for name in actions])
+        for bound in (windows.normalizer.low, windows.normalizer.high)
+    )
+    specs = list(actions.values())
+    shape = specs[0].shape if len(specs) == 1 and specs[0].shape else (-1,)
+    whole = all(spec.dtype.kind != "f" for spec in specs)
+    # Depth in metres lies between 0 and 255 too, and is no bytes.
+    ranges = {name: span for name, span in windows.image_ranges.items() if not windows.is_depth(name)}
+    spaces = matching.infer_spaces(sources, ranges, low.reshape(shape), high.reshape(shape), whole)
+    if not stored or stored.spaces.describe() != spaces.describe():  # an earlier run keeps its own
+        with suppress(InputError):  # the data contradicts what it declares
+            _check_values(
+                windows, sources, list(actions), declared := matching.with_declared(spaces, metadata)
+            )
+            return declared
+    return spaces
+
+
+def _check_anchor(config: ImitationConfig, sources: Mapping[str, matching.Source]) -> None:
+    """It must be what `relative_frame` will take it for, which knows only the policy's names."""
+    if not config.relative_to or not (match := COLUMNS.fullmatch(config.relative_to)):
+        return
+    vectors = {name: source for name, source in sources.items() if not is_image(source.spec)}
+    whole = [source.field for source in vectors.values() if source.columns is None]
+    is_paired = any(text.endswith(f"={match[1]}") for text in config.observe)
+    if match[1] not in vectors and not (match[1] in whole and (len(vectors) == 1 or is_paired)):
+        raise InputError(
+            f"--relative-to takes a field that the policy sees, and no camera: {', '.join(vectors) or 'there is none'}"
+        )
+
+
+def _read_tasks(episodes: Episodes, by_task: bool) -> tuple[list[str], np.ndarray | None]:
+    """The tasks that the policy is told, and each step's place among them."""
+    if episodes.fields.get("task") != TextSpec():
+        if by_task:
+            raise InputError(
+                f"--by-task needs a text field 'task', and the dataset has {', '.join(episodes.fields)}; name it "
+                "with data convert --rename"
+            )
+        return [], None
+    each = [
+        np.unique(episodes.read(index, "task")["task"], return_inverse=True) for index in range(len(episodes))
+    ]
+    tasks = sorted({task for own, _ in each for task in own.tolist()})
+    if not by_task:
+        if len(tasks) > 1:
+            warnings.warn(
+                f"the dataset's {len(tasks):,} tasks are mixed: the policy is not told which one to do; "
+                "--by-task tells it",
+                stacklevel=1,
+            )
+        return [], None
+    if len(tasks) > MAX_ONE_HOT:
+        raise InputError(f"--by-task takes at most {MAX_ONE_HOT:,} tasks, and there are {len(tasks):,}")
+    places = {task: place for place, task in enumerate(tasks)}
+    return tasks, np.concatenate([np.array([places[task] for task in own.tolist()])[at] for own, at in each])
+
+
+def _low_dimensional(windows: WindowDataset) -> Iterator[Fields]:
+    fields = [name for name in windows.fields if name not in windows.image_ranges]
+    for start in range(0, len(windows), CHUNK):
+        yield windows.batch(np.arange(start, min(start + CHUNK, len(windows))), fields)
+
+
+def _check_values(
+    windows: WindowDataset, sources: Mapping[str, matching.Source], actions: Sequence[str], spaces: Spaces
+) -> None:
+    for raw in _low_dimensional(windows):
+        action = join_actions(raw, actions)
+        matching.check_values(", ".join(actions), action.reshape(-1, action.shape[-1]), spaces.action)
+        for name, source in sources.items():
+            # The bounds of a Box observation are too often wrong to refuse data by.
+            if isinstance(space := spaces.fields[name], Discrete | MultiDiscrete):
+                matching.check_values(source.field, source.take(raw).reshape(-1, space.start.size), space)
+
+
+def _pixel_range(space: Any, stored: Range) -> Range:
+    """The environment may give as bytes what the dataset holds as 0 to 1, or the other way round."""
+    if space.dtype == np.uint8 and space.high.max() > 1:
+        return BYTES
+    return UNIT if space.dtype.kind == "f" and space.low.min() == 0 and space.high.max() == 1 else stored
+
+
+def _fingerprint(windows: WindowDataset, tasks: list[str], task_of_step: np.ndarray | None) -> str:
+    """A hash of all but the images, which a layout that stores video would change."""
+    digest = hashlib.sha256(b"" if task_of_step is None else repr(tasks).encode() + task_of_step.tobytes())
+    for raw in _low_dimensional(windows):
+        for values in raw.values():
+            digest.update(values.astype(np.float32).tobytes())
+    return digest.hexdigest()

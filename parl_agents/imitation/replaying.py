@@ -1,0 +1,103 @@
+"""A policy's actions beside the demonstrated ones, for people with no simulator."""
+
+import math
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from parl_agents.data.episodes import Episodes
+from parl_agents.data.fields import check_finite
+from parl_agents.data.formats.writing import spans
+from parl_agents.data.images import channel_first, channels_last
+from parl_agents.data.specs import step_bytes
+from parl_agents.errors import InputError
+from parl_agents.imitation import matching
+from parl_agents.imitation.agent import ImitationAgent
+from parl_agents.imitation.demonstrations import checksum, join_actions, telling_fields
+from parl_agents.reporting.episodes import column_labels
+from parl_agents.runtime.trained import TrainedAgent
+
+
+@dataclass
+class Comparison:
+    """Errors are in the dataset's units, for each column. For a discrete action, the share that is wrong."""
+
+    episodes: list[int]
+    held_out: bool  # whether the policy is known not to have learnt from them
+    columns: list[str]
+    error: list[float]  # the mean absolute one
+    constant_error: list[float]  # that of the best single action, to judge `error` by
+    predicted: list[np.ndarray] = field(repr=False)
+    demonstrated: list[np.ndarray] = field(repr=False)
+    plot: Path | None = None
+
+
+def compare(trained: TrainedAgent, episodes: Episodes, most: int, seed: int) -> Comparison:
+    """The policy acts as on a robot, a chunk at a time, but is shown the demonstrated observations."""
+    agent, encoder = trained.agent, trained.encoder
+    assert isinstance(agent, ImitationAgent)
+    sources = matching.match_observations(episodes, agent.config.observe, encoder.spaces)
+    actions = matching.action_fields(episodes, encoder.spaces)
+    telling = telling_fields(encoder, sources, list(actions))
+    known = set(agent.trained_on.tolist())
+    unseen = (index for index in range(len(episodes)) if checksum(episodes, index, telling) not in known)
+    chosen = [index for index, _ in zip(unseen, range(most), strict=False)]
+    held_out = bool(chosen and known)
+    if not held_out:
+        problem = "learnt from all of these episodes" if known else "does not record what it learnt from"
+        warnings.warn(
+            f"the policy {problem}, so its errors may be far smaller than on new ones", stacklevel=1
+        )
+        chosen = list(range(min(most, len(episodes))))
+    if encoder.tasks and encoder.task is None and "task" not in episodes.fields:
+        raise InputError("the dataset has no 'task', and this policy needs one; give --task")
+
+    predicted = [_replay(trained, episodes, index, sources, seed) for index in chosen]
+    demonstrated = [
+        join_actions(
+            {name: rows[None] for name, rows in episodes.read(index, actions).items()}, list(actions)
+        )[0]
+        for index in chosen
+    ]
+    ours, theirs = np.concatenate(predicted), np.concatenate(demonstrated)
+    check_finite("the dataset's actions", theirs, "data check says where.")
+    if encoder.discrete:
+        commonest = np.unique(theirs, return_counts=True)[1].max()
+        error, constant = (ours != theirs).mean(axis=0), np.array([1 - commonest / len(theirs)])
+    else:
+        error, constant = (np.abs(guess - theirs).mean(axis=0) for guess in (ours, np.median(theirs, axis=0)))
+    columns = [
+        f"{name} {label}" if math.prod(spec.shape) > 1 else name
+        for name, spec in actions.items()
+        for label in column_labels(episodes, name)
+    ]
+    return Comparison(chosen, held_out, columns, error.tolist(), constant.tolist(), predicted, demonstrated)
+
+
+def _replay(
+    trained: TrainedAgent, episodes: Episodes, index: int, sources: dict[str, matching.Source], seed: int
+) -> np.ndarray:
+    encoder, actions = trained.encoder, []
+    names = list({source.field for source in sources.values()})
+    told = ["task"] if encoder.tasks and encoder.task is None else []
+    trained.reset(seed + index)
+    for span in spans(int(episodes.lengths[index]), sum(step_bytes(episodes.fields[name]) for name in names)):
+        block = episodes.read(index, names + told, slice(*span))
+        fields = {name: block[name] for name in told}
+        for name, source in sources.items():
+            values, shape = source.take(block), encoder.spaces.fields[name].shape
+            check_finite(f"{source.field!r} of episode {index}", values, "data check says where.")
+            if name in encoder.cameras and values.shape[1:] != shape:  # the channels lie the other way
+                values = (
+                    np.moveaxis(channel_first(values), 1, -1)
+                    if channels_last(shape)
+                    else channel_first(values)
+                )
+            fields[name] = values.reshape(len(values), *shape)
+        for step in range(span[1] - span[0]):
+            actions.append(
+                np.ravel(trained.act({name: rows[step : step + 1] for name, rows in fields.items()}))
+            )
+    return np.array(actions)

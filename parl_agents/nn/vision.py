@@ -1,0 +1,147 @@
+"""Image encoders for policies that learn from datasets. Each maps [N, channels, height, width] to [N, values].
+
+Pixels come from 0 to 1.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import nn
+from paddle.nn import functional as F
+
+from parl_agents.errors import InputError
+from parl_agents.nn import quick
+from parl_agents.nn.contract import Method, Output, try_out
+from parl_agents.nn.modes import Modes
+from parl_agents.nn.quick import RowConv2D, Stack
+
+Shape = tuple[int, int, int]
+KEYPOINTS = 32
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+TORCH_NAMES = {"running_mean": "_mean", "running_var": "_variance"}
+
+
+class SpatialSoftmax(nn.Layer):
+    """For each channel of a feature map, where it is strongest and how strong it is there."""
+
+    def __init__(self, height: int, width: int) -> None:
+        super().__init__()
+        grid = np.stack(np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height)), axis=-1)
+        self.register_buffer("grid", paddle.to_tensor(grid.reshape(-1, 2), "float32"), persistable=False)
+
+    def forward(self, maps: paddle.Tensor) -> paddle.Tensor:
+        maps = maps.flatten(2)
+        attention = F.softmax(maps)
+        return paddle.concat([(attention @ self.grid).flatten(1), (attention * maps).sum(-1)], axis=1)
+
+
+class Keypoints(nn.Layer):
+    """Small enough to train on a CPU: patches, two convolutions, and the place of each feature."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        channels, *sides = shape
+        patch = min(max(max(sides) // 24, 1), max(min(sides) // 2, 1))
+        height, width = (math.ceil(side / patch / 2) for side in sides)
+        self.padding = [0, 2 * patch * width - sides[1], 0, 2 * patch * height - sides[0]]
+        self.layers = Stack(
+            *(RowConv2D(channels, 32, patch, patch), nn.ReLU()),
+            *(RowConv2D(32, 48, 4, 2, 1), nn.ReLU()),
+            *(RowConv2D(48, 48, 3, 1, 1), nn.ReLU()),
+            RowConv2D(48, KEYPOINTS, 1),
+        )
+        self.pool = SpatialSoftmax(height, width)
+
+    def forward(self, frames: paddle.Tensor) -> paddle.Tensor:
+        frames = 2 * frames - 1
+        return self.pool(self.layers(F.pad(frames, self.padding) if any(self.padding) else frames))
+
+
+class ResNet18(nn.Layer):
+    """Paddle's own, up to its last feature map.
+
+    Pretrained, it keeps BatchNorm's statistics as they are. Otherwise it has GroupNorm instead, as batch
+    statistics do not match averaged weights.
+    """
+
+    def __init__(self, shape: Shape, pretrained: bool) -> None:
+        from paddle.vision.models import resnet18
+
+        super().__init__()
+        if shape[0] not in (1, 3):
+            raise InputError(f"resnet18 takes frames of 1 or 3 channels, not {shape[0]}; leave out --encoder")
+        self.network = resnet18(num_classes=0, with_pool=False)
+        for parent in self.network.sublayers(include_self=True):
+            for name, layer in parent.named_children():
+                if isinstance(layer, nn.BatchNorm2D):
+                    width = layer.weight.shape[0]
+                    kept = FixedNorm(width) if pretrained else nn.GroupNorm(width // 16, width)
+                    parent.add_sublayer(name, kept)
+        for name, values in {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}.items():
+            self.register_buffer(name, paddle.to_tensor(values).reshape([3, 1, 1]), persistable=False)
+        self.pool = SpatialSoftmax(*(math.ceil(side / 32) for side in shape[1:]))
+
+    def forward(self, frames: paddle.Tensor) -> paddle.Tensor:
+        return self.pool(self.network((frames - self.mean) / self.std))
+
+
+class FixedNorm(nn.BatchNorm2D):
+    def __init__(self, width: int) -> None:
+        super().__init__(width, use_global_stats=True)
+
+
+class Own(nn.Layer):
+    """A user's encoder, built as kind(shape) and tried out. A feature map is pooled to keypoints."""
+
+    def __init__(self, kind: Any, shape: Shape) -> None:
+        super().__init__()
+        try:
+            self.network = None if isinstance(kind, nn.Layer) else kind(shape)
+        except TypeError as error:
+            raise InputError(f"the encoder is built as Name((channels, height, width)): {error}") from error
+        if not isinstance(self.network, nn.Layer):
+            raise InputError(
+                "the encoder must be a class derived from paddle.nn.Layer, or a function that builds one"
+            )
+        quick.quicken(self.network)
+        try:
+            maps = try_out(self.network, "forward", Method({"frames": shape}, [Output("maps", [None] * 3)]))
+            self.pool = SpatialSoftmax(*maps.shape[2:])
+        except InputError:
+            try_out(self.network, "forward", Method({"frames": shape}, [Output("features", [None])]))
+            self.pool = nn.Identity()
+
+    def forward(self, frames: paddle.Tensor) -> paddle.Tensor:
+        return self.pool(self.network(frames))
+
+
+def output_width(encoder: nn.Layer, shape: Shape) -> int:
+    with paddle.no_grad(), Modes([encoder]).evaluating():
+        return encoder(paddle.zeros([1, *shape])).shape[1]
+
+
+def load_weights(network: nn.Layer, arrays: Mapping[str, np.ndarray], origin: str) -> None:
+    """Under Paddle's names, or PyTorch's. A classifier's head that the network lacks is left out."""
+    named = {}
+    for key, values in arrays.items():
+        layer, dot, part = key.rpartition(".")
+        named[layer + dot + TORCH_NAMES.get(part, part)] = values
+    weights = network.state_dict()
+    for key, weight in weights.items():
+        found = list(named[key].shape) if key in named else "absent"
+        if found != weight.shape:
+            raise InputError(
+                f"{origin} does not fit the encoder: {key} is {found} there and {weight.shape} here; "
+                "name the weights of this very network"
+            )
+    layers = {key.partition(".")[0] for key in weights}
+    for key in named.keys() - weights.keys():
+        if key.partition(".")[0] in layers and not key.endswith("num_batches_tracked"):
+            raise InputError(
+                f"{origin} does not fit the encoder, which has no {key}; is it a deeper network's?"
+            )
+    for key, weight in weights.items():
+        weight.set_value(np.asarray(named[key], weight.numpy().dtype))
