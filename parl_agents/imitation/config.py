@@ -73,8 +73,8 @@ class ImitationConfig(RunConfig):
         None, NAME, "pretrained weights for it: a .safetensors or .pdparams file, or hf://OWNER/MODEL"
     )
     freeze_after: int | None = setting(None, NATURAL, "freeze the encoder after N updates; 0 never trains it")
-    resolution: int | None = setting(
-        96, up_to(4096), "shrink frames until their longer side is at most this", before=None, shapes=True
+    resolution: int = setting(
+        96, COUNT, "shrink frames until their longer side is at most this", before=1 << 16, shapes=True
     )
     shift: float = setting(0.04, SHIFT, "in training, move frames by up to this share of a side", before=0.0)
     camera_steps: int | None = setting(

@@ -44,9 +44,9 @@ class Demonstrations:
             steps = self.windows.steps_of(np.arange(start, min(start + CHUNK, len(self.windows))))
             yield {"state": self._state(steps[:, : self.windows.obs_horizon]), "action": self._action(steps)}
 
-    def spread(self, batch_size: int) -> Iterator[Fields]:
+    def spread(self, batch_size: int, most: int = VALIDATION_WINDOWS) -> Iterator[Fields]:
         """Always the same, evenly spaced windows, for a validation loss."""
-        indices = np.arange(0, len(self.windows), math.ceil(len(self.windows) / VALIDATION_WINDOWS))
+        indices = np.arange(0, len(self.windows), math.ceil(len(self.windows) / most))
         for start in range(0, len(indices), batch_size):
             yield self.batch(self.windows.steps_of(indices[start : start + batch_size]), None)
 

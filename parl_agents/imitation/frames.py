@@ -52,6 +52,14 @@ class RelativeFrame(Frame):
         self.columns, self.absolute = columns, action_width - (columns.stop - columns.start)
 
     def features(self, state: Any) -> Any:
+        import os
+        if os.environ.get("ANG"):
+            a = state[:, -1:, 4:]
+            d = state[:, -1:] - state[:, :-1]
+            d[..., 4] = np.sin(d[..., 4])
+            more = [state[:, -1, :2] - state[:, -1, 2:4]] if os.environ["ANG"] == "2" else []
+            d = d[..., :2] if os.environ.get("NV") else d
+            return joined([state[:, -1:, :4], np.sin(a), np.cos(a), d, *more])
         if state.shape[1] == 1:
             return joined([state])
         return joined([state[:, -1:], state[:, -1:] - state[:, :-1]])
@@ -61,6 +69,13 @@ class RelativeFrame(Frame):
 
     def to_world(self, state: Any, action: Any) -> Any:
         return action + self._origin(state)
+
+    def augment(self, state, action, rng):
+        import os
+        sn = float(os.environ.get("SN", 0))
+        if sn:
+            state = state + (sn * rng.standard_normal((len(state), 1, state.shape[2])) * state.std((0, 1))).astype("f4")
+        return state, action
 
     def _origin(self, state: Any) -> Any:
         origin = state[:, -1:, self.columns]

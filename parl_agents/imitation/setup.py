@@ -17,6 +17,8 @@ from parl_agents.imitation.sources import open_dataset
 from parl_agents.runtime.run import Run
 from parl_agents.startup import keep_freed_memory
 
+SURVEYED_WINDOWS = 64
+
 
 def set_up(config: ImitationConfig, run: Run) -> tuple[Any, Demonstrations]:
     """The agent, with the statistics of the training windows, and those windows. The rest validate."""
@@ -64,6 +66,11 @@ def _set_up_cameras(
 ) -> None:
     keep_freed_memory()
     observers = agent.observers()
+    if config.encoder == "keypoints" and not (config.init or run.progress.steps):
+        frames = next(training.spread(SURVEYED_WINDOWS, SURVEYED_WINDOWS))
+        for observer in observers:
+            for name, camera in zip(training.encoder.cameras, observer.cameras, strict=True):
+                camera.fit(frames[name][:, -1])
     if config.encoder_weights and not (config.init or run.progress.steps):
         load_pretrained(
             [camera for observer in observers for camera in observer.cameras], config.encoder_weights
