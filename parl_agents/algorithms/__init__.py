@@ -50,6 +50,12 @@ def presets(algo: AlgorithmSource) -> dict[str, Any]:
     return {"envs": {}, "images": {}, "switches": {}, "named": {}} | stored
 
 
+def owner_of(preset: str | None) -> str:
+    """The algorithm that a run without --algo trains: the first with a preset of that name, or else pg."""
+    named = preset not in (None, "none")
+    return next((algo for algo in FOLDERS if named and preset in presets(algo)["named"]), "pg")
+
+
 def _is_built_in(algo: AlgorithmSource) -> bool:
     return isinstance(algo, str) and ":" not in algo
 

@@ -72,8 +72,8 @@ def export(
             raise InputError("this policy takes no noise; leave out --noise")
         if format == "pdparams" and plans:
             raise InputError(
-                "a policy that learnt from a dataset needs its statistics, which a file of weights cannot hold; "
-                "use --format paddle or --format onnx"
+                "a policy that learnt from a dataset needs its statistics, which a file of weights cannot "
+                "hold; use --format paddle or --format onnx"
             )
         if format == "pdparams":
             return export_weights(trained.alg.model, trained.encoder, output, overwrite)

@@ -49,7 +49,7 @@ def _check_settings(stored: State, config: RunConfig) -> None:
     for name, about in config.settings().items():
         value = getattr(config, name)
         value = list(value) if isinstance(value, tuple) else value
-        if name == "encoder" and is_same_code(stored.get(name, value), value):
+        if name == "encoder" and is_same_code(str(stored.get(name, value)), str(value)):
             continue
         if about["shapes"] and stored.get(name, value) != value:
             raise InputError(

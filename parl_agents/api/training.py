@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from parl_agents.algorithms import AlgorithmSource, recipe
+from parl_agents.algorithms import AlgorithmSource, owner_of, recipe
 from parl_agents.api.loading import build_agent, give_encoder
 from parl_agents.api.settings import new_settings, resumed_settings
 from parl_agents.api.sources import gather
@@ -52,9 +52,9 @@ def train(
     `dataset` is a path, several, an `Episodes` or a list of dicts; the last two are given again to resume.
 
     `env` is an id, "module:Id", an environment, or a function that makes one. `algo`, `model`, `encoder` and
-    each of `wrap` may be your own, as an object or as "module:Name". Each of `callbacks` is called as `callback(row,
-    agent)` for each row of the log, and stops the run by returning True. After Ctrl-C the run is saved and
-    KeyboardInterrupt raised.
+    each of `wrap` may be your own, as an object or as "module:Name". Each of `callbacks` is called as
+    `callback(row, agent)` for each row of the log, and stops the run by returning True. After Ctrl-C the run
+    is saved and KeyboardInterrupt raised.
     """
     named = {"algo": algo, "env": env, "preset": preset, "model": model, "output": output}
     if isinstance(settings.get("dataset"), Iterator):  # such as Path.glob gives
@@ -89,7 +89,7 @@ def train(
             chosen = resumed_settings(algo, saved, env, preset, settings, cleanup)
             saved["progress"]["solved"] &= chosen.config.target == saved["config"].get("target")
         else:
-            algo = algo or "pg"
+            algo = algo or owner_of(preset)
             chosen = new_settings(algo, env, preset, settings, cleanup)
             chosen.origins |= origins
             if output is not None:

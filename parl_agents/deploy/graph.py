@@ -24,7 +24,7 @@ class Greedy(paddle.nn.Layer):
 
 
 class Deployed(paddle.nn.Layer):
-    """Takes the observation, then any mask and memory. Gives the action, or each of its parts, then any memory."""
+    """Takes the observation, then any mask and memory. Gives the action's parts, then any memory."""
 
     def __init__(self, policy: paddle.nn.Layer, encoder: Encoder) -> None:
         super().__init__()

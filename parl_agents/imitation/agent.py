@@ -1,4 +1,4 @@
-"""What agents that learn from datasets do around their network: scale, remember observations, and follow a plan."""
+"""What agents that learn from datasets do around their network: scale, remember, and follow a plan."""
 
 from collections.abc import Iterable
 from typing import Any

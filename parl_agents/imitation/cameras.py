@@ -35,8 +35,8 @@ def load_pretrained(encoders: list[nn.Layer], source: str) -> None:
         arrays = read_stock_weights(path) if is_pickle(path) else load_file(path)
     except (SafetensorError, TypeError) as error:
         raise InputError(
-            f"{path} is not a whole .safetensors or .pdparams file ({error}); PyTorch's own files are pickles, "
-            "which are never loaded"
+            f"{path} is not a whole .safetensors or .pdparams file ({error}); PyTorch's own files are "
+            "pickles, which are never loaded"
         ) from error
     for encoder in encoders:
         vision.load_weights(encoder.network, arrays, source)

@@ -18,7 +18,6 @@ ENCODERS = ("keypoints", "resnet18", "stacked")
 ENCODER = Rule(str, f"{', '.join(ENCODERS)} or module:Name", lambda value: value in ENCODERS or ":" in value)
 NAME = Rule(str, "a name", bool)
 SHIFT = Rule(float, "a share from 0 to 0.4", lambda value: 0 <= value <= 0.4)
-SOME = Rule(int, "a whole number from 0 to 8192", lambda value: 0 <= value <= 8192)
 WARMUP_STEPS = 100
 FINAL_RATE = 0.02
 
@@ -61,7 +60,9 @@ class ImitationConfig(RunConfig):
     relative_to: str | None = setting(
         None, NAME, "learn the first actions as offsets from an observed FIELD[:FIRST-LAST]", shapes=True
     )
-    fourier: int = setting(0, SOME, "sines of the input to add to it, for finer control", shapes=True)
+    angles: tuple[str, ...] = setting(
+        (), NAME, "observed angles in radians, as FIELD[:FIRST-LAST]; repeat for more", shapes=True
+    )
     encoder: str = setting(
         "keypoints",
         ENCODER,
@@ -91,9 +92,9 @@ class ImitationConfig(RunConfig):
             raise InputError("learning from demonstrations plays no episodes; give the budget as --steps")
         if self.task is not None and not self.by_task:
             raise InputError("--task needs a policy that is told its task; add --by-task")
-        if self.relative_to and self.frame != "world":
+        if (self.relative_to or self.angles) and self.frame != "world":
             raise InputError(
-                f"--frame {self.frame} has coordinates of its own; with --relative-to, add --frame world"
+                f"--frame {self.frame} has coordinates of its own; for others, add --frame world"
             )
         if self.encoder_weights and self.encoder in ("keypoints", "stacked"):
             raise InputError("--encoder-weights are for --encoder resnet18, or for an encoder of your own")

@@ -45,40 +45,32 @@ class Frame:
         return state, action
 
 
-class RelativeFrame(Frame):
-    """The first actions as offsets from some columns of the last state, and earlier states as changes."""
+class StateFrame(Frame):
+    """Earlier states become changes, and the columns in `angles` a sine and a cosine, which do not jump.
 
-    def __init__(self, columns: slice, action_width: int) -> None:
-        self.columns, self.absolute = columns, action_width - (columns.stop - columns.start)
+    The first actions are offsets from the `anchor` columns of the last state, if there are any.
+    """
+
+    def __init__(self, anchor: range, angles: Sequence[int], action_width: int) -> None:
+        self.anchor, self.angles, self.action_width = anchor, sorted(angles), action_width
 
     def features(self, state: Any) -> Any:
-        import os
-        if os.environ.get("ANG"):
-            a = state[:, -1:, 4:]
-            d = state[:, -1:] - state[:, :-1]
-            d[..., 4] = np.sin(d[..., 4])
-            more = [state[:, -1, :2] - state[:, -1, 2:4]] if os.environ["ANG"] == "2" else []
-            d = d[..., :2] if os.environ.get("NV") else d
-            return joined([state[:, -1:, :4], np.sin(a), np.cos(a), d, *more])
-        if state.shape[1] == 1:
-            return joined([state])
-        return joined([state[:, -1:], state[:, -1:] - state[:, :-1]])
+        xp, now = library(state), state[:, -1:]
+        parts = self._columns(now, xp.sin) + [xp.cos(now[:, :, at : at + 1]) for at in self.angles]
+        return joined(parts + (self._columns(now - state[:, :-1], xp.sin) if state.shape[1] > 1 else []))
 
     def from_world(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
-        return action - self._origin(state)
+        return action - self._origin(state) if self.anchor else action
 
     def to_world(self, state: Any, action: Any) -> Any:
-        return action + self._origin(state)
+        return action + self._origin(state) if self.anchor else action
 
-    def augment(self, state, action, rng):
-        import os
-        sn = float(os.environ.get("SN", 0))
-        if sn:
-            state = state + (sn * rng.standard_normal((len(state), 1, state.shape[2])) * state.std((0, 1))).astype("f4")
-        return state, action
+    def _columns(self, values: Any, of_angle: Any) -> list[Any]:
+        gaps = zip([0, *(at + 1 for at in self.angles)], [*self.angles, values.shape[2]], strict=True)
+        plain = [values[:, :, start:stop] for start, stop in gaps if start < stop]
+        return plain + [of_angle(values[:, :, at : at + 1]) for at in self.angles]
 
     def _origin(self, state: Any) -> Any:
-        origin = state[:, -1:, self.columns]
-        if not self.absolute:
-            return origin
-        return library(state).concat([origin, *[0 * origin[:, :, :1]] * self.absolute], axis=2)
+        origin = state[:, -1:, self.anchor.start : self.anchor.stop]
+        absolute = [0 * origin[:, :, :1]] * (self.action_width - len(self.anchor))
+        return library(state).concat([origin, *absolute], axis=2)

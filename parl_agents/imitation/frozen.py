@@ -16,10 +16,9 @@ class Features:
     """A few views of each frame, of which the first is not shifted. They are made when first asked for."""
 
     def __init__(self, windows: WindowDataset, encoders: dict[str, paddle.nn.Layer], shift: float) -> None:
-        import os
 
         self._windows, self._encoders, self._shift = windows, encoders, shift
-        self._views = int(os.environ.get("VIEWS", VIEWS)) if shift else 1
+        self._views = VIEWS if shift else 1
         self._values: dict[tuple[str, str], np.ndarray] = {}
 
     def take(self, camera: str, field: str, steps: np.ndarray, rng: np.random.Generator) -> np.ndarray:

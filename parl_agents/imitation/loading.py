@@ -41,7 +41,7 @@ def load_demonstrations(
         )
     sources = matching.match_observations(episodes, config.observe, spaces)
     actions = matching.action_fields(episodes, spaces)
-    _check_anchor(config, sources)
+    _check_named_fields(config, sources)
     tasks, task_of_step = _read_tasks(episodes, config.by_task)
     windows = _cut_windows(config, episodes, sources, actions)
     if spaces:
@@ -118,17 +118,17 @@ def _own_spaces(
     return spaces
 
 
-def _check_anchor(config: ImitationConfig, sources: Mapping[str, matching.Source]) -> None:
-    """It must be what `relative_frame` will take it for, which knows only the policy's names."""
-    if not config.relative_to or not (match := COLUMNS.fullmatch(config.relative_to)):
-        return
+def _check_named_fields(config: ImitationConfig, sources: Mapping[str, matching.Source]) -> None:
+    """Each must be what `state_frame` will take it for, which knows only the policy's names."""
     vectors = {name: source for name, source in sources.items() if not is_image(source.spec)}
     whole = [source.field for source in vectors.values() if source.columns is None]
-    is_paired = any(text.endswith(f"={match[1]}") for text in config.observe)
-    if match[1] not in vectors and not (match[1] in whole and (len(vectors) == 1 or is_paired)):
-        raise InputError(
-            f"--relative-to takes a field that the policy sees, and no camera: {', '.join(vectors) or 'there is none'}"
-        )
+    for match in filter(None, map(COLUMNS.fullmatch, [config.relative_to or "", *config.angles])):
+        is_paired = any(text.endswith(f"={match[1]}") for text in config.observe)
+        if match[1] not in vectors and not (match[1] in whole and (len(vectors) == 1 or is_paired)):
+            raise InputError(
+                f"--relative-to and --angles take a field that the policy sees as numbers, not {match[1]!r}; "
+                f"it has {', '.join(vectors) or 'none'}"
+            )
 
 
 def _read_tasks(episodes: Episodes, by_task: bool) -> tuple[list[str], np.ndarray | None]:
@@ -136,8 +136,8 @@ def _read_tasks(episodes: Episodes, by_task: bool) -> tuple[list[str], np.ndarra
     if episodes.fields.get("task") != TextSpec():
         if by_task:
             raise InputError(
-                f"--by-task needs a text field 'task', and the dataset has {', '.join(episodes.fields)}; name it "
-                "with data convert --rename"
+                f"--by-task needs a text field 'task', and the dataset has {', '.join(episodes.fields)}; "
+                "name it with data convert --rename"
             )
         return [], None
     each = [

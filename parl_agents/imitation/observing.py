@@ -11,10 +11,10 @@ from parl_agents.envs.spaces import Fields
 from parl_agents.errors import InputError
 from parl_agents.imitation.cameras import encoder_kind
 from parl_agents.imitation.config import ImitationConfig
-from parl_agents.imitation.frames import Frame, RelativeFrame
+from parl_agents.imitation.frames import Frame, StateFrame
 from parl_agents.nn.observer import Observer
 
-COLUMNS = re.compile(r"(.+?)(?::(\d{1,9})-(\d{1,9}))?")
+COLUMNS = re.compile(r"(.+?)(?::(\d{1,9})(?:-(\d{1,9}))?)?")
 
 
 def split(encoder: Encoder, encoded: np.ndarray) -> Fields:
@@ -53,24 +53,36 @@ def build_observer(config: ImitationConfig, encoder: Encoder, frame: Frame) -> O
         shrunk_shape(image_shape(encoder.spaces.fields[name].shape), config.resolution)
         for name in encoder.cameras
     ]
-    return Observer(features, shapes, config.seen_steps, encoder_kind(config), config.fourier)
+    return Observer(features, shapes, config.seen_steps, encoder_kind(config))
 
 
-def relative_frame(config: ImitationConfig, encoder: Encoder) -> Frame:
-    """`relative_to` may call a field as the policy does, or as the dataset did."""
-    match = COLUMNS.fullmatch(config.relative_to or "")
-    assert match
-    places = state_columns(encoder)
-    paired = {field: name for name, _, field in (text.partition("=") for text in config.observe)}
-    name = match[1] if match[1] in places else paired.get(match[1], next(iter(places), ""))
-    space = encoder.spaces.fields.get(name)
-    if encoder.discrete or name not in places or not isinstance(space, Box) or encoder.observed[name]:
-        raise InputError(f"--relative-to needs continuous actions, and {match[1]!r} to hold real numbers")
-    width = places[name].stop - places[name].start
-    first, last = (int(match[2]), int(match[3])) if match[2] else (0, width - 1)
-    if not first <= last < width or last - first >= encoder.act_dim:
+def state_frame(config: ImitationConfig, encoder: Encoder) -> Frame:
+    anchor = (
+        _named_columns("--relative-to", config.relative_to, config, encoder)
+        if config.relative_to
+        else range(0)
+    )
+    if anchor and encoder.discrete:
+        raise InputError("--relative-to needs continuous actions; leave it out")
+    if len(anchor) > encoder.act_dim:
         raise InputError(
-            f"--relative-to {config.relative_to} must name at most {encoder.act_dim} columns, one for each of the "
-            f"first actions, among its {width}; choose them as {match[1]}:0-{min(width, encoder.act_dim) - 1}"
+            f"--relative-to names {len(anchor)} columns for {encoder.act_dim} actions; choose one for each of "
+            f"the first actions, as in FIELD:0-{encoder.act_dim - 1}"
         )
-    return RelativeFrame(slice(places[name].start + first, places[name].start + last + 1), encoder.act_dim)
+    angles = {at for text in config.angles for at in _named_columns("--angles", text, config, encoder)}
+    return StateFrame(anchor, list(angles), encoder.act_dim)
+
+
+def _named_columns(flag: str, text: str, config: ImitationConfig, encoder: Encoder) -> range:
+    """In the state. `text` may call a field as the policy does, or as the dataset did."""
+    match, places = COLUMNS.fullmatch(text), state_columns(encoder)
+    assert match
+    paired = {field: name for name, _, field in (text.partition("=") for text in config.observe)}
+    name = match[1] if match[1] in places else paired.get(match[1], next(iter(places)))
+    if not isinstance(encoder.spaces.fields[name], Box) or encoder.observed[name]:
+        raise InputError(f"{flag} needs real numbers, and {match[1]!r} holds choices or bytes")
+    columns = range(places[name].start, places[name].stop)
+    first, last = (int(match[2]), int(match[3] or match[2])) if match[2] else (0, len(columns) - 1)
+    if not first <= last < len(columns):
+        raise InputError(f"{flag} {text} names no columns of that field, which has 0 to {len(columns) - 1}")
+    return columns[first : last + 1]

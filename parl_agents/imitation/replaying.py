@@ -97,7 +97,6 @@ def _replay(
                 )
             fields[name] = values.reshape(len(values), *shape)
         for step in range(span[1] - span[0]):
-            actions.append(
-                np.ravel(trained.act({name: rows[step : step + 1] for name, rows in fields.items()}))
-            )
+            action = trained.act({name: rows[step : step + 1] for name, rows in fields.items()})
+            actions.append(encoder.actions.named(action)["action"].ravel())
     return np.array(actions)

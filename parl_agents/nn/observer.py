@@ -15,8 +15,7 @@ MAX_SIDE = 96
 class Observer(nn.Layer):
     """Takes a list: the state features, unless there are none, then one tensor for each camera.
 
-    A camera's `steps` are stacked as channels. An encoder of `kind` sees them one by one. With `fourier`, the
-    result is joined by so many sines of its mixtures, with which a network can tell nearby states apart.
+    A camera's `steps` are stacked as channels. An encoder of `kind` sees them one by one.
     """
 
     def __init__(
@@ -25,7 +24,6 @@ class Observer(nn.Layer):
         image_shapes: Sequence[Shape] = (),
         steps: int = 1,
         kind: Callable[[Shape], nn.Layer] | None = None,
-        fourier: int = 0,
     ) -> None:
         super().__init__()
         stacks = [(steps * channels, height, width) for channels, height, width in image_shapes]
@@ -37,16 +35,6 @@ class Observer(nn.Layer):
             for camera, shape in zip(self.cameras, self.frame_shapes, strict=True)
         ]
         self.width = feature_dim + sum(self.widths)
-        self.waves = None
-        if fourier:
-            import os
-
-            spread = nn.initializer.Normal(std=float(os.environ.get("FS", 3)) / math.sqrt(self.width))
-            phase = nn.initializer.Uniform(-math.pi, math.pi)
-            self.waves = nn.Linear(
-                self.width, fourier, paddle.ParamAttr(initializer=spread), paddle.ParamAttr(initializer=phase)
-            )
-            self.width += fourier
 
     def freeze(self) -> None:
         for weight in self.cameras.parameters():
@@ -60,8 +48,7 @@ class Observer(nn.Layer):
             if seen.ndim > 2:  # or else a frozen encoder has seen these frames already
                 seen = self.cameras[place](seen.reshape([-1, *self.frame_shapes[place]]))
             parts.append(seen.reshape([-1, self.widths[place]]))
-        values = paddle.concat(parts, axis=1) if len(parts) > 1 else parts[0]
-        return values if self.waves is None else paddle.concat([values, self.waves(values).sin()], axis=1)
+        return paddle.concat(parts, axis=1) if len(parts) > 1 else parts[0]
 
 
 class Camera(nn.Layer):

@@ -1,6 +1,6 @@
-"""Image encoders for policies that learn from datasets. Each maps [N, channels, height, width] to [N, values].
+"""Image encoders for policies that learn from datasets.
 
-Pixels come from 0 to 1.
+Each maps [N, channels, height, width], from 0 to 1, to [N, values].
 """
 
 import math
@@ -55,8 +55,6 @@ class Keypoints(nn.Layer):
             RowConv2D(48, KEYPOINTS, 1),
         )
         self.pool = SpatialSoftmax(height, width)
-        import os
-        self.gain, self.out = float(os.environ.get("G", 1)), float(os.environ.get("O", 1))
         self.register_buffer("mean", paddle.full([channels, 1, 1], 0.5))
         self.register_buffer("scale", paddle.full([channels, 1, 1], 2.0))
 
@@ -68,8 +66,7 @@ class Keypoints(nn.Layer):
 
     def forward(self, frames: paddle.Tensor) -> paddle.Tensor:
         frames = (frames - self.mean) * self.scale
-        y = self.pool(self.gain * self.layers(F.pad(frames, self.padding) if any(self.padding) else frames))
-        return y[:, :64] * self.out if self.out != 1 else y
+        return self.pool(self.layers(F.pad(frames, self.padding) if any(self.padding) else frames))
 
 
 class ResNet18(nn.Layer):
@@ -111,7 +108,7 @@ class Own(nn.Layer):
     def __init__(self, kind: Any, shape: Shape) -> None:
         super().__init__()
         try:
-            self.network = None if isinstance(kind, nn.Layer) else kind(shape)
+            self.network: Any = None if isinstance(kind, nn.Layer) else kind(shape)
         except TypeError as error:
             raise InputError(f"the encoder is built as Name((channels, height, width)): {error}") from error
         if not isinstance(self.network, nn.Layer):

@@ -32,8 +32,8 @@ def as_histories(spaces: Spaces, names: Sequence[str], obs: Any, steps: int) -> 
     )
     if leading and leading[-1] != steps:
         raise InputError(
-            f"this policy plans from the last {steps} observations, and is given {leading[-1]}; a batch needs "
-            "both axes, [batch, steps, ...]"
+            f"this policy plans from the last {steps} observations, and is given {leading[-1]}; a batch "
+            "needs both axes, [batch, steps, ...]"
         )
     shapes = {name: spaces.fields[name].shape for name in names}
     rows = {name: value.reshape(-1, *shapes[name]) for name, value in fields.items()}

@@ -55,8 +55,8 @@ class TrainedAgent(parl.Agent):
     def plan(self, obs: Any, task: Any = None, noise: Any = None) -> np.ndarray:
         """The chunk of actions that an export gives, [action_horizon, ...]. Nothing is remembered.
 
-        `obs` is the last `obs_horizon` observations, oldest first, as a list or along a first axis; or a batch
-        of such; or one observation, as at an episode's start. By default, diffusion's `noise` is one fixed draw.
+        `obs` is the last `obs_horizon` observations, oldest first, as a list or along a first axis; or a
+        batch of such; or one observation, as at an episode's start. Diffusion's `noise` has a fixed default.
         """
         if not isinstance(self.agent, PlanningAgent):
             raise InputError("this policy chooses one action at a time, so it has no plan; use predict")

@@ -4,13 +4,13 @@ from parl_agents.config import checked, one_of
 from parl_agents.envs.encoder import Encoder
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.frames import Frame
-from parl_agents.imitation.observing import relative_frame
+from parl_agents.imitation.observing import state_frame
 from parl_agents.tasks.pusht import PushTFrame
 
 FRAMES = {"world": Frame(), "pusht": PushTFrame()}
 
 
 def frame_for(config: ImitationConfig, encoder: Encoder) -> Frame:
-    if config.relative_to:
-        return relative_frame(config, encoder)
+    if config.relative_to or config.angles:
+        return state_frame(config, encoder)
     return FRAMES[checked("frame", config.frame, one_of(*FRAMES))]

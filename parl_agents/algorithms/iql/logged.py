@@ -56,8 +56,8 @@ class Logged:
             )
         if np.ptp(rows["reward"]) == 0 and not (rows["reward"].any() and rows["terminated"].any()):
             raise InputError(
-                f"every reward is {outcomes[0]['reward'].flat[0]:g} and nothing else tells episodes apart, so iql "
-                "has nothing to prefer; imitate with --algo bc"
+                f"every reward is {outcomes[0]['reward'].flat[0]:g} and nothing else tells "
+                "episodes apart, so iql has nothing to prefer; imitate with --algo bc"
             )
         rows["reward"] = rows["reward"] * (TYPICAL_RETURN / _return_size(used, config.gamma))
 

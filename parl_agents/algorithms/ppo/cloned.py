@@ -59,8 +59,8 @@ def _check_fits(start: State, encoder: Encoder, config: Config) -> None:
         "sees pictures": encoder.cameras,
         "sees several steps; clone with --obs-horizon 1, and --wrap FrameStack": cloned["obs_horizon"] > 1,
         "works in a task's own --frame": cloned["frame"] != "world",
-        "has --relative-to, --by-task or --fourier": any(
-            map(cloned.get, ("relative_to", "by_task", "fourier"))
+        "has --relative-to, --angles or --by-task": any(
+            map(cloned.get, ("relative_to", "angles", "by_task"))
         ),
         "has no memory; leave out --recurrent": config.recurrent,
         f"has --hidden {cloned['hidden']}; leave out that setting": list(config.hidden) != cloned["hidden"],
