@@ -66,8 +66,8 @@ def state_frame(config: ImitationConfig, encoder: Encoder) -> Frame:
         raise InputError("--relative-to needs continuous actions; leave it out")
     if len(anchor) > encoder.act_dim:
         raise InputError(
-            f"--relative-to names {len(anchor)} columns for {encoder.act_dim} actions; choose one for each of "
-            f"the first actions, as in FIELD:0-{encoder.act_dim - 1}"
+            f"--relative-to names {len(anchor)} columns for {encoder.act_dim} actions; choose one for each "
+            f"of the first actions, as in FIELD:0-{encoder.act_dim - 1}"
         )
     angles = {at for text in config.angles for at in _named_columns("--angles", text, config, encoder)}
     return StateFrame(anchor, list(angles), encoder.act_dim)

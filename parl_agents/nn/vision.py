@@ -60,7 +60,8 @@ class Keypoints(nn.Layer):
 
     def fit(self, frames: np.ndarray) -> None:
         """Standardise each channel. A plain background then gives nothing, and what lies on it stands out."""
-        mean, std = (figure(frames, (0, 2, 3), np.float64)[:, None, None] for figure in (np.mean, np.std))
+        pixels = frames.swapaxes(0, 1).reshape(frames.shape[1], 1, -1).astype(np.float64)
+        mean, std = pixels.mean(2, keepdims=True), pixels.std(2, keepdims=True)
         self.mean.set_value(mean.astype(np.float32))
         self.scale.set_value((1 / np.maximum(std, MIN_CONTRAST)).astype(np.float32))
 

@@ -14,6 +14,7 @@ from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.task import Task
 from parl_agents.imitation.agent import ImitationAgent
 from parl_agents.imitation.frames import Frame
+from parl_agents.nn.tensors import tensor
 from parl_agents.storage import checkpoint
 from tests.imitation.tasks import Beacon, Fork, demonstrate, store
 from tests.problems import Orders
@@ -42,9 +43,9 @@ def forks(tmp_path_factory):
 class Scripted(ImitationAgent):
     """Row r of its n-th plan is 10 n + r."""
 
-    def _plan(self, obs, greedy):
+    def window(self, obs, noise):
         self.seen.append(obs[0].numpy()[0, ::2].tolist())
-        return np.arange(5.0).reshape(1, 5, 1) + 10 * len(self.seen)
+        return tensor(np.arange(5.0).reshape(1, 5, 1) + 10 * len(self.seen))
 
 
 def test_it_acts_from_the_present_row_and_forgets_between_episodes():

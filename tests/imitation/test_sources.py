@@ -71,7 +71,7 @@ def test_predict_names_the_field_at_fault_and_takes_frames_of_0_to_1(tmp_path):
     np.testing.assert_array_equal(agent.predict(obs | {"camera": obs["camera"] / 255}), action)
     for given, phrase in [
         ({"camera": obs["camera"], "plaec": 0}, "lacks 'place'.*has 'camera', 'plaec'"),
-        (obs["place"], "lacks 'camera'"),
+        (obs["place"], "lacks 'place'.*ndarray"),
         (obs | {"camera": obs["camera"].T}, r"obs/camera has shape \(3, 16, 16\)"),
         (obs | {"place": None}, "obs/place must be one array"),
         (obs | {"camera": obs["camera"] / 127.5 - 1}, "obs/camera holds float64 from -1 to 1"),

@@ -20,7 +20,7 @@ class Config(ImitationConfig):
     validation: float = 0.0
     gamma: float = setting(0.99, DISCOUNT, "the discount")
     n_step: int = setting(1, COUNT, "rewards summed before bootstrapping", most=1000)
-    tau: float = setting(0.02, DISCOUNT, "how far the target critics move in each update")
+    tau: float = setting(0.005, DISCOUNT, "how far the target critics move in each update")
     expectile: float = setting(0.8, EXPECTILE, "how far a state's value leans to its best logged action")
     beta: float = setting(3.0, NON_NEGATIVE, "how strongly better actions are preferred; 0 is cloning")
     endings: str | None = setting(

@@ -1,0 +1,67 @@
+"""Drive an environment from an exported bc, diffusion or IQL policy, with only onnxruntime and NumPy.
+
+    parl-agents export RUN --format onnx --output policy.onnx
+    python examples/onnx_policy.py policy.onnx gym_pusht:gym_pusht/PushT-v0 '{"obs_type": "pixels_agent_pos"}'
+
+Gymnasium stands in for your robot. The returns are those of `evaluate`, as far as rounding allows.
+"""
+
+import json
+import sys
+from collections import deque
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+NOISE_STREAM = 3  # with an episode's seed, this gives the noise that `evaluate` draws
+
+
+class Policy:
+    def __init__(self, path: str, task: str | None = None) -> None:
+        self.session, self.task = onnxruntime.InferenceSession(path), task
+        self.about = json.loads(self.session.get_modelmeta().custom_metadata_map["parl_agents"])
+
+    def reset(self, seed: int) -> None:
+        self.history: deque[Any] = deque(maxlen=self.about["obs_horizon"])
+        self.actions: list[np.ndarray] = []
+        self.rng = np.random.default_rng([seed, NOISE_STREAM])
+
+    def act(self, obs: Any) -> np.ndarray:
+        # Copies, as a camera may fill the same buffer again. An episode starts with its first step repeated.
+        step = (
+            {f"obs/{key}": np.array(obs[key]) for key in obs}
+            if isinstance(obs, dict)
+            else {"obs": np.array(obs)}
+        )
+        self.history.extend([step] * (1 if self.history else self.about["obs_horizon"]))
+        if not self.actions:
+            feed = {
+                port["name"]: np.array([self.value(port)], port["dtype"]) for port in self.about["inputs"]
+            }
+            self.actions = list(self.session.run(None, feed)[0][0])
+        return self.actions.pop(0)
+
+    def value(self, port: dict[str, Any]) -> Any:
+        if port["name"] == "noise":
+            return self.rng.standard_normal(port["shape"][1:])
+        if port["name"] == "task":
+            return self.about["tasks"].index(self.task)
+        return [step[port["name"]] for step in self.history]
+
+
+def play(policy: Policy, env: Any, seed: int) -> float:
+    (obs, _), total, done = env.reset(seed=seed), 0.0, False
+    policy.reset(seed)
+    while not done:
+        obs, reward, terminated, truncated, _ = env.step(policy.act(obs))
+        total, done = total + float(reward), terminated or truncated
+    return total
+
+
+if __name__ == "__main__":
+    import gymnasium
+
+    path, name, *arguments = sys.argv[1:]
+    policy, env = Policy(path), gymnasium.make(name, **json.loads(arguments[0] if arguments else "{}"))
+    print(json.dumps([play(policy, env, seed) for seed in range(5)]))
