@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -66,8 +67,8 @@ class StateFrame(Frame):
         return action + self._origin(state) if self.anchor else action
 
     def _columns(self, values: Any, of_angle: Any) -> list[Any]:
-        gaps = zip([0, *(at + 1 for at in self.angles)], [*self.angles, values.shape[2]], strict=True)
-        plain = [values[:, :, start:stop] for start, stop in gaps if start < stop]
+        gaps = pairwise([-1, *self.angles, values.shape[2]])
+        plain = [values[:, :, after + 1 : stop] for after, stop in gaps if after + 1 < stop]
         return plain + [of_angle(values[:, :, at : at + 1]) for at in self.angles]
 
     def _origin(self, state: Any) -> Any:

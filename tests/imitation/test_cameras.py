@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -15,6 +17,7 @@ from tests.imitation.tasks import Beacon, demonstrate
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 SMALL = {"hidden": [16], "batch_size": 4, "eval_episodes": 1, "quiet": True}
+SHORT = {"pred_horizon": 3, "action_horizon": 2}
 
 
 class Eye(paddle.nn.Layer):
@@ -56,7 +59,11 @@ def test_a_frozen_encoder_stays_and_its_run_resumes_exactly(algo, stop):
         episode | {"reward": np.arange(4.0), "terminated": np.arange(4) == 3}
         for episode in demonstrate(Beacon, 3)
     ]
-    settings = SMALL | {"dataset": episodes, "freeze_after": 3, "shift": 0.2, "lr": 0.1}
+    settings = (
+        SMALL
+        | (SHORT if algo == "diffusion" else {})
+        | {"dataset": episodes, "freeze_after": 3, "shift": 0.2, "lr": 0.1}
+    )
     train(algo, Beacon, steps=8, output="whole", **settings)
     train(algo, Beacon, steps=stop, output="parts", **settings)
     early = checkpoint.read("parts/last.safetensors")["agent"]["model"]
@@ -69,7 +76,7 @@ def test_a_frozen_encoder_stays_and_its_run_resumes_exactly(algo, stop):
 
 def test_a_users_encoder_is_named_again_and_never_imported_from_a_file(capsys):
     name, episodes = f"{__name__}:Eye", demonstrate(Beacon, 3)
-    train("diffusion", dataset=episodes, encoder=Eye, steps=1, output="run", **SMALL)
+    train("diffusion", dataset=episodes, encoder=Eye, steps=1, output="run", **SMALL, **SHORT)
     for use in (
         lambda: load_agent("run"),
         lambda: train(resume="run", dataset=episodes),
@@ -85,7 +92,7 @@ def test_a_users_encoder_is_named_again_and_never_imported_from_a_file(capsys):
         train("bc", dataset=episodes, encoder=Blind, steps=1, **SMALL)
 
 
-def test_resnet_takes_pretrained_weights_under_pytorchs_names(tmp_path):
+def test_resnet_takes_pretrained_weights_under_pytorchs_names():
     names = {"_mean": "running_mean", "_variance": "running_var"}
     weights = {
         key: value.numpy() for key, value in vision.ResNet18((3, 16, 16), True).network.state_dict().items()
@@ -103,7 +110,7 @@ def test_resnet_takes_pretrained_weights_under_pytorchs_names(tmp_path):
         "freeze_after": 0,
     }
     train("bc", encoder_weights="resnet.safetensors", output="run", **settings)
-    (tmp_path / "resnet.safetensors").unlink()  # the checkpoint has them
+    Path("resnet.safetensors").unlink()  # the checkpoint has them
     kept = load_agent("run").alg.model.observer.cameras[0].network.state_dict()
     np.testing.assert_equal({key: value.numpy() for key, value in kept.items()}, weights)
     with pytest.raises(InputError, match="random weights"):

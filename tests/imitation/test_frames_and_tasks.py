@@ -1,6 +1,7 @@
 """Relative actions, angles, tasks, and the comparison with a dataset."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -85,13 +86,13 @@ def test_without_the_flag_the_tasks_are_said_to_be_mixed():
         agent.predict(np.zeros(2), task="left")
 
 
-def test_a_policy_is_compared_with_the_episodes_that_it_did_not_learn_from(tmp_path, capsys):
+def test_a_policy_is_compared_with_the_episodes_that_it_did_not_learn_from(capsys):
     episodes = reaching()
     save(episodes, "set.npz", "npz")
     train("bc", dataset="set.npz", validation=0.2, output="run", **QUICK)
     assert main(["evaluate", "run", "--dataset", "set.npz", "--plot", "a.png", "--json"]) == 0
     result, agent = json.loads(capsys.readouterr().out), load_agent("run")
-    assert (len(result["episodes"]), result["held_out"], (tmp_path / "a.png").exists()) == (2, True, True)
+    assert (len(result["episodes"]), result["held_out"], Path("a.png").exists()) == (2, True, True)
     held_out = [episodes[index] for index in result["episodes"]]
     errors = np.concatenate([agent.predict(episode) - episode["action"] for episode in held_out])
     assert result["error"] == pytest.approx(np.abs(errors).mean(axis=0), rel=1e-3)

@@ -1,6 +1,5 @@
 import copy
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import paddle
@@ -17,6 +16,22 @@ def cosine_schedule(levels: int) -> np.ndarray:
     return np.cumprod(np.maximum(curve[1:] / curve[:-1], 0.001))
 
 
+class Schedule(paddle.nn.Layer):
+    """A row for each level. It is a Layer because an export takes along only the tensors of those."""
+
+    def __init__(self, levels: int, sampling_steps: int) -> None:
+        super().__init__()
+        kept = cosine_schedule(levels)[:, None]
+        phase = np.arange(levels)[:, None] / levels * np.pi * 2.0 ** np.arange(-1, LEVEL_FEATURES // 2 - 1)
+        tables = {"signal": np.sqrt(kept), "spread": np.sqrt(1 - kept)}
+        for name, table in (tables | {"embedding": np.hstack([np.sin(phase), np.cos(phase)])}).items():
+            self.register_buffer(name, paddle.to_tensor(table, "float32"), persistable=False)
+        visited = (np.linspace(levels, 0, sampling_steps, endpoint=False).astype(int) - 1).tolist()
+        shares = [*np.hstack(list(tables.values()))[visited].tolist(), [1.0, 0.0]]
+        # Each sampling step's level, its signal and spread, and those of the next.
+        self.steps = [(level, *shares[at], *shares[at + 1]) for at, level in enumerate(visited)]
+
+
 class DiffusionPolicy(parl.Algorithm):
     """DDPM training and DDIM sampling of flat action sequences, [N, plan_size].
 
@@ -31,23 +46,7 @@ class DiffusionPolicy(parl.Algorithm):
         self.ema_model = copy.deepcopy(model)
         self._average = Follower(self.ema_model, model)
         self.optimizer = FusedAdam(float(lr), beta2=0.99, parameters=model.parameters())
-        kept = cosine_schedule(noise_levels)[:, None]
-        phase = (
-            np.arange(noise_levels)[:, None]
-            / noise_levels
-            * np.pi
-            * 2.0 ** np.arange(-1, LEVEL_FEATURES // 2 - 1)
-        )
-        self.signal, self.spread, self.embedding = (
-            paddle.to_tensor(table, "float32")
-            for table in (np.sqrt(kept), np.sqrt(1 - kept), np.hstack([np.sin(phase), np.cos(phase)]))
-        )
-        visited = np.linspace(noise_levels, 0, sampling_steps, endpoint=False).astype(int) - 1
-        # As plain numbers, so that an export can follow them: level, signal, spread, and the next two.
-        shares = [*np.sqrt(np.hstack([kept, 1 - kept])[visited]).tolist(), [1.0, 0.0]]
-        self.visited = [
-            (int(level), *now, *lower) for level, (now, lower) in zip(visited, pairwise(shares), strict=True)
-        ]
+        self.schedule = Schedule(noise_levels, sampling_steps)
 
     def loss(
         self,
@@ -57,12 +56,12 @@ class DiffusionPolicy(parl.Algorithm):
         noise: paddle.Tensor,
         averaged: bool = False,
     ) -> paddle.Tensor:
-        model = self.ema_model if averaged else self.model
-        signal, spread = self.signal.gather(level), self.spread.gather(level)
+        model, schedule = self.ema_model if averaged else self.model, self.schedule
+        signal, spread = schedule.signal.gather(level), schedule.spread.gather(level)
         condition = model.observer(obs)
         if (draws := len(action) // len(condition)) > 1:  # each observation's actions, noised several times
             condition = paddle.concat([condition] * draws)
-        velocity = model(signal * action + spread * noise, self.embedding.gather(level), condition)
+        velocity = model(signal * action + spread * noise, schedule.embedding.gather(level), condition)
         return mse_loss(velocity, signal * noise - spread * action)
 
     def learn(
@@ -81,8 +80,8 @@ class DiffusionPolicy(parl.Algorithm):
         """Turn noise into actions with the averaged weights. The observer runs only once."""
         condition, noisy = self.ema_model.observer(obs), noise
         blank = paddle.zeros_like(noisy[:, :1])
-        for level, signal, spread, next_signal, next_spread in self.visited:
-            velocity = self.ema_model(noisy, blank + self.embedding[level], condition)
+        for level, signal, spread, next_signal, next_spread in self.schedule.steps:
+            velocity = self.ema_model(noisy, blank + self.schedule.embedding[level], condition)
             action, noise = signal * noisy - spread * velocity, spread * noisy + signal * velocity
             noisy = next_signal * action + next_spread * noise
         return noisy
