@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+onnxruntime.set_default_logger_severity(3)  # it warns of any input that has a default
+
 NOISE_STREAM = 3  # with an episode's seed, this gives the noise that `evaluate` draws
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,8 @@ from parl_agents.files import atomic, refuse_existing, sync
 
 SUFFIXES = {"paddle": [".json", ".pdiparams"], "onnx": [""], "pdparams": [""]}
 METADATA = "parl_agents"  # its key in the metadata of an ONNX model, and in the JSON of a Paddle one
+# Paddle 3.3 has these of GroupNorm, LeakyReLU and Softplus as doubles; paddle2onnx 2.1 reads garbage there.
+MISREAD_DOUBLES = re.compile(rb'a_f64(","D":[^}]*},"N":"(?:epsilon|negative_slope|beta|threshold)")')
 # The default optimize_tool pip-installs packages at run time.
 TO_ONNX = """
 import sys, numpy, onnx, paddle2onnx, onnxruntime
@@ -34,6 +37,10 @@ model, more = onnx.load(prefix), numpy.load(prefix + ".npz")
 model.metadata_props.add(key=key, value=more["about"].item())
 for name, values in zip(more["optional"], map(more.get, more["optional"])):
     model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+used = {name for node in model.graph.node for name in node.input} | {port.name for port in model.graph.output}
+if not any(node.op_type in ("If", "Loop") for node in model.graph.node):  # whose bodies use names too
+    for node in [n for n in model.graph.node if n.op_type == "Constant" and n.output[0] not in used]:
+        model.graph.node.remove(node)  # onnxruntime would warn of each
 onnx.save(model, prefix)
 session = onnxruntime.InferenceSession(prefix)
 inputs = {name: more[f"input{place}"] for place, name in enumerate(more["inputs"])}
@@ -47,13 +54,19 @@ def export_graph(graph: Traced, format: str, output: Path, overwrite: bool) -> l
     files = _files(output, format, overwrite)
     with _staged(files, overwrite) as prefix:
         expected = graph.outputs_of(graph.layer)
-        _check_outputs(_save_graph(graph, prefix), expected)
+        if not _agree(_save_graph(graph, prefix), expected):
+            raise InputError(
+                "the traced graph gives other outputs than the Model does. Keep its forward to Paddle's "
+                "operators, with no NumPy or randomness; and check that the disk is not full"
+            )
         about = graph.describe(has_defaults=format == "onnx")
-        if format == "onnx":
-            _check_outputs(_convert_to_onnx(graph, about, prefix), expected)
-        else:
+        if format == "paddle":
             program = Path(f"{prefix}.json")
             program.write_text(json.dumps(json.loads(program.read_bytes()) | {METADATA: about}))
+        elif not _agree(_convert_to_onnx(graph, about, prefix), expected):
+            raise InputError(
+                "paddle2onnx converted this model into one with other outputs; use --format paddle"
+            )
     return list(files.values())
 
 
@@ -107,13 +120,11 @@ def _save_graph(graph: Traced, prefix: str) -> list[np.ndarray]:
             raise OSError(f"the export in {Path(prefix).parent} does not load; is that disk full?") from error
 
 
-def _check_outputs(found: list[np.ndarray], expected: list[np.ndarray]) -> None:
-    for ours, theirs in zip(found, expected, strict=True):
-        if not np.allclose(ours, theirs, rtol=1e-3, atol=1e-4 * max(1, np.abs(theirs).max())):
-            raise InputError(
-                "the traced graph gives other outputs than the Model does. Keep its forward to Paddle's "
-                "operators, with no NumPy or randomness; and check that the disk is not full"
-            )
+def _agree(found: list[np.ndarray], expected: list[np.ndarray]) -> bool:
+    return all(
+        np.allclose(ours, theirs, rtol=1e-3, atol=1e-4 * max(1, np.abs(theirs).max()))
+        for ours, theirs in zip(found, expected, strict=True)
+    )
 
 
 def _convert_to_onnx(graph: Traced, about: dict[str, object], prefix: str) -> list[np.ndarray]:
@@ -132,6 +143,8 @@ def _convert_to_onnx(graph: Traced, about: dict[str, object], prefix: str) -> li
     for place, (port, values) in enumerate(zip(graph.inputs, graph.trial, strict=True)):
         arrays[f"input{place}"] = values.astype(port.dtype)
     np.savez(f"{prefix}.npz", **arrays)
+    program = Path(f"{prefix}.json")
+    program.write_bytes(MISREAD_DOUBLES.sub(rb"a_f32\1", program.read_bytes()))
     done = subprocess.run(
         [sys.executable, "-c", TO_ONNX, prefix, METADATA], capture_output=True, errors="replace"
     )

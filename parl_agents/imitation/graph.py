@@ -27,7 +27,8 @@ def chunk_graph(trained: TrainedAgent, takes_noise: bool) -> Traced:
     fields = {name: _trial(encoder, name, steps) for name in encoder.observed}
     for name, values in fields.items():
         span = encoder.observed[name]
-        scale = f", from {span[0]:g} to {span[1]:g}" if span and name in encoder.cameras else ""
+        is_colour = name in encoder.cameras and image_shape(values.shape[2:])[0] % 3 == 0
+        scale = f", from {span[0]:g} to {span[1]:g}" if span and is_colour else ""
         inputs.append(Port(name, values.shape[1:], values.dtype.name, f"the last steps, oldest first{scale}"))
         trial.append(values)
     task = noise = None

@@ -28,6 +28,10 @@ def weight_and_bias(layer: paddle.nn.Layer) -> tuple[Any, Any]:
     return (held["weight"], held.get("bias")) if "weight" in held else (layer.weight, layer.bias)
 
 
+def statistics_of(batch_norm: paddle.nn.Layer) -> tuple[Any, Any]:
+    return batch_norm._mean, batch_norm._variance
+
+
 def unhooked_layers(stack: paddle.nn.Layer) -> list[Any] | None:
     """Its layers, or None if calling them directly would skip a hook."""
     layers = list(stack._sub_layers.values())

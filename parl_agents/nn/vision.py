@@ -13,7 +13,7 @@ from paddle import nn
 from paddle.nn import functional as F
 
 from parl_agents.errors import InputError
-from parl_agents.nn import quick
+from parl_agents.nn import private, quick
 from parl_agents.nn.contract import Method, Output, try_out
 from parl_agents.nn.modes import Modes
 from parl_agents.nn.quick import RowConv2D, Stack
@@ -99,8 +99,9 @@ class ResNet18(nn.Layer):
 
 
 class FixedNorm(nn.BatchNorm2D):
-    def __init__(self, width: int) -> None:
-        super().__init__(width, use_global_stats=True)
+    def forward(self, maps: paddle.Tensor) -> paddle.Tensor:
+        mean, variance = private.statistics_of(self)
+        return F.batch_norm(maps, mean, variance, self.weight, self.bias, use_global_stats=True)
 
 
 class Own(nn.Layer):

@@ -100,6 +100,29 @@ def test_the_example_plays_as_evaluate_does_without_this_package():
     np.testing.assert_allclose(without_noise, load_agent("run").plan(history), atol=1e-4)
 
 
+class Leaky(paddle.nn.Layer):
+    def __init__(self, shape):
+        super().__init__()
+        nn = paddle.nn
+        self.layers = nn.Sequential(
+            nn.Conv2D(3, 4, 4, 4), nn.GroupNorm(2, 4, 0.5), nn.LeakyReLU(0.3), nn.Softplus()
+        )
+
+    def forward(self, frames):
+        return self.layers(frames)
+
+
+def test_onnx_takes_bytes_and_keeps_the_constants_that_its_converter_misreads():
+    runtime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("paddle2onnx")
+    episodes = demonstrate(Beacon, 2)
+    train("bc", dataset=episodes, encoder=Leaky, **SMALL | {"lr": 0.01})
+    export("run", "onnx", "policy.onnx", encoder=Leaky)
+    feed = {name: episodes[0][name][:, None] for name in ("obs/camera", "obs/place")}
+    (chunks,) = runtime.InferenceSession("policy.onnx").run(None, feed)
+    np.testing.assert_allclose(chunks, load_agent("run", encoder=Leaky).plan(feed), atol=1e-5)
+
+
 def test_push_ts_own_frame_is_exported():
     rng = np.random.default_rng(0)
     episodes = [{"obs": rng.uniform(0, 500, (9, 5)), "action": rng.uniform(0, 500, (9, 2))}] * 2
