@@ -20,12 +20,15 @@ from parl_agents.config import (
     require_memory,
 )
 from parl_agents.core import State
+from parl_agents.data.episodes import Episodes
 from parl_agents.data.images import is_image
 from parl_agents.envs.arguments import as_words, storable
 from parl_agents.envs.lookup import EnvSource, source_name
 from parl_agents.envs.task import Task
 from parl_agents.envs.wrappers.by_name import as_list
 from parl_agents.errors import InputError
+from parl_agents.imitation.config import ImitationConfig
+from parl_agents.imitation.sources import observes_cameras
 from parl_agents.naming import is_same_code, name_of
 from parl_agents.storage.own_code import wrappers_for
 
@@ -65,6 +68,7 @@ def new_settings(
     preset: str | None,
     given: dict[str, Any],
     cleanup: ExitStack,
+    episodes: Episodes | None = None,
 ) -> Settings:
     tuned, kind = presets(algo), config_class(algo)
     passed = Given(env, None if given.get("wrap") is None else as_list(given["wrap"]), given)
@@ -78,7 +82,7 @@ def new_settings(
     base = {name: value for name, value in base.items() if name != "target" or "eval_env" not in given}
     config = kind(**base | given)
     task, eval_task = open_tasks(config, passed, cleanup)
-    if task and (switch or not base) and preset != "none" and any(map(is_image, task.spaces.fields.values())):
+    if (switch or not base) and preset != "none" and _has_images(config, task, episodes):
         preset, base = "images", tuned["images"]
         config = kind(**base | given)
     alone = config.for_single_env() if isinstance(config, OnlineConfig) and config.single_env else {}
@@ -104,6 +108,12 @@ def new_settings(
         origins,
         "Defaults" if base else "Defaults, no preset",
     )
+
+
+def _has_images(config: RunConfig, task: Task | None, episodes: Episodes | None) -> bool:
+    if task:
+        return any(map(is_image, task.spaces.fields.values()))
+    return isinstance(config, ImitationConfig) and observes_cameras(config, episodes)
 
 
 def resumed_settings(

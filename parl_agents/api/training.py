@@ -90,7 +90,7 @@ def train(
             saved["progress"]["solved"] &= chosen.config.target == saved["config"].get("target")
         else:
             algo = algo or owner_of(preset)
-            chosen = new_settings(algo, env, preset, settings, cleanup)
+            chosen = new_settings(algo, env, preset, settings, cleanup, episodes)
             chosen.origins |= origins
             if output is not None:
                 refuse_used(output)

@@ -8,6 +8,8 @@ from typing import Any
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import load
+from parl_agents.data.images import is_image
+from parl_agents.data.source import within
 from parl_agents.data.views import Joined
 from parl_agents.errors import InputError
 from parl_agents.imitation.config import ImitationConfig
@@ -50,13 +52,30 @@ def open_dataset(
     return episodes
 
 
+def observes_cameras(config: ImitationConfig, given: Episodes | None) -> bool:
+    """Going by the first dataset. What is wrong with it is said later, when it is opened to learn from."""
+    first = config.dataset[0] if isinstance(config.dataset, tuple) else config.dataset
+    if given is None and (not first or first.lower().endswith((".csv", ".tsv"))):  # a CSV is slow to open
+        return False
+    wanted = _observed_fields(config.observe)
+    try:
+        with load(first or "", config.split, fields=wanted) if given is None else given as episodes:
+            fields = episodes.fields
+    except (InputError, OSError):
+        return False
+    return any(is_image(spec) and within(name, group) for name, spec in fields.items() for group in wanted)
+
+
+def _observed_fields(observe: Sequence[str]) -> list[str]:
+    return [re.sub(r"^obs[^=]*=|:\d+-\d+$", "", text) for text in observe] or ["obs"]
+
+
 def load_observed(
     paths: Any, split: str | None, observe: Sequence[str], needed: Sequence[str] | None
 ) -> Episodes:
     """A field that is not learnt from may be absent, as a video often is, or differ between the sets."""
-    observed = [re.sub(r"^obs[^=]*=|:\d+-\d+$", "", text) for text in observe]
     failures = []
-    for fields in [None, [*(observed or ["obs"]), *needed]] if needed else [None]:
+    for fields in [None, [*_observed_fields(observe), *needed]] if needed else [None]:
         try:
             return load(paths, split, fields=fields)
         except InputError as error:
