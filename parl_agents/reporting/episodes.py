@@ -105,7 +105,7 @@ def draw_actions(
         axes.grid(alpha=0.3)
         grid[0, column].set_title(f"episode {shown[column]}", fontsize="medium")
         grid[-1, column].set_xlabel("step")
-        grid[row, 0].set_ylabel(labels[row], parse_math=False)
+        grid[row, 0].set_ylabel(labels[row].replace(" ", "\n", 1), parse_math=False, fontsize="small")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
     make_legible(figure)
     with atomic(path, overwrite) as draft:

@@ -92,7 +92,9 @@ def _array(spaces: Spaces, name: str, value: Any) -> np.ndarray:
     try:
         if (array := np.asarray(value)).dtype.kind in "biuf":
             return array
-    except ValueError:
+        if array.dtype == object and value is not None:  # such as a row of a table with mixed types
+            return array.astype(np.float64)
+    except (TypeError, ValueError):
         pass
     raise InputError(
         f"{name} must be one array of numbers of shape {spaces.fields[name].shape}, "

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import parl_agents
+from parl_agents import train
 from parl_agents.algorithms.diffusion.algorithm import DiffusionPolicy, cosine_schedule
 from parl_agents.algorithms.diffusion.model import Denoiser
 from parl_agents.cli import main
@@ -93,3 +94,9 @@ def test_it_learns_pusht_from_the_real_demonstrations(tmp_path):
         pytest.skip("the public Push-T data is not beside this checkout")
     parl_agents.train("diffusion", "gym_pusht/PushT-v0", dataset=PUSHT, output=tmp_path / "run", quiet=True)
     assert np.mean(parl_agents.evaluate(tmp_path / "run", episodes=50, seed=1000).max_rewards) >= 0.9
+
+
+def test_a_plan_wider_than_the_network_is_warned_of(workdir, no_curve):
+    episodes = [{"obs": np.zeros((9, 1)), "action": np.arange(9 * 14.0).reshape(9, 14)}] * 2
+    with pytest.warns(UserWarning, match="224 values.*--hidden 448,448"):
+        train("diffusion", dataset=episodes, steps=1, batch_size=2, quiet=True)

@@ -1,5 +1,6 @@
 """The loop: draw demonstrated windows and learn to take the noise off their actions."""
 
+import warnings
 from typing import Any
 
 from parl_agents.algorithms.diffusion.agent import DiffusionAgent
@@ -16,6 +17,12 @@ from parl_agents.tasks import frame_for
 
 def train(config: Config, run: Run) -> None:
     agent, training = set_up(config, run)
+    if (size := config.pred_horizon * agent.act_dim) > config.hidden[0] and not run.has_own_model:
+        warnings.warn(
+            f"a plan has {size} values, and a network of width {config.hidden[0]} cannot take the noise off "
+            f"them all; give --hidden {2 * size},{2 * size} or a shorter --pred-horizon",
+            stacklevel=1,
+        )
     while run.keep_going():
         run.report(agent.learn(training.sample(config.batch_size, agent.rng)), steps=1)
 
