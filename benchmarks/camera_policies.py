@@ -35,12 +35,12 @@ def write_demonstrations(path: Path) -> None:
     )
 
 
-def trained(dataset: Path, output: Path, encoder: str) -> list[object]:
+def trained(dataset: Path, output: Path) -> list[object]:
     from parl_agents import train
 
     start = time.perf_counter()
-    train("diffusion", dataset=dataset, encoder=encoder, steps=10, output=output, quiet=True)
-    return [encoder, peak_mb(), f"{time.perf_counter() - start:.0f}"]
+    train("diffusion", dataset=dataset, steps=10, output=output, quiet=True)
+    return [peak_mb(), f"{time.perf_counter() - start:.0f}"]
 
 
 def milliseconds(call: Callable[[], object]) -> str:
@@ -75,11 +75,13 @@ def latency(run: Path, folder: Path) -> list[object]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, encoders = Path(scratch), ("keypoints", "resnet18")
+        folder = Path(scratch)
         alone(write_demonstrations, folder / "set")
-        rows = [alone(trained, folder / "set", folder / "runs" / name, name) for name in encoders]
-        print_table(["Encoder", "Peak MB", "Loading, 10 updates and a validation (s)"], rows)
-        runs = [*map(Path, sys.argv[1:]), *(folder / "runs" / name for name in encoders)]
+        runs = [*map(Path, sys.argv[1:]), folder / "runs" / "two-cameras"]
+        print_table(
+            ["Peak MB", "Loading, 10 updates and a validation (s)"],
+            [alone(trained, folder / "set", runs[-1])],
+        )
         header = ["Policy", "`agent.plan` (ms)", "`paddle.jit.load` (ms)", "onnxruntime (ms)"]
         print_table(header, [alone(latency, run, folder) for run in runs])
 
