@@ -27,7 +27,7 @@ def against_dataset(
     check_picture_name(path)
     refuse_existing(path, overwrite)
     config = trained.agent.config
-    needed = ["action", "task"][: 1 + config.by_task]
+    needed = config.fields_besides_observations
     given = given_episodes(dataset)
     with load_observed(dataset, None, config.observe, needed) if given is None else given as episodes:
         result = compare(trained, episodes, most, seed)

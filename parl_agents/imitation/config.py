@@ -100,6 +100,11 @@ class ImitationConfig(RunConfig):
             raise InputError("--encoder-weights are for --encoder resnet18, or for an encoder of your own")
 
     @property
+    def fields_besides_observations(self) -> list[str]:
+        """What imitating a dataset reads of it."""
+        return ["action", "task"] if self.by_task else ["action"]
+
+    @property
     def seen_steps(self) -> int:
         return min(self.camera_steps or self.obs_horizon, self.obs_horizon)
 

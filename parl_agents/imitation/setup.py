@@ -22,7 +22,7 @@ SURVEYED_WINDOWS = 64
 
 def set_up(config: ImitationConfig, run: Run) -> tuple[Any, Demonstrations]:
     """The agent, with the statistics of the training windows, and those windows. The rest validate."""
-    with open_dataset(config, run.given_episodes, ["action", "task"][: 1 + config.by_task]) as episodes:
+    with open_dataset(config, run.given_episodes, config.fields_besides_observations) as episodes:
         return set_up_from(config, run, episodes)
 
 

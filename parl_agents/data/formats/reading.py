@@ -30,7 +30,10 @@ MAX_EPISODES = 10_000_000
 MAX_EPISODE_STEPS = 100_000_000
 MAX_STEP_BYTES = 256 << 20
 MAX_METADATA_BYTES = 256 << 20
+MAX_CONSTANT_ITEMS = 4096  # in an array that does not go by step, for it to be kept as metadata
 MAX_PIECE_BYTES = 2 << 30  # a chunk, record or row group: whatever can only be decoded whole
+
+Header = tuple[tuple[int, ...], np.dtype]  # a stored array's whole shape, and its dtype
 
 
 @dataclass(frozen=True)

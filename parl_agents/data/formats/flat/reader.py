@@ -11,6 +11,7 @@ from parl_agents.data.formats.flat.boundaries import LISTS, Boundaries
 from parl_agents.data.formats.flat.naming import USUAL, VECTORS, plain_name, usual_fields
 from parl_agents.data.formats.flat.table import Table, Unstacked
 from parl_agents.data.formats.reading import (
+    MAX_CONSTANT_ITEMS,
     MAX_EPISODE_STEPS,
     NEXT,
     Damaged,
@@ -26,7 +27,6 @@ from parl_agents.data.specs import ArraySpec
 
 BY_EPISODE = "episode_metadata/"
 CORE = (*VECTORS, "reward", *FLAGS)
-MAX_CONSTANT_ITEMS = 4096
 
 
 class FlatReader(Reader):

@@ -4,9 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parl_agents.data.formats.reading import MAX_METADATA_BYTES, limit
-
-Header = tuple[tuple[int, ...], np.dtype]
+from parl_agents.data.formats.reading import MAX_METADATA_BYTES, Header, limit
 
 
 class Doubt(NamedTuple):

@@ -11,10 +11,12 @@ import numpy as np
 from parl_agents.data.formats import images
 from parl_agents.data.formats.hdf5.files import Files
 from parl_agents.data.formats.reading import (
+    MAX_CONSTANT_ITEMS,
     MAX_EPISODE_STEPS,
     MAX_EPISODES,
     NEXT,
     Damaged,
+    Header,
     Reader,
     ReadOptions,
     blame,
@@ -26,10 +28,7 @@ from parl_agents.data.source import TEXT, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 
-MAX_CONSTANT_ITEMS = 4096
 SURVEYED = 32
-
-Header = tuple[tuple[int, ...], np.dtype]
 
 
 class _Unfit(Exception):
