@@ -221,7 +221,7 @@ class RunConfig:
 
 @dataclass
 class OnlineConfig(RunConfig):
-    """For algorithms that learn by playing."""
+    """The base of the Config of an algorithm that learns by playing. Each field is a flag."""
 
     sums_rewards: ClassVar[bool] = False  # whether its value network needs returns, too, near unit scale
 

@@ -1,6 +1,7 @@
-"""Optional dependencies, imported on use."""
+"""What is optional is imported on use: other packages, and parts of this one."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 from parl_agents.errors import InputError
@@ -19,3 +20,14 @@ def require(module: str, extra: str) -> Any:
             f"this needs {module}, which did not import ({error}). "
             f'In the parl-agents checkout, run: pip install -e ".[{extra}]"'
         ) from error
+
+
+def on_first_use(package: str, **homes: str) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which takes each of these names from the submodule given for it."""
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+
+    return find

@@ -52,7 +52,7 @@ def presets(algo: AlgorithmSource) -> dict[str, Any]:
 
 def owner_of(preset: str | None) -> str:
     """The algorithm that a run without --algo trains: the first with a preset of that name, or else pg."""
-    named = preset not in (None, "none")
+    named = isinstance(preset, str) and preset != "none"
     return next((algo for algo in FOLDERS if named and preset in presets(algo)["named"]), "pg")
 
 

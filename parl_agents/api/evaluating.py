@@ -161,10 +161,8 @@ def _task_for(
         _bare_name(config["env"]): config["env_args"],
     }
     args = arguments(source, stored.get(_bare_name(source_name(source))), env_args, "env_args")
-    wrappers, limit = (
-        own_code.wrappers_for(agent.header, wrap),
-        max_episode_steps or config["max_episode_steps"],
-    )
+    wrappers = own_code.wrappers_for(agent.header, wrap)
+    limit = max_episode_steps or config["max_episode_steps"]
     return Task(source, wrappers, limit, args=args, masked=agent.encoder.masked, **options)
 
 

@@ -15,17 +15,13 @@ from parl_agents.api.settings import stored_config
 from parl_agents.compat import parl
 from parl_agents.config import OnlineConfig, RunConfig
 from parl_agents.core import State
-from parl_agents.deploy.export import export_graph, export_weights
-from parl_agents.deploy.traced import policy_graph
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
-from parl_agents.files import StrPath, user_path
-from parl_agents.imitation.agent import ImitationAgent
+from parl_agents.files import StrPath
 from parl_agents.imitation.config import ImitationConfig
-from parl_agents.imitation.graph import chunk_graph
 from parl_agents.naming import name_of, resolve
-from parl_agents.nn.device import on_cpu, select_device
+from parl_agents.nn.device import select_device
 from parl_agents.nn.holdings import Holdings
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.trained import TrainedAgent
@@ -48,44 +44,6 @@ def load_agent(
     as it is. With `mask`, a policy that was trained without one takes one too.
     """
     return agent_from(read_policy(path, model), algo, model, device, mask, encoder)
-
-
-def export(
-    path: StrPath,
-    format: str,
-    output: StrPath,
-    *,
-    algo: AlgorithmSource | None = None,
-    model: Any = None,
-    overwrite: bool = False,
-    encoder: Any = None,
-    noise: bool = False,
-) -> list[Path]:
-    """Write a policy as a "paddle" inference model, "onnx" or "pdparams" weights. Returns the files.
-
-    A diffusion policy's noise is an optional input in ONNX. Paddle has no such thing, so `noise` asks for it.
-    """
-    with on_cpu():
-        trained, output = load_agent(path, algo=algo, model=model, encoder=encoder), user_path(output)
-        agent, plans = trained.agent, isinstance(trained.agent, ImitationAgent)
-        if noise and not (isinstance(agent, ImitationAgent) and agent.noise_shape):
-            raise InputError("this policy takes no noise; leave out --noise")
-        if format == "pdparams" and plans:
-            raise InputError(
-                "a policy that learnt from a dataset needs its statistics, which a file of weights cannot "
-                "hold; use --format paddle or --format onnx"
-            )
-        if format == "pdparams":
-            return export_weights(trained.alg.model, trained.encoder, output, overwrite)
-        if plans:
-            graph = chunk_graph(trained, takes_noise=noise or format == "onnx")
-        else:
-            graph = policy_graph(agent.policy_network(), trained.encoder, trained.act)
-        header = trained.header
-        graph.about.update(
-            algo=header["algo"], env=header["config"]["env"], wrap=list(header["config"]["wrap"])
-        )
-        return export_graph(graph, format, output, overwrite)
 
 
 def give_encoder(config: RunConfig, given: Any) -> None:

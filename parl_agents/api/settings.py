@@ -45,9 +45,7 @@ class Settings:
     rest: str  # where the others came from
 
     def in_words(self) -> str:
-        groups: dict[str, list[str]] = {"Given": []} | {
-            origin: [] for origin in [*self.origins.values(), self.rest]
-        }
+        groups: dict[str, list[str]] = {name: [] for name in ["Given", *self.origins.values(), self.rest]}
         for name in self.config.settings():
             if (value := getattr(self.config, name)) not in (None, ()):
                 items = as_words(value) if isinstance(value, dict) else value
@@ -100,14 +98,8 @@ def new_settings(
     )
     origins = dict.fromkeys(base, f"Preset {preset}") | dict.fromkeys(alone, "For one environment")
     origins |= dict.fromkeys(given, "Given")
-    return Settings(
-        config,
-        task,
-        eval_task,
-        preset if base else None,
-        origins,
-        "Defaults" if base else "Defaults, no preset",
-    )
+    rest = "Defaults" if base else "Defaults, no preset"
+    return Settings(config, task, eval_task, preset if base else None, origins, rest)
 
 
 def _has_images(config: RunConfig, task: Task | None, episodes: Episodes | None) -> bool:

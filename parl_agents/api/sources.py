@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from parl_agents.algorithms import config_class
+from parl_agents.algorithms import config_class, owner_of
 from parl_agents.api.loading import read_policy
 from parl_agents.api.settings import named_preset, stored_config
 from parl_agents.config import LANES, TAKEN, TEXT, checked, flag, setting
@@ -55,7 +55,10 @@ def gather(given: Options, file: StrPath | None, is_resumed: bool = False) -> Ga
 def with_file(given: Options, file: StrPath) -> Options:
     path = settings_file.located(file)
     nodes = settings_file.read(path)
-    algo = given.get("algo") or settings_file.stored_algorithm(path, given.get("init"))
+    preset = given.get("preset") or (
+        settings_file.plain_value(nodes["preset"]) if "preset" in nodes else None
+    )
+    algo = given.get("algo") or settings_file.stored_algorithm(path, given.get("init")) or owner_of(preset)
     known = {**config_class(algo).settings(), **KEYWORDS}
     found = {}
     for name, node in nodes.items():

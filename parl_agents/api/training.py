@@ -64,13 +64,10 @@ def train(
     given = settings | named | {"device": device, "actors": actors}
     settings, origins, start = gather(given, config, is_resumed=resume is not None)
     algo, env, preset, model, output, actors = (settings.pop(name, None) for name in [*named, "actors"])
-    device, output = (
-        select_device(settings.pop("device", "auto")),
-        None if output is None else user_path(output),
-    )
-    actors = (
-        checked("actors", 1 if actors is None else actors, LANES) if actors is not None or ray_address else 0
-    )
+    device = select_device(settings.pop("device", "auto"))
+    output = None if output is None else user_path(output)
+    is_remote = actors is not None or ray_address
+    actors = checked("actors", 1 if actors is None else actors, LANES) if is_remote else 0
     with ExitStack() as cleanup:
         resumed = None if resume is None else _open_run(run_to_resume(resume), output, cleanup)
         if resumed:

@@ -4,13 +4,16 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from importlib import metadata
 
 from parl_agents.cli.shell import COMMANDS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, as in `main(["train", "--seed", "1"])`, and return its exit status."""
     words = sys.argv[1:] if argv is None else list(argv)
     parser = argparse.ArgumentParser("parl-agents", description="Reinforcement learning on Paddle and PARL.")
+    parser.add_argument("--version", action="version", version=metadata.version("parl-agents"))
     subparsers = parser.add_subparsers(dest="command", required=True)
     for name, summary in COMMANDS.items():
         subparsers.add_parser(name, help=summary)

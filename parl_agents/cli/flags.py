@@ -52,7 +52,7 @@ def chosen_algorithm(words: Sequence[str]) -> str:
     given = vars(early.parse_known_args(words)[0])
     resume, file, init = (given.pop(name) for name in ("resume", "config", "init"))
     if resume is None:
-        return given["algo"] or stored_algorithm(file, init)
+        return given["algo"] or stored_algorithm(file, init) or "pg"
     header = checkpoint.read_header(run_to_resume(resume) / LAST)
     if "algo" not in header:  # train says what is wrong with it
         return "pg"

@@ -26,11 +26,8 @@ def main(words: Sequence[str], own_process: bool = True) -> int:
             shell.show(json.dumps({"findings": list(map(asdict, result.findings)), **extra}))
         elif options.diff:
             patch, left = result.patch, [found for found in result.findings if not found.patched]
-            say(
-                "\n".join(
-                    [*_listed(left), f"The patch leaves {len(left)} of {len(result.findings)} findings."]
-                )
-            )
+            verdict = f"The patch leaves {len(left)} of {len(result.findings)} findings."
+            say("\n".join([*_listed(left), verdict]))
         else:
             shell.show("\n".join([*_listed(result.findings), _summary(result)]))
     if patch:
@@ -54,6 +51,5 @@ def _listed(findings: list[Finding]) -> list[str]:
 def _summary(result: Review) -> str:
     found, patched = len(result.findings), sum(finding.patched for finding in result.findings)
     read = f"{result.files:,} file{'s' * (result.files != 1)}"
-    return f"{found or 'No'} finding{'s' * (found != 1)} in {read}." + f" --diff patches {patched}." * bool(
-        patched
-    )
+    offer = f" --diff patches {patched}." if patched else ""
+    return f"{found or 'No'} finding{'s' * (found != 1)} in {read}.{offer}"

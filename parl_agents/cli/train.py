@@ -33,15 +33,8 @@ class TrainCommand(Shell):
 
     def report(self, result: TrainResult) -> None:
         if "--json" in self.words:
-            self.show(
-                json.dumps(
-                    {
-                        **{k: v for k, v in asdict(result).items() if k != "own_code"},
-                        "interrupted": bool(self.status),
-                    },
-                    default=str,
-                )
-            )
+            listed = {name: value for name, value in asdict(result).items() if name != "own_code"}
+            self.show(json.dumps(listed | {"interrupted": bool(self.status)}, default=str))
         else:
             self.show(f"Stopped and saved in {result.output}" if self.status else _summary(result))
 

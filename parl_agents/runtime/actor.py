@@ -135,6 +135,7 @@ class Actor:
                 )
 
     def close(self) -> None:
+        """Close the environments. The next call opens new ones."""
         if self._pool:
             self._pool.close()
         self._pool = self._obs = None

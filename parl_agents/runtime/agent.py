@@ -13,14 +13,12 @@ from parl_agents.deploy.graph import Greedy
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
 from parl_agents.nn import state as states
-from parl_agents.nn.distributions import draw
+from parl_agents.nn.distributions import draw as draw  # where copies of the first release look for it
 from parl_agents.nn.holdings import Holdings
 from parl_agents.nn.modes import Modes
-from parl_agents.nn.tensors import tensor
+from parl_agents.nn.tensors import tensor as tensor  # likewise
 from parl_agents.runtime.progress import Means
 from parl_agents.storage import checkpoint
-
-__all__ = ["BaseAgent", "acting", "draw", "learning", "tensor"]
 
 
 def acting(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -62,12 +60,8 @@ class BaseAgent(parl.Agent):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name, mode in {
-            "sample": acting,
-            "predict": acting,
-            "probabilities": acting,
-            "learn": learning,
-        }.items():
+        modes = {"sample": acting, "predict": acting, "probabilities": acting, "learn": learning}
+        for name, mode in modes.items():
             owner = next(kind for kind in cls.__mro__ if name in vars(kind))
             if owner is cls or not issubclass(owner, BaseAgent):  # its own, or a mixin's
                 setattr(cls, name, mode(getattr(cls, name)))
@@ -97,6 +91,7 @@ class BaseAgent(parl.Agent):
         raise InputError(f"the encoder has a memory, so {type(self).__name__} needs remember(obs)")
 
     def probabilities(self, obs: Any) -> np.ndarray:
+        """Of each discrete action. A subclass defines it if it has them."""
         raise InputError("this agent has no action probabilities; use predict")
 
     def policy_network(self) -> paddle.nn.Layer:
@@ -113,6 +108,7 @@ class BaseAgent(parl.Agent):
         return rate | self._recorded.take()
 
     def save(self, save_path: StrPath) -> None:
+        """Write the weights, the optimisers and the random state to one safetensors file."""
         checkpoint.write(save_path, {"model": type(self.alg.model).__name__, "agent": self.state_dict()})
 
     def restore(self, save_path: StrPath) -> None:
@@ -124,9 +120,11 @@ class BaseAgent(parl.Agent):
         states.take_weights(Holdings(self), state)
 
     def state_dict(self) -> State:
+        """What `save` writes, as a tree of arrays and plain values."""
         return {**states.capture(Holdings(self), self._as_built), "random": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: State) -> None:
+        """Take back what `state_dict` gave."""
         states.restore(Holdings(self), state)
         if "random" in state:
             self.rng.bit_generator.state = state["random"]

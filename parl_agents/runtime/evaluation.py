@@ -16,6 +16,8 @@ from parl_agents.runtime.trained import TrainedAgent
 
 @dataclass
 class Evaluation:
+    """What was played. `returns`, `lengths` and `max_rewards` have a value for each episode."""
+
     env: str
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
@@ -27,6 +29,7 @@ class Evaluation:
 
     @property
     def mean(self) -> float:
+        """Of the returns."""
         return float(np.mean(self.returns))
 
     @property
@@ -43,6 +46,7 @@ class Evaluation:
 
     @property
     def std(self) -> float:
+        """Of the returns."""
         return float(np.std(self.returns))
 
     def _repr_html_(self) -> str:

@@ -37,9 +37,8 @@ def as_histories(spaces: Spaces, names: Sequence[str], obs: Any, steps: int) -> 
         )
     shapes = {name: spaces.fields[name].shape for name in names}
     rows = {name: value.reshape(-1, *shapes[name]) for name, value in fields.items()}
-    return {name: value if leading else value.repeat(steps, axis=0) for name, value in rows.items()}, len(
-        leading
-    ) == 2
+    histories = rows if leading else {name: value.repeat(steps, axis=0) for name, value in rows.items()}
+    return histories, len(leading) == 2
 
 
 def _fields(

@@ -20,7 +20,7 @@ BYTES_PER_LEARNED_ROW = 4096
 
 
 class Replay(NStepReplay):
-    """Feed it from `run.build_actor(raw=replay.raw)`."""
+    """Give `add` what `run.build_actor(raw=replay.raw)` collects, and keep it with `run.keep`."""
 
     def __init__(
         self,
@@ -44,6 +44,7 @@ class Replay(NStepReplay):
         self.encoder = encoder
 
     def batches(self, size: int) -> Iterator[Batch]:
+        """An endless stream of obs, action, reward, next_obs and discount, under the current statistics."""
         row_bytes = 2 * spec_bytes(step_spec(self.encoder)) + BYTES_PER_LEARNED_ROW
         require_memory(size * row_bytes, f"a batch of {size:,} steps", "lower --batch-size")
         batches = super().batches(size)

@@ -12,12 +12,14 @@ from parl_agents.storage.own_code import as_flags
 
 @dataclass(frozen=True)
 class TrainResult:
+    """How a run ended. `score` and `val_loss` are its best policy's, and `output` is its folder."""
+
     algo: str
     env: str | None
     output: Path
     solved: bool
-    score: float | None  # of the best policy; None without an environment
-    val_loss: float | None  # of the best policy, for bc and diffusion
+    score: float | None  # None without an environment
+    val_loss: float | None  # for bc and diffusion
     episodes: int
     steps: int
     seconds: float

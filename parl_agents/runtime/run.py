@@ -40,6 +40,7 @@ class Run:
         self._signals = cleanup.enter_context(ExitStack())  # the last to close, as closing can hang
         self._saver = Saver(plan, cleanup)
         self.progress = self._saver.progress
+        """The run's `steps` and `episodes` so far."""
         self._stopper = Stopper(plan.config, self.progress)
         self._judge = Judge(plan.eval_task, plan.config)
         cleanup.callback(self._judge.close)
@@ -53,6 +54,7 @@ class Run:
 
     @property
     def task(self) -> Task:
+        """The environment with its wrappers and arguments, for `Encoder.for_task`."""
         if self._plan.task is None:
             raise InputError(f"{self._plan.header['algo']} needs an environment; name one with --env")
         return self._plan.task
@@ -119,6 +121,7 @@ class Run:
         return part
 
     def keep_going(self) -> bool:
+        """False at the budget, once solved, after a signal, or when a callback says so."""
         if not self._logbook and not self._stopper.should_stop:
             self._start()
         # Dropout and sampling draw from Paddle's global generator, which a checkpoint cannot hold.

@@ -41,10 +41,8 @@ class StopRequest:
                 stack.enter_context(redirect_stdout(Forgiving(sys.stdout)))  # type: ignore[type-var]
                 stack.enter_context(redirect_stderr(Forgiving(sys.stderr)))  # type: ignore[type-var]
                 kinds = [signal.SIGINT, signal.SIGTERM]
-                if (
-                    os.name == "posix" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL
-                ):  # not under nohup
-                    kinds.append(signal.SIGHUP)
+                if os.name == "posix" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+                    kinds.append(signal.SIGHUP)  # unless nohup ignores it
                 for kind in kinds:
                     before = signal.signal(kind, self._handle)
                     stack.callback(signal.signal, kind, signal.SIG_DFL if before is None else before)

@@ -107,9 +107,11 @@ class TrainedAgent(parl.Agent):
         }
 
     def save(self, save_path: StrPath) -> None:
+        """Write a checkpoint for `load_agent`, `evaluate` and `export`."""
         checkpoint.write(save_path, self.state_dict())
 
     def restore(self, save_path: StrPath) -> None:
+        """Take the weights and statistics of a checkpoint. One that does not fit is refused."""
         state = checkpoint.read(save_path, skip=["parts"])
         self.agent.load_state_dict(state["agent"])
         if "encoder" in state:
@@ -158,11 +160,8 @@ class TrainedAgent(parl.Agent):
             mask = [{key: part[row] for key, part in mask.items()} for row in range(rows)]
         if rows is not None and len(mask) != rows:
             raise InputError(f"a batch of {rows} observations needs {rows} masks, not {len(mask)}")
-        return {
-            "mask": np.array(
-                [as_flags(row, self.encoder.actions) for row in ([mask] if rows is None else mask)]
-            )
-        }
+        masks = [mask] if rows is None else mask
+        return {"mask": np.array([as_flags(row, self.encoder.actions) for row in masks])}
 
     def _unbatch(self, action: Action, single: bool) -> Any:
         actions = self.encoder.actions

@@ -83,15 +83,17 @@ def located(file: StrPath) -> Path:
     return path / SETTINGS if path.is_dir() else path
 
 
-def stored_algorithm(file: StrPath | None, init: StrPath | None) -> str:
+def stored_algorithm(file: StrPath | None, init: StrPath | None) -> str | None:
     """The algorithm that a settings file names, or else that of the run to start from. It must be ours."""
     nodes = {} if file is None else read(located(file))
     algo, its_init = (plain_value(nodes[name]) if name in nodes else None for name in ("algo", "init"))
     origin = file
     if not algo and (origin := init or its_init):
         algo = checkpoint.read_header(policy_file(str(origin))).get("algo")
-    own_code.require_named(own_code.as_header({"algo": str(algo or "pg")}), str(origin), algo=None)
-    return str(algo or "pg")
+    if not algo:
+        return None
+    own_code.require_named(own_code.as_header({"algo": str(algo)}), str(origin), algo=None)
+    return str(algo)
 
 
 def keyword(key: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from parl_agents.algorithms import owner_of
 from parl_agents.api.sources import Options, gather
 from parl_agents.config import COUNT, SEED, checked, up_to
 from parl_agents.console import say
@@ -50,7 +51,7 @@ def sweep(
     jobs, given = checked("jobs", jobs, JOBS), dict(given)
     file = given.pop("config", None)
     settled = gather(given, file).options
-    varied = grid.parse_varied(vary, settled.get("algo", "pg"))
+    varied = grid.parse_varied(vary, settled.get("algo") or owner_of(settled.get("preset")))
     if both := sorted(
         varied.keys() & given.keys() | ({"seed"} & varied.keys() if seeds or trials else set())
     ):

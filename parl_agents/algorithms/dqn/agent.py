@@ -40,6 +40,7 @@ class DQNAgent(BaseAgent):
         return random if explore.all() else np.where(explore, random, self.predict(obs))
 
     def predict(self, obs: np.ndarray) -> np.ndarray:
+        """The action of the highest value."""
         with paddle.no_grad():
             return self.alg.predict(tensor(obs)).numpy().argmax(-1)
 

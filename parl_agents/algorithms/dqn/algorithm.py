@@ -23,6 +23,7 @@ class DQN(parl.Algorithm):
         self.errors: paddle.Tensor | None = None  # of each step of the last weighted one
 
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """The value of each action."""
         return self.model(obs)
 
     def target(
@@ -42,6 +43,7 @@ class DQN(parl.Algorithm):
         discount: paddle.Tensor,
         weight: paddle.Tensor | None = None,
     ) -> paddle.Tensor:
+        """One step down the Huber loss between the taken actions' values and their targets."""
         value = paddle.index_sample(self.model(obs), action)
         target = self.target(reward, next_obs, discount)
         losses = smooth_l1_loss(value, target, "none")
@@ -53,4 +55,5 @@ class DQN(parl.Algorithm):
         return loss
 
     def sync_target(self) -> None:
+        """Copy the weights to the target network."""
         Follower(self.target_model, self.model).follow()

@@ -3,9 +3,7 @@ from collections.abc import Sequence
 import paddle
 from paddle import nn
 
-from parl_agents.nn.critics import WithCritics, own_model
-
-__all__ = ["ActorCritic", "own_model"]
+from parl_agents.nn.critics import WithCritics
 
 
 class ActorCritic(WithCritics):

@@ -5,9 +5,9 @@ from typing import Any
 from parl_agents.algorithms.td3.agent import TD3Agent
 from parl_agents.algorithms.td3.algorithm import TD3
 from parl_agents.algorithms.td3.config import Config
-from parl_agents.algorithms.td3.model import ActorCritic, own_model
+from parl_agents.algorithms.td3.model import ActorCritic
 from parl_agents.envs.encoder import Encoder
-from parl_agents.nn.critics import SEEN_FEATURES
+from parl_agents.nn.critics import SEEN_FEATURES, own_model
 from parl_agents.nn.optim import zero_faded_moments
 from parl_agents.nn.sight import sight
 from parl_agents.runtime.learner import Learner
