@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = ROOT / "benchmarks" / ".peers"
+WITH_BYTECODE = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # many containers set it
 
 
 def peer_python(name: str, requirements: Sequence[str]) -> str:
@@ -63,7 +64,9 @@ def measure(*command: object, limit: float = math.inf) -> Measured:
     """
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.PIPE, stderr=errors)
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=folder, env=WITH_BYTECODE, stdout=subprocess.PIPE, stderr=errors
+        )
         timer = threading.Timer(min(limit, 1e6), os.kill, [process.pid, signal.SIGKILL])
         timer.start()
         output = process.stdout.read()

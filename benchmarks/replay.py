@@ -27,7 +27,7 @@ Calls = tuple[Callable[[], object], Callable[[], object]]
 
 
 def ours(step: dict[str, np.ndarray], lanes: int, length: int, sample_size: int) -> Calls:
-    from parl_agents.data.replay import UniformReplayBuffer
+    from parl_agents.data import UniformReplayBuffer
     from parl_agents.data.specs import ArraySpec
 
     spec = {name: ArraySpec(value.shape[1:], value.dtype) for name, value in step.items()}

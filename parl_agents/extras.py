@@ -1,6 +1,6 @@
 """What is optional is imported on use: other packages, and parts of this one."""
 
-import importlib
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -23,11 +23,16 @@ def require(module: str, extra: str) -> Any:
 
 
 def on_first_use(package: str, **homes: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`, which takes each of these names from the submodule given for it."""
+    """A package's `__getattr__`, which takes each of these names from the submodule given for it.
+
+    Submodules are attributes too, as they would be if the package had imported them.
+    """
 
     def find(name: str) -> Any:
-        if name not in homes:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+        if name in homes:
+            return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+        if name.isidentifier() and not name.startswith("_") and importlib.util.find_spec(f"{package}.{name}"):
+            return importlib.import_module(f"{package}.{name}")
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find

@@ -180,7 +180,8 @@ def _convert(episodes: Episodes, args: argparse.Namespace) -> Result:
 
 
 def _info(episodes: Episodes, args: argparse.Namespace) -> Result:
-    from parl_agents.data.summary import summarize, write_contact_sheet
+    from parl_agents.data.summary import summarize
+    from parl_agents.reporting.cameras import write_contact_sheet
 
     summary = summarize(episodes)
     lines = {

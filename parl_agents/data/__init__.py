@@ -1,11 +1,17 @@
 """Replay and episode datasets. Nothing here imports Paddle."""
 
-from parl_agents.data.episodes import Episodes
-from parl_agents.data.formats import load, save
-from parl_agents.data.recorder import Recorder
-from parl_agents.data.replay import PrioritizedReplayBuffer, UniformReplayBuffer
-from parl_agents.data.specs import ArraySpec
-from parl_agents.data.windows import WindowDataset
+from typing import TYPE_CHECKING
+
+from parl_agents.extras import on_first_use
+
+if TYPE_CHECKING:
+    from parl_agents.data.episodes import Episodes
+    from parl_agents.data.formats import load, save
+    from parl_agents.data.recorder import Recorder
+    from parl_agents.data.replay.prioritized import PrioritizedReplayBuffer
+    from parl_agents.data.replay.uniform import UniformReplayBuffer
+    from parl_agents.data.specs import ArraySpec
+    from parl_agents.data.windows import WindowDataset
 
 __all__ = [
     "ArraySpec",
@@ -17,3 +23,14 @@ __all__ = [
     "load",
     "save",
 ]
+__getattr__ = on_first_use(
+    __name__,
+    ArraySpec="specs",
+    Episodes="episodes",
+    PrioritizedReplayBuffer="replay.prioritized",
+    Recorder="recorder",
+    UniformReplayBuffer="replay.uniform",
+    WindowDataset="windows",
+    load="formats",
+    save="formats",
+)

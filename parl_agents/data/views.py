@@ -145,10 +145,10 @@ class Joined(Source):
 
     def _common_spec(self, name: str) -> ArraySpec:
         first = next(place for place, part in enumerate(self._parts) if name in part.fields)
-        model, labels = self._parts[first].fields[name], _labels(self._parts[first], name)
+        model, labels = self._parts[first].fields[name], part_labels(self._parts[first], name)
         first_scale = _scale(self._parts[first], name)
         for title, part in zip(self._titles, self._parts, strict=True):
-            spec, own_labels = part.fields.get(name), _labels(part, name)
+            spec, own_labels = part.fields.get(name), part_labels(part, name)
             if spec is None:
                 problem = f"{title} lacks it"
             elif not _fits(name, spec, model):
@@ -208,9 +208,12 @@ def _scale(episodes: "Episodes", name: str) -> int | None:
     return (1 if brightest <= 1 else 255) if brightest > 0 else None
 
 
-def _labels(episodes: "Episodes", name: str) -> list[str]:
+def part_labels(episodes: "Episodes", name: str) -> list[str]:
+    """What the metadata calls the parts of a vector, if anything."""
     known = episodes.metadata.get("names")
     labels = known.get(name) if isinstance(known, dict) else None
+    if isinstance(labels, dict) and len(labels) == 1:  # LeRobot may list them under "motors"
+        (labels,) = labels.values()
     return list(map(str, labels)) if isinstance(labels, list) else []
 
 

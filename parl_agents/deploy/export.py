@@ -28,24 +28,7 @@ SUFFIXES = {"paddle": [".json", ".pdiparams"], "onnx": [""], "pdparams": [""]}
 METADATA = "parl_agents"  # its key in the metadata of an ONNX model, and in the JSON of a Paddle one
 # Paddle 3.3 has these of GroupNorm, LeakyReLU and Softplus as doubles; paddle2onnx 2.1 reads garbage there.
 MISREAD_DOUBLES = re.compile(rb'a_f64(","D":[^}]*},"N":"(?:epsilon|negative_slope|beta|threshold)")')
-# The default optimize_tool pip-installs packages at run time.
-TO_ONNX = """
-import sys, numpy, onnx, paddle2onnx, onnxruntime
-prefix, key = sys.argv[1:]
-paddle2onnx.export(prefix + ".json", prefix + ".pdiparams", prefix, opset_version=13, optimize_tool="None")
-model, more = onnx.load(prefix), numpy.load(prefix + ".npz")
-model.metadata_props.add(key=key, value=more["about"].item())
-for name, values in zip(more["optional"], map(more.get, more["optional"])):
-    model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
-used = {name for node in model.graph.node for name in node.input} | {port.name for port in model.graph.output}
-if not any(node.op_type in ("If", "Loop") for node in model.graph.node):  # whose bodies use names too
-    for node in [n for n in model.graph.node if n.op_type == "Constant" and n.output[0] not in used]:
-        model.graph.node.remove(node)  # onnxruntime would warn of each
-onnx.save(model, prefix)
-session = onnxruntime.InferenceSession(prefix)
-inputs = {name: more[f"input{place}"] for place, name in enumerate(more["inputs"])}
-numpy.savez(prefix + ".npz", *session.run(None, inputs))
-"""
+TO_ONNX = Path(__file__).with_name("to_onnx.py")
 
 
 def export_graph(graph: Traced, format: str, output: Path, overwrite: bool) -> list[Path]:
@@ -128,7 +111,7 @@ def _agree(found: list[np.ndarray], expected: list[np.ndarray]) -> bool:
 
 
 def _convert_to_onnx(graph: Traced, about: dict[str, object], prefix: str) -> list[np.ndarray]:
-    """In a process of its own, because paddle2onnx exits when it meets an operator that it does not know."""
+    """Returns what onnxruntime gives for the trial batch."""
     if sys.version_info >= (3, 13) and not importlib.util.find_spec("paddle2onnx"):
         raise InputError("paddle2onnx has no build for this Python; export to ONNX from Python 3.10 to 3.12")
     for package in ("paddle2onnx", "onnxruntime"):
@@ -145,9 +128,7 @@ def _convert_to_onnx(graph: Traced, about: dict[str, object], prefix: str) -> li
     np.savez(f"{prefix}.npz", **arrays)
     program = Path(f"{prefix}.json")
     program.write_bytes(MISREAD_DOUBLES.sub(rb"a_f32\1", program.read_bytes()))
-    done = subprocess.run(
-        [sys.executable, "-c", TO_ONNX, prefix, METADATA], capture_output=True, errors="replace"
-    )
+    done = subprocess.run([sys.executable, TO_ONNX, prefix, METADATA], capture_output=True, errors="replace")
     if done.returncode and "ImportError" in done.stderr:
         raise InputError(
             "paddle2onnx is installed, but does not load beside this build of Paddle. Use --format paddle, "

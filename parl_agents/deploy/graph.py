@@ -53,10 +53,8 @@ class _Encode(Constants):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
-        self.width, self.picture = (
-            encoder.width,
-            encoder.input_shape if len(encoder.model_shape) > 1 else None,
-        )
+        self.width = encoder.width
+        self.picture = encoder.input_shape if len(encoder.model_shape) > 1 else None
         constants: dict[str, Any] = {}
         if span := encoder.observed.get("obs"):
             constants["full_scale"] = [span[1]]
@@ -87,12 +85,8 @@ class _Decode(Constants):
 
     def __init__(self, actions: Actions) -> None:
         super().__init__()
-        self.discrete, self.options, self.rounds = (
-            actions.discrete,
-            actions.options,
-            bool(actions.whole.any()),
-        )
-        self.choices = actions.spans
+        self.discrete, self.options, self.choices = actions.discrete, actions.options, actions.spans
+        self.rounds = bool(actions.whole.any())
         self.parts = [
             (actions.columns[n].start, actions.columns[n].stop, p.shape) for n, p in actions.parts.items()
         ]

@@ -79,9 +79,8 @@ class Actions:
         fields = {}
         for name, part in self.parts.items():
             numbers = values[:, self.columns[name]].reshape(len(rows), *part.shape)
-            fields[name] = (numbers if name in self.boxes else numbers + first_option(part)).astype(
-                part.dtype
-            )
+            numbers = numbers if name in self.boxes else numbers + first_option(part)
+            fields[name] = numbers.astype(part.dtype)
         return fields if self.is_nested else fields["action"]
 
     def named(self, action: Action) -> Fields:
@@ -118,9 +117,8 @@ class Actions:
     @cached_property
     def _span(self) -> tuple[np.ndarray, np.ndarray]:
         is_bounded, (centre, radius) = self.is_bounded, self.own_range()
-        return np.where(is_bounded, self.low, centre - radius), np.where(
-            is_bounded, self.high, centre + radius
-        )
+        low = np.where(is_bounded, self.low, centre - radius)
+        return low, np.where(is_bounded, self.high, centre + radius)
 
     def state_dict(self) -> State:
         return {"centre": self.centre, "radius": self.radius} if self.is_scaled else {}

@@ -246,11 +246,8 @@ class Encoder:
 
     def load_state_dict(self, state: State) -> None:
         """Encode as the saved encoder did, whatever the rules for a new run are."""
-        self.observed, self.cameras, self.pads = (
-            dict(state["observed"]),
-            list(state["cameras"]),
-            state["pads"],
-        )
+        self.observed, self.cameras = dict(state["observed"]), list(state["cameras"])
+        self.pads = state["pads"]
         self.actions.load_state_dict(state["actions"])
         self.rescaling = state["rescaling"]
         self.reward_unit = state["reward_unit"] and RewardUnit(**state["reward_unit"])

@@ -129,9 +129,8 @@ def _play(
     for obs, reward in islice(random_steps(pool, seed, rng), steps + 1):
         if not digests:
             own = insides.at_paths(pool.envs[0], insides.generator_paths(pool.envs[0]))
-            start = {
-                path: insides.state_of(generator) for path, generator in own.items()
-            } | _shared_generators()
+            start = {path: insides.state_of(generator) for path, generator in own.items()}
+            start |= _shared_generators()
         add_step(task, sample, obs, reward)
         digests.append([reward or 0, *(obs[name].ravel() @ weights[name] for name in sorted(weights))])
     pool.take_episodes()

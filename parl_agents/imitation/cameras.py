@@ -55,22 +55,19 @@ def _download(model: str) -> str:
 
 def shifted(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """[windows, ..., height, width], each window moved by its own few pixels. The edges are repeated."""
-    most = [int(share * side) for side in frames.shape[-2:]]
+    height, width = frames.shape[-2:]
+    most = [int(share * height), int(share * width)]
     if not any(most):
         return frames
     moved = np.empty_like(frames)
     downs, rights = (rng.integers(-far, far + 1, len(frames)).tolist() for far in most)
     for window, result, down, right in zip(frames, moved, downs, rights, strict=True):
-        (top, bottom), (left, end) = (
-            (max(by, 0), side + min(by, 0)) for by, side in zip((down, right), frames.shape[-2:], strict=True)
-        )
-        result[..., top:bottom, left:end] = window[
-            ..., top - down : bottom - down, left - right : end - right
-        ]
-        result[..., top:bottom, :left] = result[..., top:bottom, left : left + 1]
-        result[..., top:bottom, end:] = result[..., top:bottom, end - 1 : end]
-        result[..., :top, :], result[..., bottom:, :] = (
-            result[..., top : top + 1, :],
-            result[..., bottom - 1 : bottom, :],
-        )
+        top, bottom = max(down, 0), height + min(down, 0)
+        left, end = max(right, 0), width + min(right, 0)
+        kept = window[..., top - down : bottom - down, left - right : end - right]
+        result[..., top:bottom, left:end] = kept
+        result[..., top:bottom, :left] = kept[..., :1]
+        result[..., top:bottom, end:] = kept[..., -1:]
+        result[..., :top, :] = result[..., top : top + 1, :]
+        result[..., bottom:, :] = result[..., bottom - 1 : bottom, :]
     return moved

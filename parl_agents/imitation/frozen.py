@@ -16,7 +16,6 @@ class Features:
     """A few views of each frame, of which the first is not shifted. They are made when first asked for."""
 
     def __init__(self, windows: WindowDataset, encoders: dict[str, paddle.nn.Layer], shift: float) -> None:
-
         self._windows, self._encoders, self._shift = windows, encoders, shift
         self._views = VIEWS if shift else 1
         self._values: dict[tuple[str, str], np.ndarray] = {}

@@ -100,10 +100,8 @@ def match_observations(
 
 def check_values(field: str, values: np.ndarray, space: Any) -> None:
     """Refuse steps, one to a row, that the space could not have produced or does not accept."""
-    label, advice = (
-        f"the dataset does not fit the environment: its {field!r}",
-        "Check --env, or rescale that field",
-    )
+    label = f"the dataset does not fit the environment: its {field!r}"
+    advice = "Check --env, or rescale that field"
     if isinstance(space, Discrete | MultiDiscrete):
         checked_choices(label, values, space, advice)
         return

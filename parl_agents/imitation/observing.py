@@ -40,9 +40,8 @@ def state_columns(encoder: Encoder) -> dict[str, slice]:
 
 
 def feature_width(config: ImitationConfig, encoder: Encoder, frame: Frame) -> int:
-    width = sum(columns.stop - columns.start for columns in state_columns(encoder).values()) + len(
-        encoder.tasks
-    )
+    width = sum(columns.stop - columns.start for columns in state_columns(encoder).values())
+    width += len(encoder.tasks)
     frame.check(width, None if encoder.discrete else encoder.act_dim)
     return frame.features(np.zeros((1, config.obs_horizon, width), np.float32)).shape[1]
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from parl_agents.data.blocks import spans
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.fields import check_finite
-from parl_agents.data.formats.writing import spans
 from parl_agents.data.images import channel_first, channels_last
 from parl_agents.data.specs import step_bytes
 from parl_agents.errors import InputError

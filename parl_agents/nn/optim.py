@@ -7,9 +7,7 @@ from contextlib import contextmanager
 import paddle
 
 from parl_agents.nn import private
-from parl_agents.nn.private import FusedAdam
-
-__all__ = ["Follower", "FusedAdam", "descend", "frozen", "zero_faded_moments"]
+from parl_agents.nn.private import FusedAdam as FusedAdam
 
 
 def descend(optimizer: paddle.optimizer.Optimizer, loss: paddle.Tensor, max_grad_norm: float) -> None:
@@ -59,10 +57,8 @@ class Follower:
     def __init__(
         self, copy: paddle.nn.Layer, network: paddle.nn.Layer, skipping: Iterable[paddle.Tensor] = ()
     ) -> None:
-        pairs, skipped = (
-            zip(copy.state_dict().values(), network.state_dict().values(), strict=True),
-            set(map(id, skipping)),
-        )
+        pairs = zip(copy.state_dict().values(), network.state_dict().values(), strict=True)
+        skipped = set(map(id, skipping))
         self._pairs = [
             (own, value, private.is_parameter(value)) for own, value in pairs if id(value) not in skipped
         ]

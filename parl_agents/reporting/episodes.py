@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.formats.writing import spans
 from parl_agents.data.images import is_image
 from parl_agents.data.source import within
-from parl_agents.data.specs import step_bytes
-from parl_agents.data.summary import cameras_to_draw, check_episode, to_rgb, value_range
+from parl_agents.data.views import part_labels
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic, user_path
+from parl_agents.reporting.cameras import (
+    check_episode,
+    write_video,
+)
 from parl_agents.reporting.fonts import make_legible
 from parl_agents.reporting.plots import PICTURES, new_figure
-from parl_agents.reporting.video import recording
 
 LINES_IN_PANEL, MAX_PANELS = 8, 16
 EPISODES_SIDE_BY_SIDE = 3
-SMALLEST_SIDE = 192
-DEFAULT_FPS = 30
 
 
 def show_episode(episodes: Episodes, index: int, output: StrPath, overwrite: bool = False) -> list[str]:
@@ -30,7 +29,7 @@ def show_episode(episodes: Episodes, index: int, output: StrPath, overwrite: boo
     check_episode(episodes, index)
     path = user_path(output)
     if path.suffix.lower() in (".mp4", ".gif"):
-        return _write_video(episodes, index, path, overwrite)
+        return write_video(episodes, index, path, overwrite)
     if path.suffix.lower() not in PICTURES:
         raise InputError(
             f"{output} must end in .png, .svg, .pdf or .jpg for curves, or .mp4 or .gif for cameras"
@@ -39,11 +38,8 @@ def show_episode(episodes: Episodes, index: int, output: StrPath, overwrite: boo
 
 
 def column_labels(episodes: Episodes, name: str) -> list[str]:
-    width, known = math.prod(episodes.fields[name].shape), episodes.metadata.get("names")
-    labels = known.get(name) if isinstance(known, dict) else None
-    if isinstance(labels, dict) and len(labels) == 1:  # LeRobot may list them under "motors"
-        (labels,) = labels.values()
-    return list(map(str, labels if isinstance(labels, list) and len(labels) == width else range(width)))
+    width, labels = math.prod(episodes.fields[name].shape), part_labels(episodes, name)
+    return labels if len(labels) == width else list(map(str, range(width)))
 
 
 def _draw(episodes: Episodes, index: int, path: Path, overwrite: bool) -> list[str]:
@@ -110,33 +106,3 @@ def draw_actions(
     make_legible(figure)
     with atomic(path, overwrite) as draft:
         figure.savefig(draft)
-
-
-def _write_video(episodes: Episodes, index: int, path: Path, overwrite: bool) -> list[str]:
-    """The cameras side by side."""
-    from PIL import Image
-
-    cameras, fps = cameras_to_draw(episodes), episodes.metadata.get("fps")
-    blocks = list(
-        spans(int(episodes.lengths[index]), sum(step_bytes(episodes.fields[name]) for name in cameras))
-    )
-
-    def read(name: str, block: tuple[int, int]) -> np.ndarray:
-        return episodes.read(index, [name], slice(*block))[name]
-
-    # One scale for the whole episode, or a depth camera would flicker.
-    ranges = {
-        name: value_range(episodes.fields[name], (read(name, block) for block in blocks)) for name in cameras
-    }
-    with recording(path, fps or DEFAULT_FPS, overwrite) as add:
-        for block in blocks:
-            views = [to_rgb(read(name, block), ranges[name]) for name in cameras]
-            height = max(SMALLEST_SIDE, *(view.shape[1] for view in views))
-            for frames in zip(*views, strict=True):
-                sizes = [(round(frame.shape[1] * height / len(frame)), height) for frame in frames]
-                tiles = [
-                    Image.fromarray(frame).resize(size, Image.Resampling.NEAREST)
-                    for frame, size in zip(frames, sizes, strict=True)
-                ]
-                add(np.hstack(list(map(np.asarray, tiles))))
-    return [f"From the left: {', '.join(cameras)}."] if len(cameras) > 1 else []

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from parl_agents.data import Episodes, load, save
+from parl_agents.data import Episodes, blocks, load, save
 from parl_agents.data.checks import find_problems
-from parl_agents.data.formats import writing
 from tests.data.formats.samples import cut, needs
 
 
@@ -42,7 +41,7 @@ def test_clean_data_has_no_problems():
     ],
 )
 def test_a_fault_is_named_with_its_episode_and_field(field, where, value, text, monkeypatch):
-    monkeypatch.setattr(writing, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 5000)
     episodes = clean()
     episodes[3][field][where] = value(episodes[3][field][where])
     ((episode, name, problem),) = find_problems(Episodes(episodes))

@@ -6,11 +6,11 @@ import numpy as np
 
 from parl_agents.console import ProgressBar
 from parl_agents.core import Batch
+from parl_agents.data.blocks import spans
 from parl_agents.data.checks.actions import ActionCheck
 from parl_agents.data.checks.cameras import CameraCheck
 from parl_agents.data.checks.general import Check, Duplicates, NotFinite, Problem, Timestamps, odd_lengths
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.formats.writing import spans
 from parl_agents.data.specs import spec_bytes
 from parl_agents.errors import InputError
 

@@ -1,7 +1,8 @@
 """Reading and writing episode datasets.
 
 Each layout is a module with `matches(path)` and `read(path, options)`. One that is written too has
-`write(plan, path)` and `NEEDS`, the packages that this takes. They and their libraries are imported on use.
+`write(plan, path)` and `NEEDS`, the packages that this takes. One that a Recorder can add to has
+`plan_columns(plan)` and an `Appender`. They and their libraries are imported on use.
 """
 
 import importlib

@@ -13,18 +13,17 @@ import numpy as np
 
 from parl_agents.data.formats import images
 from parl_agents.data.formats.flat.naming import usual_fields
-from parl_agents.data.formats.hdf5 import NEEDS
+from parl_agents.data.formats.guards import blame
+from parl_agents.data.formats.hdf5 import NEEDS as NEEDS
 from parl_agents.data.formats.hdf5.files import Files, is_hdf5, manifest_in, members
 from parl_agents.data.formats.hdf5.output import Output
 from parl_agents.data.formats.hdf5.reader import Hdf5Reader
-from parl_agents.data.formats.reading import MANIFEST, Reader, ReadOptions, blame, numbered, plain, renamed
+from parl_agents.data.formats.reading import MANIFEST, Reader, ReadOptions, numbered, plain, renamed
 from parl_agents.data.formats.selection import listed
 from parl_agents.data.formats.writing import Plan, stored_key
 from parl_agents.data.source import FLAGS
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
-
-__all__ = ["NEEDS", "Appender", "matches", "plan_columns", "read", "write"]
 
 KEYS = {"obs": "observations", "next_obs": "next_observations"}
 NAMES = {key: name for name, key in KEYS.items()}

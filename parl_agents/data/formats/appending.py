@@ -74,10 +74,8 @@ class GrowingDataset:
                 layout(self._format).write(plan := self._plan(episode), draft)
             self.fields = dict(plan.fields)
         else:
-            appender, self._appender = (
-                self._appender or self._open(),
-                None,
-            )  # after a failure it starts afresh
+            appender = self._appender or self._open()
+            self._appender = None  # after a failure it starts afresh
             with scratch_in(self._path) as folder:
                 moves = appender.stage(plan := self._plan(episode), folder)
                 for file, place in moves:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.formats.reading import Damaged, text_array
+from parl_agents.data.formats.guards import Damaged
+from parl_agents.data.formats.reading import text_array
 from parl_agents.data.source import TEXT
 from parl_agents.extras import require
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from parl_agents.data.formats.flat.reader import FlatReader
 from parl_agents.data.formats.flat.table import Doubt, Table
-from parl_agents.data.formats.reading import Damaged, Reader, ReadOptions, limit, text_array
+from parl_agents.data.formats.guards import Damaged, limit
+from parl_agents.data.formats.reading import Reader, ReadOptions, text_array
 from parl_agents.data.source import TEXT
 
 MAX_BYTES = 1 << 30

@@ -9,14 +9,12 @@ import numpy as np
 from parl_agents.data.formats.flat.reader import FlatReader
 from parl_agents.data.formats.flat.table import Table
 from parl_agents.data.formats.flat.writer import constants, plan_columns
-from parl_agents.data.formats.hdf5 import NEEDS
+from parl_agents.data.formats.hdf5 import NEEDS as NEEDS
 from parl_agents.data.formats.hdf5.files import Files, is_hdf5, manifest_in
 from parl_agents.data.formats.hdf5.output import Output
 from parl_agents.data.formats.reading import MANIFEST, Reader, ReadOptions, text_array
 from parl_agents.data.formats.writing import Plan
 from parl_agents.data.source import TEXT, spec_of
-
-__all__ = ["NEEDS", "matches", "read", "write"]
 
 matches = is_hdf5  # it is tried last, and refuses a file without usual columns by what that holds
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.formats.reading import Damaged
+from parl_agents.data.formats.guards import Damaged
 from parl_agents.data.images import is_image
 from parl_agents.data.specs import ArraySpec
 

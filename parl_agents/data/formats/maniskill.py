@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from parl_agents.data.formats.guards import blame, read_json
 from parl_agents.data.formats.hdf5.files import is_hdf5, members
 from parl_agents.data.formats.hdf5.reader import Hdf5Reader
-from parl_agents.data.formats.reading import Reader, ReadOptions, blame, numbered, read_json, renamed
+from parl_agents.data.formats.reading import Reader, ReadOptions, numbered, renamed
 from parl_agents.data.source import within
 
 GROUP = r"traj_(\d+)"

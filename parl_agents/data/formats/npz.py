@@ -14,7 +14,8 @@ import numpy as np
 from parl_agents.data.formats.flat.reader import FlatReader
 from parl_agents.data.formats.flat.table import Table
 from parl_agents.data.formats.flat.writer import constants, plan_columns
-from parl_agents.data.formats.reading import MANIFEST, Damaged, Reader, ReadOptions, first_bytes, text_array
+from parl_agents.data.formats.guards import Damaged, first_bytes
+from parl_agents.data.formats.reading import MANIFEST, Reader, ReadOptions, text_array
 from parl_agents.data.formats.writing import Column, Plan
 from parl_agents.data.source import TEXT
 

@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.formats.hdf5 import NEEDS
+from parl_agents.data.formats.guards import MAX_EPISODES, Damaged, limit
+from parl_agents.data.formats.hdf5 import NEEDS as NEEDS
 from parl_agents.data.formats.hdf5.files import is_hdf5, manifest_in, members
 from parl_agents.data.formats.hdf5.output import Output
 from parl_agents.data.formats.hdf5.reader import Hdf5Reader
 from parl_agents.data.formats.reading import (
     MANIFEST,
-    MAX_EPISODES,
-    Damaged,
     Reader,
     ReadOptions,
-    limit,
     numbered,
     plain,
     renamed,
@@ -26,8 +24,6 @@ from parl_agents.data.formats.reading import (
 )
 from parl_agents.data.formats.writing import Plan, stored_key
 from parl_agents.data.specs import ArraySpec
-
-__all__ = ["NEEDS", "matches", "read", "write"]
 
 DEMO = r"demo_(\d+)"
 KEYS = {"action": "actions", "reward": "rewards", "done": "dones"}

@@ -35,9 +35,8 @@ class Selection:
     def touches(self, name: str, keys: list[str]) -> bool:
         """Whether a rule takes all of a field's columns."""
         rules = [part.strip() for old, _ in self._rules for part in (old, *old.split(","))]
-        return {key for old in rules for _, own in _matches(old, "", {name: keys}) for key in own} == set(
-            keys
-        )
+        taken = {key for old in rules for _, own in _matches(old, "", {name: keys}) for key in own}
+        return taken == set(keys)
 
     def renamed(self, usual: Parts) -> Parts:
         """A rule names a field, a group or a stored key. Those given one name are joined in order."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from parl_agents.console import ProgressBar
+from parl_agents.data.blocks import spans
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats.images import is_camera
 from parl_agents.data.formats.reading import IRREGULAR, MANIFEST, MANIFEST_VERSION, NEXT, plain, renamed
@@ -19,7 +20,6 @@ from parl_agents.data.source import TEXT, Native, within
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 
-BLOCK_BYTES = 16 << 20
 FLAG = ArraySpec((), bool)
 
 Rows = Callable[[int, int, int], np.ndarray]  # episode, start, stop
@@ -39,12 +39,6 @@ def stored_key(name: str, groups: Mapping[str, str], reserved: Collection[str] =
     """A layout's key for a field. A field that is not in `groups` keeps clear of the keys with a meaning."""
     top = name.partition("/")[0]
     return f"_{name}" if top not in groups and top in {*groups.values(), *reserved} else renamed(name, groups)
-
-
-def spans(length: int, row_bytes: int) -> Iterator[tuple[int, int]]:
-    """Cut `length` steps into blocks that are small in memory."""
-    size = max(1, BLOCK_BYTES // row_bytes)
-    return ((start, min(start + size, length)) for start in range(0, length, size))
 
 
 def write_json(path: Path, value: Any) -> None:

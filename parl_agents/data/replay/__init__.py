@@ -1,6 +1,3 @@
 """Replay: checked uniform and prioritised buffers, and n-step transitions on top of them."""
 
-from parl_agents.data.replay.prioritized import PrioritizedReplayBuffer
-from parl_agents.data.replay.uniform import UniformReplayBuffer
-
-__all__ = ["PrioritizedReplayBuffer", "UniformReplayBuffer"]
+from parl_agents.data.replay.uniform import UniformReplayBuffer as UniformReplayBuffer  # its first home

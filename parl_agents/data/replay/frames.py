@@ -54,11 +54,10 @@ class FrameStore:
             del self._frames[self._uses.popitem(last=False)[1][0]]
 
     def state_dict(self) -> dict[str, Any]:
+        index = [(len(frame), *use) for frame, use in self._uses.items()]
         return {
             "bytes": np.frombuffer(b"".join(self._uses), np.uint8),
-            "index": np.array([(len(frame), *use) for frame, use in self._uses.items()], np.int64).reshape(
-                -1, 3
-            ),
+            "index": np.array(index, np.int64).reshape(-1, 3),
             "next_number": self._next_number,
         }
 

@@ -97,9 +97,8 @@ class _Reader:
         for call in source.every(ast.Call):
             name, parent = source.name_of(call.func), source.parents[call]
             if name.startswith("parl.env") and last_name(call) == "CompatWrapper" and call.args:
-                same = isinstance(parent, ast.Assign) and ast.unparse(parent.targets[0]) == ast.unparse(
-                    call.args[0]
-                )
+                target = ast.unparse(parent.targets[0]) if isinstance(parent, ast.Assign) else None
+                same = target == ast.unparse(call.args[0])
                 edit = Edit(parent, None) if same else Edit(call, "{}", call.args[0])
                 yield Hit("compat-wrapper", source, call, [edit])
             elif name.startswith("parl.env") and last_name(call) == "is_gym_version_ge":

@@ -9,6 +9,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from parl_agents.data import blocks
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import FORMATS, ConversionWarning, check_writable, load, save, writing
 from parl_agents.errors import InputError
@@ -32,7 +33,7 @@ def files_of(path):
 @pytest.mark.parametrize("seed", range(14))
 def test_round_trip_keeps_everything(format, seed, tmp_path, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(writing, "BLOCK_BYTES", 700)  # episodes then take several blocks
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", 700)  # episodes then take several blocks
     episodes = random_episodes(seed)
     notes = save(episodes, tmp_path / "数据 set", format, warn=False)
     assert all(" needs " in note for note in notes)
@@ -198,7 +199,7 @@ def test_conversion_holds_a_block_not_an_episode(format, tmp_path, monkeypatch):
     from parl_agents.data.formats.rlds import writer as rlds_writer
 
     save(recording(camera=True), tmp_path / "imports", format, warn=False)
-    for module, name in [(writing, "BLOCK_BYTES"), (rlds_writer, "BLOCK_BYTES"), (parquet, "BATCH_BYTES")]:
+    for module, name in [(blocks, "BLOCK_BYTES"), (rlds_writer, "BLOCK_BYTES"), (parquet, "BATCH_BYTES")]:
         monkeypatch.setattr(module, name, 1 << 20)
     monkeypatch.setattr(tfrecord, "IN_MEMORY_BYTES", 1 << 10)
     frames = np.zeros((520, 128, 128, 3), np.uint8)

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from parl_agents.data import blocks
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.formats import load, save, writing
+from parl_agents.data.formats import load, save
 from parl_agents.data.formats.lerobot import parquet, reader, stats, video, writer
 from parl_agents.data.formats.lerobot.reader import field_name
 from parl_agents.data.specs import ArraySpec
@@ -313,7 +314,7 @@ def test_what_lerobot_cannot_load_is_reported(tmp_path):
 
 
 def test_statistics_match_numpy(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "BLOCK_BYTES", 10_000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 10_000)
     episodes = recording(camera=True)
     save(episodes, tmp_path / "set", "lerobot", warn=False)
     written = json.loads((tmp_path / "set/meta/stats.json").read_text())

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from parl_agents.data.formats import images, load, save
-from parl_agents.data.formats.reading import Damaged
+from parl_agents.data.formats.guards import Damaged
 from parl_agents.data.formats.rlds import example, tfrecord, writer
 from parl_agents.errors import InputError
 from tests.data.formats.samples import assert_refused, assert_same, edit_json, mutations, recording

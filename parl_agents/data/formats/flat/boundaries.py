@@ -5,24 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from parl_agents.data.blocks import spans
 from parl_agents.data.formats.flat.naming import plain_name
 from parl_agents.data.formats.flat.table import Table
-from parl_agents.data.formats.reading import Damaged
+from parl_agents.data.formats.guards import Damaged
 from parl_agents.data.formats.selection import Parts, listed
-from parl_agents.data.formats.writing import spans
 from parl_agents.data.source import FLAGS, within
 
 COUNTERS = (
-    "step",
-    "steps",
-    "t",
-    "timestep",
-    "time_step",
-    "iteration",
-    "step_index",
-    "frame_index",
-    "step_id",
-)
+    "step", "steps", "t", "timestep", "time_step", "iteration", "step_index", "frame_index", "step_id",
+)  # fmt: skip
 LISTS = ("indices", "episode_ends", "episode_lengths", "traj_lengths")
 MAX_COMPARED_ITEMS = 4096
 

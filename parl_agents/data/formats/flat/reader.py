@@ -10,17 +10,8 @@ import numpy as np
 from parl_agents.data.formats.flat.boundaries import LISTS, Boundaries
 from parl_agents.data.formats.flat.naming import USUAL, VECTORS, plain_name, usual_fields
 from parl_agents.data.formats.flat.table import Table, Unstacked
-from parl_agents.data.formats.reading import (
-    MAX_CONSTANT_ITEMS,
-    MAX_EPISODE_STEPS,
-    NEXT,
-    Damaged,
-    Reader,
-    ReadOptions,
-    limit,
-    plain,
-    stored_spec,
-)
+from parl_agents.data.formats.guards import MAX_CONSTANT_ITEMS, MAX_EPISODE_STEPS, Damaged, limit, stored_spec
+from parl_agents.data.formats.reading import NEXT, Reader, ReadOptions, plain
 from parl_agents.data.formats.selection import Parts, listed
 from parl_agents.data.source import FLAGS, TEXT, within
 from parl_agents.data.specs import ArraySpec

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parl_agents.data.formats.reading import MAX_METADATA_BYTES, Header, limit
+from parl_agents.data.formats.guards import MAX_METADATA_BYTES, limit
+from parl_agents.data.formats.reading import Header
 
 
 class Doubt(NamedTuple):

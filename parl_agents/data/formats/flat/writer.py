@@ -6,7 +6,7 @@ import numpy as np
 
 from parl_agents.data.formats.flat.reader import BY_EPISODE
 from parl_agents.data.formats.reading import MANIFEST
-from parl_agents.data.formats.writing import FLAG, Plan, stored_key
+from parl_agents.data.formats.writing import FLAG, Plan, Rows, stored_key
 from parl_agents.data.specs import ArraySpec
 
 KEYS = {
@@ -35,15 +35,7 @@ def plan_columns(plan: Plan) -> dict[str, np.ndarray]:
 
     kept = set()
     for key, name, rows in [("terminals", terminal, terminals), ("timeouts", "truncated", timeouts)]:
-        is_same = name and plan.fields.get(name) == FLAG
-        if (
-            name
-            and is_same
-            and all(
-                np.array_equal(rows(index, 0, length), plan.field(name)(index, 0, length))
-                for index, length in enumerate(plan.lengths)
-            )
-        ):
+        if name and plan.fields.get(name) == FLAG and _are_equal(plan, rows, plan.field(name)):
             plan.keep(key, name)
             kept.add(name)
         else:
@@ -53,6 +45,12 @@ def plan_columns(plan: Plan) -> dict[str, np.ndarray]:
         if name not in kept:
             plan.keep(stored_key(name, KEYS, RESERVED), name)
     return {BY_EPISODE + key: values for key, values in plan.episode_columns().items()}
+
+
+def _are_equal(plan: Plan, one: Rows, other: Rows) -> bool:
+    return all(
+        np.array_equal(one(at, 0, length), other(at, 0, length)) for at, length in enumerate(plan.lengths)
+    )
 
 
 def constants(plan: Plan) -> dict[str, Any]:

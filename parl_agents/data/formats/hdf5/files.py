@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from parl_agents.data.formats.reading import MANIFEST, Damaged, first_bytes
+from parl_agents.data.formats.guards import Damaged, first_bytes
+from parl_agents.data.formats.reading import MANIFEST
 from parl_agents.extras import require
 
 

@@ -9,21 +9,17 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats import images
-from parl_agents.data.formats.hdf5.files import Files
-from parl_agents.data.formats.reading import (
+from parl_agents.data.formats.guards import (
     MAX_CONSTANT_ITEMS,
     MAX_EPISODE_STEPS,
     MAX_EPISODES,
-    NEXT,
     Damaged,
-    Header,
-    Reader,
-    ReadOptions,
     blame,
     limit,
     stored_spec,
-    text_array,
 )
+from parl_agents.data.formats.hdf5.files import Files
+from parl_agents.data.formats.reading import NEXT, Header, Reader, ReadOptions, text_array
 from parl_agents.data.source import TEXT, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from parl_agents.data.formats.guards import read_json
 from parl_agents.data.formats.lerobot import meta, parquet
+from parl_agents.data.formats.lerobot.columns import Position
 from parl_agents.data.formats.lerobot.stats import pooled
-from parl_agents.data.formats.lerobot.writer import LeRobotWriter, Position
-from parl_agents.data.formats.reading import Reader, read_json
+from parl_agents.data.formats.lerobot.writer import LeRobotWriter
+from parl_agents.data.formats.reading import Reader
 from parl_agents.data.formats.writing import Plan, write_json
 
 LAST = ("meta/tasks.parquet", "meta/episodes/", "meta/stats.json", "meta/info.json")

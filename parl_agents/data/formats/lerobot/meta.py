@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from parl_agents.data.formats.guards import Damaged, blame, check_relative, inside, read_text
 from parl_agents.data.formats.lerobot import parquet
-from parl_agents.data.formats.reading import Damaged, blame, check_relative, inside, read_text
 from parl_agents.data.formats.url import Location, Url
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats.arrow import to_numpy
-from parl_agents.data.formats.reading import (
+from parl_agents.data.formats.guards import (
     MAX_EPISODE_STEPS,
     MAX_METADATA_BYTES,
     MAX_PIECE_BYTES,

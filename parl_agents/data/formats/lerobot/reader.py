@@ -10,23 +10,18 @@ import numpy as np
 
 from parl_agents.data.formats import images
 from parl_agents.data.formats.arrow import leaf_dtype
-from parl_agents.data.formats.lerobot import meta, parquet, video
-from parl_agents.data.formats.reading import (
+from parl_agents.data.formats.guards import (
     MAX_STEP_BYTES,
-    NEXT,
     Damaged,
-    Reader,
-    ReadOptions,
     blame,
     first_bytes,
     inside,
     limit,
     read_json,
-    read_manifest,
-    renamed,
     stored_spec,
-    text_array,
 )
+from parl_agents.data.formats.lerobot import meta, parquet, video
+from parl_agents.data.formats.reading import NEXT, Reader, ReadOptions, read_manifest, renamed, text_array
 from parl_agents.data.formats.url import Location
 from parl_agents.data.source import TEXT, TextSpec
 from parl_agents.data.specs import ArraySpec, step_bytes

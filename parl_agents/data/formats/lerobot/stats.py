@@ -39,10 +39,8 @@ class NumberStats:
         gap = mean - self._mean
         self._squares += ((rows - mean) ** 2).sum(axis=0) + gap**2 * self._count * len(rows) / total
         self._mean += gap * len(rows) / total
-        self._min, self._max = (
-            np.minimum(self._min, rows.min(axis=0)),
-            np.maximum(self._max, rows.max(axis=0)),
-        )
+        self._min = np.minimum(self._min, rows.min(axis=0))
+        self._max = np.maximum(self._max, rows.max(axis=0))
         self._count = total
         self._sample.append(rows if self._share == 1 else rows[self._random.random(len(rows)) < self._share])
         self._sampled += len(self._sample[-1])

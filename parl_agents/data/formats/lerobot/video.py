@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.formats.reading import Damaged
+from parl_agents.data.formats.guards import Damaged
 from parl_agents.data.formats.url import Location, Url
 from parl_agents.data.specs import ArraySpec
 from parl_agents.extras import require

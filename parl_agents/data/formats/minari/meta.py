@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from parl_agents.data.formats import spaces
+from parl_agents.data.formats.guards import Damaged, blame, read_json
 from parl_agents.data.formats.hdf5.files import Files
-from parl_agents.data.formats.reading import Damaged, blame, plain, read_json, renamed
+from parl_agents.data.formats.reading import plain, renamed
 
 MAIN_FILE = "main_data.hdf5"
 NAMES = {

@@ -7,17 +7,10 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats import images
+from parl_agents.data.formats.guards import Damaged, blame, inside, stored_spec
 from parl_agents.data.formats.hdf5.reader import Hdf5Reader
 from parl_agents.data.formats.minari.meta import EPISODE_DERIVED, MAIN_FILE, Description, usual_name
-from parl_agents.data.formats.reading import (
-    Damaged,
-    ReadOptions,
-    blame,
-    inside,
-    numbered,
-    read_manifest,
-    stored_spec,
-)
+from parl_agents.data.formats.reading import ReadOptions, numbered, read_manifest
 from parl_agents.data.source import within
 from parl_agents.data.specs import ArraySpec
 

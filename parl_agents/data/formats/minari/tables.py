@@ -10,19 +10,9 @@ import numpy as np
 
 from parl_agents.data.formats import images
 from parl_agents.data.formats.arrow import leaf_dtype, to_numpy
+from parl_agents.data.formats.guards import Damaged, blame, inside, limit, read_json, stored_spec
 from parl_agents.data.formats.minari.meta import EPISODE_DERIVED, Description, usual_name
-from parl_agents.data.formats.reading import (
-    NEXT,
-    Damaged,
-    Reader,
-    ReadOptions,
-    blame,
-    inside,
-    limit,
-    numbered,
-    read_json,
-    stored_spec,
-)
+from parl_agents.data.formats.reading import NEXT, Reader, ReadOptions, numbered
 from parl_agents.data.source import MAX_READ_BYTES, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.extras import require

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from parl_agents.data.formats.reading import Damaged
+from parl_agents.data.formats.guards import Damaged
 from parl_agents.data.formats.rlds.tfrecord import Payload
 
 BYTES, FLOATS, INTEGERS = 1, 2, 3  # the field numbers of Feature's three kinds
@@ -50,14 +50,17 @@ def _members(data: Payload, span: Span) -> dict[int, Span]:
     return {number: place for number, wire, place in _fields(data, span) if wire == DELIMITED}
 
 
+def _repeated(data: Payload, span: Span) -> Iterator[Span]:
+    """Each message in field 1."""
+    return (place for number, wire, place in _fields(data, span) if (number, wire) == (1, DELIMITED))
+
+
 class Example:
     def __init__(self, data: Payload) -> None:
         self._data = data
         self._features: dict[str, Span] = {}
-        for _, _, features in filter(
-            lambda field: field[:2] == (1, DELIMITED), _fields(data, (0, len(data)))
-        ):
-            for _, _, place in filter(lambda field: field[:2] == (1, DELIMITED), _fields(data, features)):
+        for features in _repeated(data, (0, len(data))):
+            for place in _repeated(data, features):
                 entry = _members(data, place)
                 self._features[self.take(entry.get(1, (0, 0))).decode()] = entry.get(2, (0, 0))
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats import images
-from parl_agents.data.formats.reading import Damaged, stored_spec, text_array
+from parl_agents.data.formats.guards import Damaged, stored_spec
+from parl_agents.data.formats.reading import text_array
 from parl_agents.data.formats.rlds.example import BYTES, FLOATS, INTEGERS, Example, header, pack_integers
 from parl_agents.data.source import TEXT
 from parl_agents.data.specs import ArraySpec, step_bytes
@@ -60,9 +61,8 @@ class Feature:
             return text_array(list(strings)).reshape(-1, *self.shape)
         if self.encoding == "image" and self.dtype == np.float32:
             # TFDS keeps the four bytes of each float as the channels of a PNG.
-            return images.decode_all(strings, len(items), ArraySpec((*self.shape[:2], 4), np.uint8)).view(
-                "<f4"
-            )
+            channels = ArraySpec((*self.shape[:2], 4), np.uint8)
+            return images.decode_all(strings, len(items), channels).view("<f4")
         if self.encoding == "image":
             return images.decode_all(strings, len(items), self.spec)
         size, values = step_bytes(self.spec), np.empty((len(items), *self.shape), self.dtype)

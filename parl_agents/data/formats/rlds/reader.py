@@ -12,22 +12,18 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats import images
-from parl_agents.data.formats.reading import (
+from parl_agents.data.formats.guards import (
     MAX_EPISODE_STEPS,
     MAX_EPISODES,
     MAX_STEP_BYTES,
-    NEXT,
     Damaged,
-    Reader,
-    ReadOptions,
     blame,
     check_split,
     inside,
     limit,
     read_json,
-    read_manifest,
-    renamed,
 )
+from parl_agents.data.formats.reading import NEXT, Reader, ReadOptions, read_manifest, renamed
 from parl_agents.data.formats.rlds import features, tfrecord
 from parl_agents.data.formats.rlds.example import Example
 from parl_agents.data.formats.rlds.features import Feature

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable
 from typing import IO, BinaryIO
 
-from parl_agents.data.formats.reading import MAX_PIECE_BYTES, Damaged, limit
+from parl_agents.data.formats.guards import MAX_PIECE_BYTES, Damaged, limit
 from parl_agents.data.formats.url import Location, Url
 from parl_agents.extras import require
 

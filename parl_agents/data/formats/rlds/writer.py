@@ -9,10 +9,11 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
+from parl_agents.data.blocks import BLOCK_BYTES
 from parl_agents.data.formats.rlds import example, features, tfrecord
 from parl_agents.data.formats.rlds.features import Feature
 from parl_agents.data.formats.rlds.reader import TEMPLATE
-from parl_agents.data.formats.writing import BLOCK_BYTES, FLAG, Column, Plan, Tail, stored_key, write_json
+from parl_agents.data.formats.writing import FLAG, Column, Plan, Tail, stored_key, write_json
 from parl_agents.data.source import spec_of, within
 from parl_agents.errors import InputError
 

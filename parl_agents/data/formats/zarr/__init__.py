@@ -2,13 +2,16 @@
 
 import zipfile
 
-from parl_agents.data.formats.reading import Reader, ReadOptions, first_bytes
+from parl_agents.data.formats.guards import first_bytes
+from parl_agents.data.formats.reading import Reader, ReadOptions
 from parl_agents.data.formats.url import Location, Url
 from parl_agents.data.formats.zarr.reader import ZarrReader
 from parl_agents.data.formats.zarr.store import ROOTS
-from parl_agents.data.formats.zarr.writer import Appender, plan_columns, write
+from parl_agents.data.formats.zarr.writer import Appender as Appender
+from parl_agents.data.formats.zarr.writer import plan_columns as plan_columns
+from parl_agents.data.formats.zarr.writer import write
 
-__all__ = ["NEEDS", "Appender", "matches", "plan_columns", "read", "write"]
+__all__ = ["NEEDS", "matches", "read", "write"]
 
 NEEDS = {"numcodecs": "zarr"}
 

@@ -15,14 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.formats.reading import (
-    MAX_PIECE_BYTES,
-    Damaged,
-    blame,
-    limit,
-    stored_spec,
-    text_array,
-)
+from parl_agents.data.formats.guards import MAX_PIECE_BYTES, Damaged, blame, limit, stored_spec
+from parl_agents.data.formats.reading import text_array
 from parl_agents.data.formats.zarr.store import Store
 from parl_agents.data.source import TEXT
 from parl_agents.data.specs import step_bytes
@@ -82,11 +76,10 @@ class Array:
 
     def check_complete(self) -> None:
         """On a server this would take a request for each chunk, so there a gap is found when it is read."""
-        for position in (
-            self.positions(0, self.shape[0]) if self.store.is_listed and not self._fill_missing else ()
-        ):
-            if (key := self.chunk_key(position)) not in self.store.keys:
-                raise self._missing(key)
+        if self.store.is_listed and not self._fill_missing:
+            for position in self.positions(0, self.shape[0]):
+                if (key := self.chunk_key(position)) not in self.store.keys:
+                    raise self._missing(key)
 
     def stored_chunk(self, key: str) -> bytes | None:
         """None stands for a chunk of the fill value."""
@@ -170,9 +163,8 @@ class ArrayV2(Array):
                 return np.full(self.chunks, fill, self.dtype)
             for codec in self._codecs:
                 self.check_frame(codec.codec_id, data)
-                if codec.codec_id == "vlen-utf8" and struct.unpack_from("<I", data)[0] != math.prod(
-                    self.chunks
-                ):
+                is_text = codec.codec_id == "vlen-utf8"
+                if is_text and struct.unpack_from("<I", data)[0] != math.prod(self.chunks):
                     raise Damaged("the chunk holds the wrong number of texts")
                 data = self.inflate(codec.codec_id, data) if codec.codec_id in STREAMS else codec.decode(data)
             values = data if self.dtype.kind == "O" else np.frombuffer(data, self.dtype)

@@ -5,17 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.formats.reading import (
-    MANIFEST,
-    MAX_EPISODES,
-    MAX_METADATA_BYTES,
-    Damaged,
-    Reader,
-    ReadOptions,
-    blame,
-    limit,
-    plain,
-)
+from parl_agents.data.formats.guards import MAX_EPISODES, MAX_METADATA_BYTES, Damaged, blame, limit
+from parl_agents.data.formats.reading import MANIFEST, Reader, ReadOptions, plain
 from parl_agents.data.formats.url import Location
 from parl_agents.data.formats.zarr.arrays import Array, ArrayV2, ArrayV3
 from parl_agents.data.formats.zarr.store import Store

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from parl_agents.data.formats.reading import MAX_METADATA_BYTES, MAX_PIECE_BYTES, Damaged, blame, limit
+from parl_agents.data.formats.guards import MAX_METADATA_BYTES, MAX_PIECE_BYTES, Damaged, blame, limit
 from parl_agents.data.formats.url import Location, Url
 from parl_agents.files import PARTIAL
 

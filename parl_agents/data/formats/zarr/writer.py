@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from parl_agents.data.formats.guards import read_json
 from parl_agents.data.formats.images import is_camera
-from parl_agents.data.formats.reading import MANIFEST, Reader, read_json
+from parl_agents.data.formats.reading import MANIFEST, Reader
 from parl_agents.data.formats.writing import Plan
 from parl_agents.data.formats.zarr.arrays import Array, ArrayV2
 from parl_agents.data.formats.zarr.store import Store
