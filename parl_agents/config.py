@@ -21,6 +21,8 @@ TAKEN |= {"quiet", "json", "help", "config"}
 
 
 class Rule(NamedTuple):
+    """What a setting may be: its type, that in words for the error, and a test of the value."""
+
     kind: type  # of the value, or of each item of a tuple
     wanted: str
     holds: Callable[[Any], bool] = lambda value: True

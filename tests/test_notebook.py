@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import os
 
 import pytest
@@ -48,3 +49,23 @@ def test_training_shows_a_bar_a_curve_and_a_table_and_a_policy_plays_inline(run_
     assert Image.open(io.BytesIO(base64.b64decode(film["image/gif"]))).n_frames > 5
     assert "<table>" in scores["text/html"]
     assert run_cell("parl_agents.train(num_envs=4, episodes=4, quiet=True);") == []
+
+
+def test_the_tutorial_runs_and_shows_what_it_says(run_cell):
+    cells = json.loads((ROOT / "docs" / "tutorial.ipynb").read_text("utf-8"))["cells"]
+    shown = [
+        place[-1]
+        for cell in cells
+        if cell["cell_type"] == "code"
+        for place in run_cell("".join(cell["source"]))
+    ]
+    assert sum("image/png" in output for output in shown) == 2, "the curves of its own loop and of train"
+    (film,) = [output["image/gif"] for output in shown if "image/gif" in output]
+    assert Image.open(io.BytesIO(base64.b64decode(film))).n_frames > 20
+    run_cell("""
+assert reward_to_go([1, 1, 1], gamma=0.5).tolist() == [1.75, 1.5, 1]
+assert score(env, restored.predict, 5) > 200
+assert (restored.alg.model.fc1.weight == agent.alg.model.fc1.weight).all() and gap > 0
+assert report.problems == []
+assert evaluate(result.output, Room, model=Model).mean > score(Room(), lambda obs: int(obs[0] < 0), 100) - 1
+""")

@@ -43,6 +43,8 @@ HARMLESS = (
 
 @dataclass
 class Report:
+    """`problems` would spoil training, and `notes` would not. `command` trains on this environment."""
+
     env: str
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

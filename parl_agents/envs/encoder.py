@@ -78,6 +78,7 @@ class Encoder:
 
     @classmethod
     def for_task(cls, task: Task, images: bool, memory: int = 0) -> "Encoder":
+        """For `run.task`, with the mask and the statistics that the run asks for."""
         return cls(
             task.spaces, images, task.normalize_obs, task.reward_discount, masked=task.masked, memory=memory
         )
@@ -109,6 +110,7 @@ class Encoder:
         return fitted
 
     def require_discrete(self, algorithm: str) -> None:
+        """Refuse any other actions, in the name of `algorithm`."""
         if not self.discrete:
             kind = "are continuous" if self.actions.is_box else "have several parts"
             raise InputError(

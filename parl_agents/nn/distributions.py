@@ -10,6 +10,7 @@ FEW_CLASSES = 64
 
 
 def log_softmax(logits: paddle.Tensor) -> paddle.Tensor:
+    """Over the last axis, and quick for any number of actions."""
     if logits.shape[-1] <= FEW_CLASSES:
         return paddle.nn.functional.log_softmax(logits)
     return logits - paddle.logsumexp(logits, axis=-1, keepdim=True)

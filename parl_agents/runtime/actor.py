@@ -116,12 +116,14 @@ class Actor:
         return steps, [episode["train_return"] for episode in episodes]
 
     def state_dict(self) -> State:
+        """The random state, and how to play each unfinished episode again."""
         state: State = {"random": self.rng.bit_generator.state}
         if self._obs is not None:
             state["playing"] = {"pool": self._pool.state_dict(), "obs": self._obs, "return": self._discounted}
         return state
 
     def load_state_dict(self, state: State) -> None:
+        """Carry on mid-episode. If the environment does not repeat itself, warn and begin new ones."""
         self.rng.bit_generator.state = state["random"]
         if playing := state.get("playing"):
             self._open_pool()

@@ -39,7 +39,9 @@ class Learner:
         return total / updates
 
     def state_dict(self) -> dict[str, int]:
+        """The count of updates, by which the triggers go."""
         return {"updates": self.updates}
 
     def load_state_dict(self, state: dict[str, int]) -> None:
+        """Take back what `state_dict` gave."""
         self.updates = state["updates"]

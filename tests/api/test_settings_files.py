@@ -130,3 +130,12 @@ def test_resuming_updates_the_file_and_keeps_an_edited_one():
     Path("run/settings.yaml").write_text(edited)
     train(resume="run", steps=600, quiet=True)
     assert Path("run/settings-earlier.yaml").read_text() == edited
+
+
+def test_a_preset_names_its_algorithm_in_a_file_and_beside_one(command):
+    Path("own.yaml").write_text("preset: pusht-state\nnoise_levels: 50\n")
+    Path("bare.yaml").write_text("noise_levels: 50\n")
+    assert gather({}, "own.yaml").options["noise_levels"] == 50
+    assert gather({"preset": "pusht-state"}, "bare.yaml").options["noise_levels"] == 50
+    refused = command("sweep", "--preset", "pusht-state", "--vary", "noise_levels=0,50")
+    assert "--noise-levels must be" in refused.err

@@ -105,3 +105,13 @@ def test_sets_that_do_not_fit_are_refused_by_field(other, phrase, tmp_path):
     save([other], tmp_path / "b", "npz")
     with pytest.raises(InputError, match=phrase):
         load([tmp_path / "a", tmp_path / "b"])
+
+
+@pytest.mark.parametrize("listed", [list, lambda names: {"motors": names}])
+def test_sets_whose_joints_are_in_another_order_are_not_joined(workdir, listed):
+    for name, joints in {"a.npz": ["hip", "knee"], "b.npz": ["knee", "hip"]}.items():
+        episode = {"obs": np.zeros((3, 2)), "action": np.ones((3, 2))}
+        save(Episodes([episode], {"names": {"action": listed(joints)}}), name, "npz")
+    assert len(load(["a.npz", "a.npz"])) == 2
+    with pytest.raises(InputError, match=r"its parts are \['hip', 'knee'\] there and \['knee', 'hip'\]"):
+        load(["a.npz", "b.npz"])

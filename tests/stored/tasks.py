@@ -2,7 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 
 class Noise(gym.Env):
@@ -59,7 +59,14 @@ class Arm(Rover):
     action_space = Box(-2, 2, (2,))
 
 
-# The folder of each stored run, and its environment.
+class Switches(Gauges):
+    action_space = MultiDiscrete([3, 4])
+
+    def action_masks(self):
+        return np.array([1, 0, 1, 1, 1, 0, 1], bool)
+
+
+# The folder of each run in format 1, and its environment.
 RUNS = {
     "ppo-box": Dial,
     "ppo-image": Screen,

@@ -29,6 +29,7 @@ class QNetwork(parl.Model):
         self.layers = Stack(*convolutions, *body, (Dueling if dueling else linear)(sizes[-1], act_dim))
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """From [N, *obs_shape] to [N, act_dim]."""
         return self.layers(obs if self.sees_images else as_rows(obs))
 
 

@@ -16,6 +16,7 @@ class PolicyAgent(BaseAgent):
     """Acts on one observation or on a batch of them."""
 
     def probabilities(self, obs: ArrayLike) -> np.ndarray:
+        """Of each action."""
         with paddle.no_grad():
             prob = self.alg.predict(tensor(np.atleast_2d(obs))).numpy()
         return prob if np.ndim(obs) > 1 else prob[0]

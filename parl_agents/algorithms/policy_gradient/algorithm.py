@@ -16,6 +16,7 @@ class PolicyGradient(parl.Algorithm):
         self.optimizer = paddle.optimizer.Adam(float(lr), beta1=momentum, parameters=model.parameters())
 
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """The probability of each action."""
         return self.model(obs)
 
     def learn(self, obs: paddle.Tensor, action: paddle.Tensor, reward: paddle.Tensor) -> paddle.Tensor:

@@ -20,12 +20,14 @@ class PolicyModel(parl.Model):
         self.layers = [self.add_sublayer(f"fc{n}", nn.Linear(*size)) for n, size in enumerate(sizes, 1)]
 
     def logits(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """Before the softmax."""
         features = obs
         for layer in self.layers[:-1]:
             features = paddle.tanh(layer(features))
         return self.layers[-1](features)
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """From [N, obs_dim] to probabilities, [N, act_dim]."""
         return nn.functional.softmax(self.logits(obs))
 
 

@@ -36,6 +36,7 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
         self._tree = _SumTree(self.max_length * self.batch_size)
 
     def sample(self, n: int, num_steps: int | None = None) -> Batch:
+        """Draw n steps with replacement. There are no windows, so `num_steps` is refused."""
         if num_steps is not None:
             raise InputError("a prioritised buffer gives single steps; leave out num_steps")
         if not len(self):

@@ -95,6 +95,7 @@ class UniformReplayBuffer:
         return {name: stored[slots].swapaxes(0, 1) for name, stored in self._storage.items()}
 
     def clear(self) -> None:
+        """Empty every lane."""
         self._length = self._cursor = 0
 
     def state_dict(self, copy: bool = True) -> dict[str, Any]:

@@ -1,0 +1,55 @@
+algo: bc
+model: null
+preset: 'none'
+env: <python:Arm>
+wrap: []
+max_episode_steps: null
+seed: 0
+episodes: null
+steps: 20
+early_stop: true
+target: null
+score: return
+lr: 0.001
+hidden:
+- 8
+eval_every: 20
+eval_episodes: 2
+log_every: 100
+verbose: false
+tensorboard: false
+threads: 1
+env_args: null
+eval_env: null
+eval_env_args: null
+workers: 0
+single_env: false
+init: null
+save_every: null
+dataset: /tmp/demo/datasets/arm.npz
+observe: []
+validation: 0.3
+obs_horizon: 1
+pred_horizon: 1
+action_horizon: 1
+frame: world
+batch_size: 8
+decay_steps: null
+split: null
+by_task: false
+task: null
+relative_to: null
+angles: []
+encoder: keypoints
+encoder_weights: null
+freeze_after: null
+resolution: 96
+shift: 0.04
+camera_steps: null
+format_version: 1
+versions:
+  parl-agents: 0.2.0
+  paddlepaddle: 3.3.1
+  gymnasium: 1.4.0
+  numpy: 2.4.6
+  python: 3.11.7

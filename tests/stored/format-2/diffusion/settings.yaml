@@ -1,0 +1,61 @@
+algo: diffusion
+model: null
+preset: 'none'
+env: <python:Dial>
+wrap: []
+max_episode_steps: null
+seed: 0
+episodes: null
+steps: 20
+early_stop: true
+target: null
+score: return
+lr: 0.001
+hidden:
+- 8
+eval_every: 20
+eval_episodes: 2
+log_every: 100
+verbose: false
+tensorboard: false
+threads: 1
+env_args: null
+eval_env: null
+eval_env_args: null
+workers: 0
+single_env: false
+init: null
+save_every: null
+dataset: /tmp/demo/datasets/dial.npz
+observe: []
+validation: 0.3
+obs_horizon: 2
+pred_horizon: 3
+action_horizon: 2
+frame: world
+batch_size: 8
+decay_steps: null
+split: null
+by_task: false
+task: null
+relative_to: obs:0
+angles:
+- obs:2
+encoder: keypoints
+encoder_weights: null
+freeze_after: null
+resolution: 96
+shift: 0.04
+camera_steps: null
+noise_levels: 100
+sampling_steps: 3
+ema_decay: 0.999
+temperature: 1.0
+noise_draws: 1
+format_version: 1
+versions:
+  parl-agents: 0.2.0
+  paddlepaddle: 3.3.1
+  gymnasium: 1.4.0
+  numpy: 2.4.6
+  python: 3.11.7
