@@ -3,6 +3,7 @@ site_description: Reinforcement learning on PaddlePaddle and PARL that installs,
 strict: true
 use_directory_urls: false
 hooks: [docs/site.py]
+extra_css: [site.css]
 exclude_docs: |
   *.py
   *.ipynb

@@ -33,6 +33,7 @@ FAULTS: dict[str, tuple[dict[str, Any], list[str], dict[str, dict[str, Any]]]] =
         ["entropy", "approx_kl", "clip_fraction", "explained_variance"],
         {
             "`--lr 1e-5`": {"lr": 1e-5},
+            "`--lr 0.05`": {"lr": 0.05},
             "`--lr 0.3`": {"lr": 0.3},
             "`--entropy-coef 3`": {"entropy_coef": 3.0},
             "`--gamma 0.3`": {"gamma": 0.3},
@@ -46,14 +47,14 @@ FAULTS: dict[str, tuple[dict[str, Any], list[str], dict[str, dict[str, Any]]]] =
         ["epsilon", "q_mean", "loss"],
         {
             "`--exploration-steps 1e6`": {"exploration_steps": 10**6},
-            "`--sync-every 1 --lr 0.03`": {"sync_every": 1, "lr": 0.03},
+            "`--sync-every 1 --gamma 1`": {"sync_every": 1, "gamma": 1.0},
             "`--sync-every 1e5`": {"sync_every": 10**5},
         },
     ),
     "sac": (
         {"env": "Pendulum-v1", "steps": 6000},
         ["entropy", "temperature", "q_mean"],
-        {"`--gradient-steps 1`": {"gradient_steps": 1}, "`--lr 0.1`": {"lr": 0.1}},
+        {"`--gradient-steps 1`": {"gradient_steps": 1}},
     ),
 }
 
