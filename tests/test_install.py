@@ -55,4 +55,4 @@ def test_the_lowest_declared_versions_pass_the_quick_suite(tmp_path, monkeypatch
     lowest = [f"{name}=={version}{marker}" for name, version, marker in declared if name != "hatchling"]
     run(python, "-m", "pip", "install", "-e", "./clone[all]", *lowest)
     run(python, "-m", "pip", "check")
-    run(*ALONE, python, "-m", "pytest", "-q", cwd="clone")
+    run(*ALONE, python, "-m", "pytest", "-q", "-m", "not slow", cwd="clone")

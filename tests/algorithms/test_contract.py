@@ -62,6 +62,7 @@ def test_weights_depend_on_the_seed_and_not_on_evaluation(workdir, algo):
     [(algo, toys.NestedMatch) for algo in TINY]
     + [("ppo", toys.PixelMatch), ("dqn", toys.PixelMatch), ("ppo", toys.ContinuousMatch)],
 )
+@pytest.mark.thorough
 def test_it_learns_a_task_where_chance_scores_half(workdir, algo, env):
     longer = {"steps": 4800} if env is toys.ContinuousMatch else {}  # it must hit a value, not pick a side
     result = train(algo, env, hidden=32, gamma=0.5, quiet=True, **LEARNER[algo] | longer)

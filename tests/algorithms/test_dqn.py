@@ -171,6 +171,7 @@ def test_weights_scale_each_steps_loss():
 
 
 @pytest.mark.parametrize("env", [toys.Match, toys.PixelMatch])
+@pytest.mark.thorough
 def test_dueling_and_prioritized_learn_export_and_resume_exactly(workdir, no_curve, env):
     settings = LEARNER["dqn"] | {
         "hidden": 32,

@@ -52,6 +52,7 @@ def each(cases):
         ("dqn", problems.Gated, MASK | {"steps": 1200}),
     ]
 )
+@pytest.mark.thorough
 def test_it_learns(workdir, algo, env, settings):
     result = train(algo, env, quiet=True, **LEARNER[algo] | {"hidden": 32, "gamma": 0.5} | settings)
     assert evaluate(result.output, env, episodes=40).mean > 4.4
@@ -68,6 +69,7 @@ def test_real_units_are_learned_and_scored_as_they_are(workdir, algo, units):
 
 
 @each(KINDS)
+@pytest.mark.thorough
 def test_a_stop_and_a_resume_equal_a_straight_run(workdir, algo, env, settings):
     settings = (
         settings | {"pg": {}, "ppo": {"rollout_steps": 19, "epochs": 2}, "dqn": {"train_every": 18}}[algo]
@@ -113,6 +115,7 @@ def assert_export_plays_as_predict(format, env, agent):
 
 
 @each(KINDS)
+@pytest.mark.thorough
 def test_an_export_plays_as_predict_does(workdir, algo, env, settings):
     export(tiny_run(algo, "run", env, lr=0.01, steps=80, **settings).output, "paddle", "policy")
     assert_export_plays_as_predict("paddle", env(**settings.get("env_args", {})), load_agent("run"))

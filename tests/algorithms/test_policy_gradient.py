@@ -106,6 +106,7 @@ def test_the_tutorial_preset_is_the_classic_recipe(workdir, no_curve, monkeypatc
 
 
 @pytest.mark.parametrize(("env", "learned"), [("FrozenLake-v1", 0.05), ("Blackjack-v1", -0.2)])
+@pytest.mark.thorough
 def test_discrete_and_tuple_observations_learn(workdir, no_curve, env, learned):
     result = train(env=env, episodes=4000, num_envs=100, eval_every=4000, lr=0.03, quiet=True)
     actor = Actor(env, lambda obs: actor.rng.integers(actor.encoder.act_dim, size=len(obs)), 1000, seed=0)

@@ -138,6 +138,7 @@ def test_persistent_noise_keeps_its_size():
 
 @both
 @pytest.mark.parametrize("env", [Valve, Screen, Levers])
+@pytest.mark.thorough
 def test_it_learns_and_exports_in_the_environments_own_units(workdir, algo, env):
     slower = {"steps": 1600, "lr": 0.001, "gradient_steps": 8, "threads": 1} if env is Screen else {}
     output = train(algo, env, quiet=True, **LEARNS | slower).output

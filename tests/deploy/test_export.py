@@ -64,6 +64,7 @@ def check_elsewhere(runner, jobs):
 
 
 @pytest.mark.parametrize("format", RUNNERS)
+@pytest.mark.thorough
 def test_an_export_runs_without_this_package(workdir, format):
     if format == "onnx":
         pytest.importorskip("paddle2onnx")

@@ -134,7 +134,8 @@ def test_save_inference_model_needs_forward_s_source_and_a_parameter_named_self(
         def forward(s, obs):
             return s.fc(obs)
 
-    typed_at_a_prompt = type("Typed", (Model,), {"forward": eval("lambda self, obs: self.fc(obs)")})
+    typed = compile("lambda self, obs: self.fc(obs)", "<stdin>", "eval")
+    typed_at_a_prompt = type("Typed", (Model,), {"forward": eval(typed)})
     prefix, obs = str(tmp_path / "policy"), paddle.ones([7, 4])
     for model, error, message in [
         (Terse(), ValueError, r"`forward\(\)` requires `obs` arguments"),

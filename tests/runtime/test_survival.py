@@ -61,6 +61,7 @@ def test_a_signal_saves_though_the_output_pipe_has_closed(workdir, name):
 
 
 @posix_only
+@pytest.mark.thorough
 def test_sigterm_ends_a_run_whose_environment_hangs(workdir):
     processes = {name: simulate(name, f"run {name}") for name in ("InPython", "InC")}
     try:

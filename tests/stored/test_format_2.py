@@ -38,6 +38,7 @@ def test_a_run_acts_as_it_did_and_goes_on_as_it_did(workdir, name):
     assert int(log_rows("run")[-1]["steps"]) == 2 * steps
 
 
+@pytest.mark.filterwarnings("ignore:.* was written with")
 def test_a_settings_file_gives_its_settings_and_a_numbered_policy_plays(workdir):
     task = RUNS["pg"][1]
     again = train(config=STORED / "pg" / "settings.yaml", env=task, output="again", quiet=True)

@@ -60,6 +60,7 @@ def test_a_failed_run_does_not_stop_the_rest(command, my_toys):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@pytest.mark.thorough
 def test_the_same_command_continues_a_stopped_sweep(command, my_toys, stop):
     words = ["sweep", *SMALL, "--env", "my_toys:SlowMatch", "--episodes", 30, "--seeds", 1, "--output", "out"]
     program = [sys.executable, "-m", "parl_agents", *map(str, words)]
