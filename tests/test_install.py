@@ -44,6 +44,13 @@ def test_uv_run(workdir):
     assert json.loads(run("uv", "run", "train.py", "--json", cwd="clone"))["solved"]
 
 
+@pytest.mark.skipif(not shutil.which("uv"), reason="uv is not installed")
+@pytest.mark.parametrize("python", ["3.10", "3.11", "3.12", "3.13"])
+def test_every_extra_resolves_on_each_python(python):
+    pins = run("uv", "pip", "compile", "--all-extras", "--python-version", python, ROOT / "pyproject.toml")
+    assert "zarr==" in pins and "mujoco==" in pins
+
+
 def test_the_lowest_declared_versions_pass_the_quick_suite(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run("git", "clone", ROOT, "clone")
