@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 # Ray looks up outside hosts, so where it can be had the suite gets a network of its own.
 ALONE = ["unshare", "-n", "bash", "-c", 'ip link set lo up && exec "$@"', "-"]
 ALONE *= sys.platform == "linux" and os.geteuid() == 0
+UNTESTED = ("hatchling", "mkdocs", "mkdocs-material", "jieba")  # they build, and the suite needs none
 
 
 def run(*command, **options):
@@ -59,7 +60,7 @@ def test_the_lowest_declared_versions_pass_the_quick_suite(tmp_path, monkeypatch
     declared = re.findall(
         r'"([\w-]+)>=([\d.]+)[^";]*(;[^"]*)?"', (ROOT / "pyproject.toml").read_text("utf-8")
     )
-    lowest = [f"{name}=={version}{marker}" for name, version, marker in declared if name != "hatchling"]
+    lowest = [f"{name}=={version}{marker}" for name, version, marker in declared if name not in UNTESTED]
     run(python, "-m", "pip", "install", "-e", "./clone[all]", *lowest)
     run(python, "-m", "pip", "check")
     run(*ALONE, python, "-m", "pytest", "-q", "-m", "not slow", cwd="clone")
