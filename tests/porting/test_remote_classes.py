@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.porting.support import passes
@@ -68,8 +70,7 @@ SCRIPT = """
 
 def test_remote_objects_futures_and_their_notes(workdir):
     notes = passes(workdir, SCRIPT, player=PLAYER).notes
-    assert (notes["xparl"], notes["step"], notes["one-element"]) == (
-        "player.py:3",
-        "player.py:13",
-        "script.py:14",
-    )
+    assert notes["xparl"] == (
+        "player.py:3" if sys.version_info >= (3, 11) else "player.py:4"
+    )  # the class's line
+    assert (notes["step"], notes["one-element"]) == ("player.py:13", "script.py:14")

@@ -130,8 +130,8 @@ class VideoWriter:
             self._container.mux(packet)
 
     def close(self) -> None:
-        self._encode(None)
-        self._container.close()
+        with self._container:  # closed on a full disk too
+            self._encode(None)
 
 
 def pixel_format(spec: ArraySpec) -> str:
