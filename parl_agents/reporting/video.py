@@ -81,7 +81,8 @@ class _Mp4:
         if self._stream is None:
             self._stream = self._container.add_stream("h264", rate=self._rate)
             # H.264 needs even sides.
-            self._stream.height, self._stream.width = (side + side % 2 for side in frame.shape[:2])
+            codec = self._stream.codec_context
+            codec.height, codec.width = (side + side % 2 for side in frame.shape[:2])
         picture = self._av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")
         self._container.mux(self._stream.encode(picture))
 

@@ -109,8 +109,8 @@ class VideoWriter:
         quality = "10" if max(spec.shape) <= SMALL_SIDE else "18"
         options = {"crf": quality, "g": "2", "bf": "0", "preset": "veryfast"}
         self._stream = self._container.add_stream("libx264", self._rate, options=options)
-        self._stream.height, self._stream.width = spec.shape[:2]
-        self._stream.pix_fmt = pixel_format(spec)
+        codec = self._stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *spec.shape[:2], pixel_format(spec)
         self._frames = self.size = 0
 
     @property
