@@ -56,7 +56,7 @@ def write_video(path, frames):
     """With B-frames and few keyframes, unlike our own writer."""
     with av.open(str(made(path)), "w") as container:
         stream = container.add_stream("libx264", FPS, options={"crf": "10", "g": "12", "bf": "3"})
-        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = number, Fraction(1, FPS)
