@@ -142,5 +142,7 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["scores", "units", "workers", "memory"]:
-        {"scores": scores, "units": units, "workers": workers, "memory": memory}[part]()
+    # Memory comes first: a child's peak starts from this process's size, which training would raise.
+    for part in [memory, scores, units, workers]:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()
