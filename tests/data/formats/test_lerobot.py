@@ -341,3 +341,12 @@ def test_quantiles_of_a_long_stream_come_from_a_bounded_sample(monkeypatch):
     assert result["mean"] == pytest.approx([0.5])
     for name, share in stats.QUANTILES.items():
         assert result[name] == pytest.approx([share], abs=0.04)  # 3.5 standard errors at 2,000 samples
+
+
+def test_short_episodes_share_a_row_group_in_their_order(tmp_path):
+    count = 3 * writer.MAX_WAITING + 5
+    actions = np.arange(2 * count, dtype=np.float32).reshape(count, 2)
+    save([{"obs": -pair, "action": pair} for pair in actions], tmp_path / "set", "lerobot", warn=False)
+    file = pq.ParquetFile(tmp_path / "set/data/chunk-000/file-000.parquet")
+    assert file.num_row_groups == 1
+    assert file.read()["action"].to_pylist() == list(range(2 * count))

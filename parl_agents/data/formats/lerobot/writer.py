@@ -22,6 +22,7 @@ DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 CHUNK_FILES, DATA_MB, VIDEO_MB, EPISODES_PER_FILE = 1000, 100, 200, 1000
 ROW_GROUP_BYTES = 512 << 10  # short episodes share a group, since each costs a reader kilobytes of memory
+MAX_WAITING = 16  # small tables left among freed video frames keep the allocator from reusing that memory
 
 
 def write(plan: Plan, path: Path) -> None:
@@ -159,6 +160,8 @@ class LeRobotWriter:
         self.waiting_bytes += table.nbytes
         if self.waiting_bytes >= ROW_GROUP_BYTES:
             self._write_group()
+        elif len(self.waiting) >= MAX_WAITING:
+            self.waiting = [arrow.concat_tables(self.waiting).combine_chunks()]
 
     def _write_group(self) -> None:
         if self.waiting:
