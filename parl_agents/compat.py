@@ -12,6 +12,7 @@ import importlib
 import logging
 import multiprocessing
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, MutableMapping
@@ -19,6 +20,7 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
+from parl_agents.extras import MissingExtra, device_build
 from parl_agents.startup import large_import
 
 # Paddle warns at import when ccache is missing; it matters only for compiling custom operators.
@@ -28,6 +30,19 @@ with large_import():
     import paddle
 
 __all__ = ["parl"]
+
+# Those on which the calls in nn/private.py have been checked. They change after 3.3.
+PADDLE_VERSIONS = ("3.3.0", "3.3.1")
+
+
+def check_paddle(version: str) -> None:
+    """pip does not see a build for a GPU or another device, as that has a name of its own."""
+    if not any(re.match(rf"{re.escape(known)}($|\.post|\+)", version) for known in PADDLE_VERSIONS):
+        name = device_build() or "paddlepaddle"
+        raise MissingExtra(
+            f"this is {name} {version}, and parl-agents works with {' and '.join(PADDLE_VERSIONS)}; install "
+            f"{name}=={PADDLE_VERSIONS[-1]}, as https://www.paddlepaddle.org.cn/install/quick shows"
+        )
 
 
 @contextmanager
@@ -90,11 +105,12 @@ def _import_parl() -> Any:
         except ModuleNotFoundError as error:
             raise ImportError(
                 f"PARL did not import ({error}). It is bundled when parl-agents is installed: "
-                "in the checkout, run `pip install -r requirements.txt`."
+                "in the checkout, run `pip install --no-deps -e .`."
             ) from error
         return parl
 
 
+check_paddle(paddle.__version__)
 parl = _import_parl()
 # Paddle's own handler answers SIGTERM with a C++ stack trace.
 paddle.disable_signal_handler()

@@ -14,7 +14,6 @@ MAX_WIDTH = 8192
 MAX_EPISODES = 1_000_000  # in one evaluation
 MAX_REPEATS = 1_000_000  # updates or passes in one round of learning
 MAX_STEPS_AT_ONCE = 100_000_000  # in one batch or rollout
-SURELY_FITS_BYTES = 1 << 26
 # Keywords and flags of `train` itself, which no setting can share.
 TAKEN = {"algo", "preset", "model", "output", "resume", "device", "actors", "ray_address", "callbacks"}
 TAKEN |= {"quiet", "json", "help", "config"}
@@ -59,6 +58,11 @@ SEED = Rule(int, "a whole number from 0 to 4294967295", lambda value: 0 <= value
 WIDTH = Rule(int, f"whole numbers from 1 to {MAX_WIDTH}", lambda value: 1 <= value <= MAX_WIDTH)
 LANES = up_to(4096)
 WORKERS = Rule(int, "a whole number from 0 to 256", lambda value: 0 <= value <= 256)
+SCORE = Rule(
+    str,
+    "return, max_reward or info/KEY",
+    lambda value: bool(re.fullmatch("return|max_reward|info/.+", value)),
+)
 _PLAIN_RULES = {bool: SWITCH, int: Rule(int, "a whole number"), float: NUMBER, str: TEXT}
 
 
@@ -106,18 +110,6 @@ def checked(name: str, value: Any, rule: Rule) -> Any:
     return rule.check(flag(name), int(value) if is_count else value)
 
 
-def require_memory(size: float, what: str, fix: str) -> None:
-    """The system hands out pages only as they are written, so without this a run would die hours in."""
-    if size < SURELY_FITS_BYTES:  # asking the system takes time
-        return
-    import psutil
-
-    if size > (available := psutil.virtual_memory().available):
-        raise InputError(
-            f"{what} needs {size / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB of memory is available; {fix}"
-        )
-
-
 @dataclass
 class RunConfig:
     """An algorithm's Config adds fields, and changes a default by assigning the field again."""
@@ -141,7 +133,7 @@ class RunConfig:
         None, NUMBER, "the score that counts as solved (default: the reward threshold)", resumable=True
     )
     score: str = setting(
-        "return", one_of("return", "max_reward"), "what an episode scores: return or max_reward"
+        "return", SCORE, "what an episode scores: return, max_reward, or info/KEY from its last info"
     )
     lr: float = setting(1e-3, POSITIVE, "the learning rate")
     hidden: tuple[int, ...] = setting(

@@ -4,8 +4,12 @@ import errno
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable
+from types import TracebackType
 from typing import Any, TextIO
+
+from parl_agents.redaction import safe_message
 
 LINE_EVERY_SECONDS = 30
 
@@ -41,12 +45,17 @@ class Forgiving:
 
 def say(message: str) -> None:
     """A line above the progress bar."""
+    message = safe_message(message)
     if _can_redraw():
         from tqdm import tqdm
 
         tqdm.write(message, file=Forgiving(sys.stderr))
     else:
         print(message, file=Forgiving(sys.stderr))
+
+
+def show_traceback(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
+    say("".join(traceback.format_exception(kind, error, frames)).rstrip())
 
 
 def _can_redraw() -> bool:

@@ -1,8 +1,13 @@
 """Errors. The command line reports an InputError as a message, not a traceback."""
 
+from parl_agents.redaction import safe_message
+
 
 class InputError(ValueError):
     """A user's mistake. The message names the cause and the fix."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(safe_message(str(message)))
 
 
 class EnvFault(InputError):

@@ -2,13 +2,14 @@
 
 import importlib.util
 from collections.abc import Callable
+from importlib import metadata
 from typing import Any
 
 from parl_agents.errors import InputError
 
 
 class MissingExtra(InputError, ImportError):
-    """A feature needs a package that is not installed."""
+    """A feature needs a package that is not installed, or another version of one."""
 
 
 def require(module: str, extra: str) -> Any:
@@ -17,9 +18,28 @@ def require(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtra(
-            f"this needs {module}, which did not import ({error}). "
-            f'In the parl-agents checkout, run: pip install -e ".[{extra}]"'
+            f"this needs {module}, which did not import ({error}). {how_to_add(extra)}"
         ) from error
+
+
+def how_to_add(extra: str) -> str:
+    """Installing the project again would put Paddle's CPU build over one for a GPU."""
+    if not device_build():
+        return f'In the parl-agents checkout, run: pip install -e ".[{extra}]"'
+    from packaging.requirements import Requirement
+
+    wanted = [
+        f'"{text.partition(";")[0].strip()}"'
+        for text in metadata.requires("parl-agents") or ()
+        if (marker := Requirement(text).marker) and marker.evaluate({"extra": extra})
+    ]
+    return f"Run: pip install {' '.join(wanted)}"
+
+
+def device_build() -> str | None:
+    """The name of an installed build of Paddle for a GPU or another device, such as paddlepaddle-gpu."""
+    names = (package.name.lower().replace("_", "-") for package in metadata.distributions() if package.name)
+    return next((name for name in names if name.startswith("paddlepaddle-")), None)
 
 
 def on_first_use(package: str, **homes: str) -> Callable[[str], Any]:

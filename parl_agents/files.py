@@ -1,10 +1,11 @@
 """Writing files and folders so that a crash leaves the old version or the new one, never half."""
 
 import os
+import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,11 +26,22 @@ def refuse_existing(path: StrPath, overwrite: bool) -> None:
         raise FileExistsError(f"{path} already exists; choose another name, or pass --overwrite")
 
 
+def _refuse_full_folder(folder: Path) -> None:
+    if any(folder.iterdir()):
+        raise IsADirectoryError(f"{folder} is a folder that holds files; choose another name")
+
+
 @contextmanager
-def atomic(path: StrPath, overwrite: bool = True, durable: bool = False) -> Iterator[Path]:
+def atomic(
+    path: StrPath,
+    overwrite: bool = True,
+    durable: bool = False,
+    check_folder: Callable[[Path], None] = _refuse_full_folder,
+) -> Iterator[Path]:
     """Yield a scratch path. The file or folder made there takes the place of `path` on success.
 
-    A file is synced first; the files of a folder only if `durable`.
+    A file is synced first; the files of a folder only if `durable`. If `path` is a folder, `check_folder`
+    raises unless all that it holds may be deleted.
     """
     path = Path(os.path.abspath(user_path(path)))
     refuse_existing(path, overwrite)
@@ -39,17 +51,17 @@ def atomic(path: StrPath, overwrite: bool = True, durable: bool = False) -> Iter
         yield draft
         refuse_existing(path, overwrite)
         if draft.is_file():
-            if path.is_dir() and any(path.iterdir()):
-                raise IsADirectoryError(f"{path} is a folder that holds files; name a file instead")
             sync(draft)
         for file in draft.rglob("*") if durable else ():
             if file.is_file():
                 sync(file)
+        if path.is_dir():
+            check_folder(path)
         old = Path(scratch, f"old-{path.name}")
         try:
             if path.is_dir() or (draft.is_dir() and path.exists()):
                 path.rename(old)  # a rename cannot replace a folder, so the old one steps aside first
-            _replace(path, draft)
+            replace(path, draft)
         finally:
             if old.exists() and not path.exists():
                 old.rename(path)
@@ -66,7 +78,7 @@ def scratch_in(folder: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _replace(path: Path, draft: Path) -> None:
+def replace(path: Path, draft: Path) -> None:
     """Windows refuses while any program has the file open. A scanner or a reader soon lets go."""
     deadline = time.monotonic() + HELD_SECONDS
     while True:
@@ -85,7 +97,22 @@ def sync(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def is_scratch(name: str) -> bool:
+    """Whether `scratch_in` made a folder of this name."""
+    return bool(re.fullmatch(rf"{re.escape(PARTIAL)}[0-9a-f]{{8}}", name))
+
+
 def remove_partials(folder: Path) -> None:
     """Delete what a killed writer left in a folder that the caller has locked."""
     for leftover in folder.glob(f"{PARTIAL}*"):
-        shutil.rmtree(leftover)
+        if is_scratch(leftover.name):
+            shutil.rmtree(leftover)
+
+
+def free_name(path: Path, label: str) -> Path:
+    """STEM-LABEL.SUFFIX beside `path`, with a number if that is taken."""
+    candidate, number = path.with_stem(f"{path.stem}-{label}"), 1
+    while candidate.exists():
+        number += 1
+        candidate = path.with_stem(f"{path.stem}-{label}-{number}")
+    return candidate

@@ -24,6 +24,18 @@ class Relu(parl.Model):
         return paddle.nn.functional.softmax(self.fc2(paddle.nn.functional.relu(self.fc1(obs))))
 
 
+class Contrary(parl.Model):
+    """For toys.Match. It begins with the wrong answers, so its first evaluation is its worst."""
+
+    def __init__(self, obs_dim, act_dim):
+        super().__init__()
+        self.fc = paddle.nn.Linear(obs_dim, act_dim)
+        self.fc.weight.set_value(-0.5 * np.eye(2, dtype="float32"))
+
+    def forward(self, obs):
+        return paddle.nn.functional.softmax(self.fc(obs))
+
+
 class Bonus(gym.RewardWrapper):
     def __init__(self, env, amount=1):
         super().__init__(env)
@@ -31,6 +43,18 @@ class Bonus(gym.RewardWrapper):
 
     def reward(self, reward):
         return reward + self.amount
+
+
+class Pay(gym.Wrapper):
+    """Reports its `amount` in `info`, where a score can show it."""
+
+    def __init__(self, env, amount=1):
+        super().__init__(env)
+        self.amount = amount
+
+    def step(self, action):
+        *outcome, info = super().step(action)
+        return *outcome, info | {"pay": self.amount}
 
 
 class Drift:

@@ -1,12 +1,15 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
 from benchmarks.common import sb3_python
+from parl_agents import compat, extras
 from tests.porting.support import plain_imports
+from tests.support import ROOT
 
 # The hardest place for PARL's import: a daemon, which may have no children, started by spawn.
 IN_A_SPAWNED_DAEMON = """
@@ -104,3 +107,25 @@ def test_beside_real_torch(order):
     ]
     output = subprocess.check_output([sys.executable, "-c", "\n".join(lines)], text=True)
     assert output == "parl.core.paddle.model 2 3\n"
+
+
+def test_the_declared_range_of_paddle_is_the_checked_one():
+    declared = f'"paddlepaddle>=3.3,<={compat.PADDLE_VERSIONS[-1]}"'
+    assert declared in (ROOT / "pyproject.toml").read_text("utf-8")
+
+
+@pytest.mark.parametrize("version", ["2.6.2", "3.2.0", "3.3.10", "3.4.0", "0.0.0"])
+def test_another_build_of_paddle_is_refused_by_name(monkeypatch, version):
+    monkeypatch.setattr(compat, "device_build", lambda: "paddlepaddle-gpu")
+    compat.check_paddle("3.3.1.post126")
+    with pytest.raises(ImportError, match=f"paddlepaddle-gpu {version}.*install paddlepaddle-gpu==3.3.1"):
+        compat.check_paddle(version)
+
+
+def test_the_hint_for_an_extra_leaves_a_gpu_build_alone(tmp_path, monkeypatch):
+    assert extras.device_build() or extras.how_to_add("tune").endswith('pip install -e ".[tune]"')
+    (tmp_path / "paddlepaddle_gpu-3.3.1.dist-info").mkdir()
+    (tmp_path / "paddlepaddle_gpu-3.3.1.dist-info" / "METADATA").write_text("Name: paddlepaddle-gpu\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert re.fullmatch(r'Run: pip install "optuna[^" ]*"', extras.how_to_add("tune"))
+    assert "paddlepaddle" not in extras.how_to_add("all")

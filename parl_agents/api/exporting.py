@@ -12,6 +12,9 @@ from parl_agents.files import StrPath, user_path
 from parl_agents.imitation.agent import ImitationAgent
 from parl_agents.imitation.graph import chunk_graph
 from parl_agents.nn.device import on_cpu
+from parl_agents.redaction import hide_secrets
+from parl_agents.storage.folder import policy_file
+from parl_agents.storage.paths import hide_paths
 
 
 def export(
@@ -29,8 +32,11 @@ def export(
 
     A diffusion policy's noise is an optional input in ONNX. Paddle has no such thing, so `noise` asks for it.
     """
+    output = user_path(output)
+    if output.suffix == ".safetensors" or output.resolve() == policy_file(path).resolve():
+        raise InputError(f"{output} names a checkpoint, which an export cannot replace; choose another name")
     with on_cpu():
-        trained, output = load_agent(path, algo=algo, model=model, encoder=encoder), user_path(output)
+        trained = load_agent(path, algo=algo, model=model, encoder=encoder)
         agent, plans = trained.agent, isinstance(trained.agent, ImitationAgent)
         if noise and not (isinstance(agent, ImitationAgent) and agent.noise_shape):
             raise InputError("this policy takes no noise; leave out --noise")
@@ -45,8 +51,7 @@ def export(
             graph = chunk_graph(trained, takes_noise=noise or format == "onnx")
         else:
             graph = policy_graph(agent.policy_network(), trained.encoder, trained.act)
-        header = trained.header
-        graph.about.update(
-            algo=header["algo"], env=header["config"]["env"], wrap=list(header["config"]["wrap"])
-        )
+        config = trained.header["config"]
+        wrappers = hide_paths(hide_secrets(list(config["wrap"])))
+        graph.about.update(algo=trained.header["algo"], env=config["env"], wrap=wrappers)
         return export_graph(graph, format, output, overwrite)

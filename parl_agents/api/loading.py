@@ -1,8 +1,8 @@
 """From a checkpoint to an agent."""
 
 import inspect
-import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,14 @@ from parl_agents.imitation.config import ImitationConfig
 from parl_agents.naming import name_of, resolve
 from parl_agents.nn.device import select_device
 from parl_agents.nn.holdings import Holdings
+from parl_agents.redaction import has_hidden
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.storage import checkpoint, own_code
-from parl_agents.storage.folder import BEST, LAST, policy_file
+from parl_agents.storage.folder import BEST, LAST, NUMBERED, policy_file
+from parl_agents.storage.paths import reveal_paths
+
+BUILT_IN_POLICY = "parl_agents.algorithms.policy_gradient.model:PolicyModel"
 
 
 def load_agent(
@@ -62,7 +66,18 @@ def read_policy(path: StrPath, model: Any) -> State:
         raise
     if state.get("progress", {}).get("steps") == 0:
         raise InputError(f"{file} was saved before any training; continue its run with --resume")
-    return state if "algo" in state else _describe_bare_weights(file, state, model)
+    if "algo" not in state:
+        return _describe_bare_weights(file, state, model)
+    run = file.parent.parent if file.parent.name == NUMBERED else file.parent
+    if has_hidden(state["config"]) and (run / LAST).is_file():
+        with suppress(checkpoint.Damaged):  # then the user is asked for them
+            state["config"] = reveal_paths(state["config"], checkpoint.read_header(run / LAST)["config"])
+    return state
+
+
+def own_model(state: State, model: Any) -> Any:
+    """None if `model` only confirms that stock weights are those of the built-in policy."""
+    return None if not state["model"] and model and name_of(model) == BUILT_IN_POLICY else model
 
 
 def agent_from(
@@ -75,6 +90,7 @@ def agent_from(
 ) -> TrainedAgent:
     if device is not None:
         select_device(device)
+    model = own_model(state, model)
     own_code.require_named(state, algo=algo, model=model, encoder=own_encoder)
     own_code.check_model(state, model)
     own_code.check_encoder(state, own_encoder)
@@ -123,24 +139,28 @@ def _describe_bare_weights(file: Path, state: State, model: Any) -> State:
     """A file from `agent.save` names no algorithm: read it as a softmax policy, sized by its matrices."""
     weights = state["agent"]["model"]
     matrices = [value for value in weights.values() if value.ndim == 2]
-    if not model:
+    is_built_in = name_of(model) == BUILT_IN_POLICY if model else state.get("model") == "PolicyModel"
+    if not (model or is_built_in):
+        raise InputError(
+            f"{file} holds only weights ({', '.join(weights)}), and does not say what lies between the "
+            "layers. Name the model's class with --model module:Name. For PARL's CartPole tutorial, with "
+            f"tanh and a softmax, that is --model {BUILT_IN_POLICY}"
+        )
+    if is_built_in:
         layers = [f"fc{n}" for n in range(1, len(matrices) + 1)]
-        expected = {f"{layer}.{part}" for layer in layers for part in ("weight", "bias")}
-        if not matrices or set(weights) != expected or state.get("model", "PolicyModel") != "PolicyModel":
+        if set(weights) != {f"{layer}.{part}" for layer in layers for part in ("weight", "bias")}:
             raise InputError(
                 f"{file} holds the weights {', '.join(weights)}, which are not those of the built-in policy "
-                "(fc1, fc2, ... with tanh between). Name its class with --model module:Name, or use "
-                "agent.restore"
+                "(fc1, fc2, ...). Name its class with --model module:Name, or use agent.restore"
             )
         matrices = [weights[f"{layer}.weight"] for layer in layers]
-        if "model" not in state:
-            message = f"{file} does not record its activations; it is read as tanh layers and a softmax"
-            warnings.warn(message, stacklevel=4)
+    if not matrices:
+        raise InputError(f"{file} holds no Linear layer to tell its sizes by; use agent.restore")
     spaces = Spaces(Box(-np.inf, np.inf, matrices[0].shape[:1]), Discrete(matrices[-1].shape[1]))
     return {
         "algo": "pg",
         "config": {"env": None, "wrap": [], "hidden": [matrix.shape[1] for matrix in matrices[:-1]]},
-        "model": model and name_of(model),
+        "model": None if is_built_in else name_of(model),
         "preset": None,
         "encoder": Encoder(spaces).state_dict(),
         "agent": state["agent"],

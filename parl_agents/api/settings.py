@@ -17,7 +17,6 @@ from parl_agents.config import (
     check_names_are_free,
     checked,
     flag,
-    require_memory,
 )
 from parl_agents.core import State
 from parl_agents.data.episodes import Episodes
@@ -30,6 +29,8 @@ from parl_agents.errors import InputError
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.sources import observes_cameras
 from parl_agents.naming import is_same_code, name_of
+from parl_agents.redaction import has_hidden, hide_secrets
+from parl_agents.resources import require_memory
 from parl_agents.storage.own_code import wrappers_for
 
 BYTES_PER_WEIGHT = 16  # with its gradient and Adam's two moments
@@ -47,7 +48,7 @@ class Settings:
     def in_words(self) -> str:
         groups: dict[str, list[str]] = {name: [] for name in ["Given", *self.origins.values(), self.rest]}
         for name in self.config.settings():
-            if (value := getattr(self.config, name)) not in (None, ()):
+            if (value := hide_secrets(getattr(self.config, name), name)) not in (None, ()):
                 items = as_words(value) if isinstance(value, dict) else value
                 text = ",".join(map(str, items)) if isinstance(items, tuple | list) else str(value)
                 groups[self.origins.get(name, self.rest)].append(f"{name}={shlex.quote(text)}")
@@ -77,8 +78,14 @@ def new_settings(
         base = tuned["switches" if switch else "envs"].get(preset, {})
     else:
         base = named_preset(algo, preset)
-    base = {name: value for name, value in base.items() if name != "target" or "eval_env" not in given}
+    # A tuned target is a score of the task and the measure that it was tuned for.
+    usual = {"eval_env": None, "max_episode_steps": None, "score": "return"} | base
+    if any(
+        given.get(name, usual[name]) != usual[name] for name in ("eval_env", "max_episode_steps", "score")
+    ):
+        base = {name: value for name, value in base.items() if name != "target"}
     config = kind(**base | given)
+    _refuse_hidden(config)
     task, eval_task = open_tasks(config, passed, cleanup)
     if (switch or not base) and preset != "none" and _has_images(config, task, episodes):
         preset, base = "images", tuned["images"]
@@ -127,7 +134,12 @@ def resumed_settings(
         given.pop("encoder", None)  # its module may have been renamed
     config = replace(stored, **given)
     before, after = asdict(stored), asdict(config)
-    changed = [name for name in config.settings() if before[name] != after[name]]
+    _refuse_hidden(config)
+    changed = [
+        name
+        for name in config.settings()
+        if before[name] not in (after[name], hide_secrets(after[name], name))
+    ]
     for name in changed:
         if not config.settings()[name]["resumable"]:
             raise InputError(
@@ -145,6 +157,17 @@ def resumed_settings(
         dict.fromkeys(changed, "Given"),
         f"From the run{began}",
     )
+
+
+def _refuse_hidden(config: RunConfig) -> None:
+    """The environment's arguments and the wrappers are asked for where they are used."""
+    needless = ("env_args", "eval_env_args", "wrap", "init", "encoder_weights")
+    for name in config.settings():
+        if name not in needless and has_hidden(value := getattr(config, name)):
+            raise InputError(
+                f"{name} is stored as {value}, as files do not hold secrets, nor a policy file absolute "
+                f"paths; give {flag(name)} again"
+            )
 
 
 def stored_config(algo: AlgorithmSource, saved: State) -> RunConfig:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from parl_agents.algorithms import config_class, owner_of
-from parl_agents.api.loading import read_policy
+from parl_agents.api.loading import own_model, read_policy
 from parl_agents.api.settings import named_preset, stored_config
 from parl_agents.config import LANES, TAKEN, TEXT, checked, flag, setting
 from parl_agents.core import State
@@ -16,6 +16,7 @@ from parl_agents.envs.wrappers.by_name import as_list, is_outside
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
 from parl_agents.naming import is_same_code, name_of, short_name
+from parl_agents.redaction import safe_message
 from parl_agents.storage import own_code, settings_file
 
 Options = dict[str, Any]  # keywords of `train`
@@ -47,6 +48,8 @@ def gather(given: Options, file: StrPath | None, is_resumed: bool = False) -> Ga
         options = options | {"init": os.path.abspath(user_path(init))}
         if not is_resumed:
             start, above = read_policy(init, options.get("model")), options
+            if not own_model(start, above.get("model")):
+                above.pop("model", None)
             options = _with_run(above, start, init)
             origins |= dict.fromkeys(options.keys() - above.keys(), f"From {init}")
     return Gathered(options, origins, start)
@@ -115,8 +118,8 @@ def _over(given: Options, stored: Options, algo: Any, origin: str) -> Options:
     if "env" in given and stored.get("env") and not is_same_code(source_name(given["env"]), stored["env"]):
         dropped = [n for n in OF_ONE_ENVIRONMENT if stored.pop(n, None) is not None and n not in given]
         if dropped:
-            listed = ", ".join(dropped)
-            warnings.warn(f"{origin} is for {stored['env']}, so this is left out: {listed}", stacklevel=1)
+            message = f"{origin} is for {stored['env']}, so this is left out: {', '.join(dropped)}"
+            warnings.warn(safe_message(message), stacklevel=1)
     code = {name: given.get(name) for name in ("algo", "model", "encoder", "env", "eval_env", "wrap")}
     own_code.require_named(own_code.as_header(stored), origin, **code)
     outside = [short_name(name) for name in stored.get("wrap", ()) if is_outside(name)]

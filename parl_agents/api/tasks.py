@@ -7,7 +7,7 @@ from typing import Any
 
 from parl_agents.config import OnlineConfig, RunConfig
 from parl_agents.envs import lookup
-from parl_agents.envs.arguments import Arguments, refuse_objects
+from parl_agents.envs.arguments import Arguments, refuse_placeholders
 from parl_agents.envs.single import Slot
 from parl_agents.envs.task import Task
 from parl_agents.envs.wrappers.by_name import WrapperSource
@@ -55,5 +55,5 @@ def arguments(
 ) -> Arguments:
     """The given ones over the stored ones, which an environment that is already built has no use for."""
     merged = {**({} if lookup.is_built(source) else stored or {}), **(given or {})}
-    refuse_objects(merged, keyword)
+    refuse_placeholders(merged, keyword)
     return merged

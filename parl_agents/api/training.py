@@ -23,6 +23,7 @@ from parl_agents.files import StrPath, user_path
 from parl_agents.imitation.sources import given_episodes
 from parl_agents.naming import name_of, resolve
 from parl_agents.nn.device import select_device, use_threads
+from parl_agents.redaction import safe_errors
 from parl_agents.runtime.plan import IN_MEMORY, Plan, Resumed
 from parl_agents.runtime.result import TrainResult
 from parl_agents.runtime.run import Run
@@ -30,6 +31,7 @@ from parl_agents.storage import checkpoint, own_code
 from parl_agents.storage.folder import LAST, RunFolder, refuse_used, run_to_resume
 
 
+@safe_errors()
 def train(
     algo: AlgorithmSource | None = None,
     env: EnvSource | None = None,
@@ -98,12 +100,11 @@ def train(
         header = {"algo": name_of(algo), "config": asdict(chosen.config), "model": model and name_of(model)}
         algorithm = recipe(algo)
         build: Build = partial(build_agent, algorithm.build_agent, chosen.config, resolve(model, "--model"))
-        if start:
-            build = started_from(start, header, algorithm, chosen.config, build)
+        start_agent = started_from(start, header, algorithm, chosen.config, build) if start else None
         plan = Plan(
             header | {"preset": chosen.preset}, chosen.config, chosen.task, chosen.eval_task, build, device,
             chosen.in_words(), output, resumed, actors, ray_address, _callbacks(callbacks), quiet, episodes,
-            start,
+            start, start_agent,
         )  # fmt: skip
         run = Run(plan, cleanup)
         algorithm.train(chosen.config, run)  # its own loop, such as algorithms/policy_gradient/train.py

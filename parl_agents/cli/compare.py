@@ -9,7 +9,7 @@ from parl_agents.config import NUMBER, checked, count
 from parl_agents.console import say
 from parl_agents.errors import InputError
 from parl_agents.files import atomic, refuse_existing, user_path
-from parl_agents.storage.folder import runs_in
+from parl_agents.storage.folder import SWEEP, runs_in
 from parl_agents.storage.settings_file import keyword
 
 CODE = ("algo", "model", "encoder", "wrap", "env")
@@ -59,7 +59,9 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
     named = {name: getattr(args, name) for name in CODE}
     passed = ("episodes", "seed", "env_args", "mask", "single_env", "workers", "device")
     options = {name: getattr(args, name) for name in passed}
-    groups = compare.compare(folders, named, target, list(map(keyword, args.ignore)), **options)
+    paths = [path.parent if path.name == SWEEP else path for path in map(user_path, args.paths)]
+    sweeps = [path for path in paths if (path / SWEEP).is_file()]
+    groups = compare.compare(folders, named, target, list(map(keyword, args.ignore)), sweeps, **options)
     shell.show(tables.as_text(groups, args.format))
     if args.format == "csv":
         for verdict in compare.verdicts(groups):

@@ -4,7 +4,6 @@ import argparse
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from statistics import fmean
 from typing import Any
 
 import parl_agents
@@ -45,6 +44,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=count, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
     add("--num-envs", type=count, default=50, metavar="N", help="episodes played at once (default: 50)")
     add("--max-episode-steps", type=count, metavar="N", help="cut episodes here (default: as in training)")
+    add("--sample", action="store_true", help="draw actions as in training (default: take the greedy one)")
     add("--render", action="store_true", help="watch in a window; with no display, write a GIF")
     add("--video", metavar="FILE", help="write a .gif or .mp4")
     add("--record", metavar="PATH", help="save the episodes as a dataset")
@@ -68,7 +68,7 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
 
     returns = result.returns
     if args.json:
-        summary = {"mean": result.mean, "std": result.std} if returns else {"mean": None, "std": None}
+        summary = {name: getattr(result, name) if returns else None for name in ("mean", "std", "score")}
         listed = {name: value for name, value in asdict(result).items() if name not in ("infos", "threshold")}
         shell.show(json.dumps({"path": path, **listed, **summary, "info": result.info}, default=str))
         return
@@ -80,7 +80,9 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
             f"episode{'s' * (len(returns) > 1)}"
         )
         if result.scored_by == "max_reward":
-            shell.show(f"Score, the mean of each episode's best reward: {fmean(result.scores):.3f}")
+            shell.show(f"Score, the mean of each episode's best reward: {result.score:.3f}")
+        elif result.scored_by != "return":
+            shell.show(f"Score, the mean of {result.scored_by}: {result.score:.4g}")
         for key, mean in result.info.items():
             had = sum(key in numbers for numbers in result.infos)
             shell.show(

@@ -10,6 +10,7 @@ from parl_agents.cli.shell import Shell
 from parl_agents.console import say
 from parl_agents.files import user_path
 from parl_agents.porting.lint.review import Finding, Review, review
+from parl_agents.redaction import escape_controls
 
 
 def main(words: Sequence[str], own_process: bool = True) -> int:
@@ -30,7 +31,9 @@ def main(words: Sequence[str], own_process: bool = True) -> int:
             say("\n".join([*_listed(left), verdict]))
         else:
             shell.show("\n".join([*_listed(result.findings), _summary(result)]))
-    if patch:
+    if patch and sys.stdout.isatty():
+        print(escape_controls(patch.decode(errors="replace").replace("\r\n", "\n")), end="")
+    elif patch:
         sys.stdout.buffer.write(patch)
         sys.stdout.buffer.flush()
     return shell.status

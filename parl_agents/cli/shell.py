@@ -8,11 +8,12 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
-from parl_agents.console import Forgiving, say
+from parl_agents.console import Forgiving, say, show_traceback
 from parl_agents.errors import InputError
 from parl_agents.naming import CodeNotNamed, spelled
+from parl_agents.redaction import escape_controls, hide_in_flags, safe_message
 from parl_agents.startup import collect_garbage_rarely
 
 COMMANDS = {
@@ -41,9 +42,10 @@ class Shell:
     def __init__(self, command: str, words: Sequence[str], own_process: bool) -> None:
         self.command, self.status = command, 0
         self.words = [_hyphenated(word) for word in words]
-        self.parser = argparse.ArgumentParser(
-            f"parl-agents {command}", description=COMMANDS[command], allow_abbrev=False
-        )
+        self._shown_words = hide_in_flags(self.words)  # which also keeps their secrets out of any message
+        self.parser = _Parser(f"parl-agents {command}", description=COMMANDS[command], allow_abbrev=False)
+        if own_process:
+            sys.excepthook = show_traceback
         self._for_good = own_process and "--json" in self.words
         self._result = io.StringIO()
         self._stack = ExitStack()
@@ -53,7 +55,7 @@ class Shell:
             return self.parser.parse_args(self.words)
 
     def show(self, text: object) -> None:
-        print(text, file=self._result)
+        print(escape_controls(str(text)), file=self._result)
 
     def __enter__(self: Entered) -> Entered:
         collect_garbage_rarely()
@@ -89,7 +91,12 @@ class Shell:
 
     def _mended_command(self, error: Exception) -> str:
         words = error.words if isinstance(error, CodeNotNamed) else ()
-        return f"\n  {spelled([self.command, *self.words, *words])}" if words else ""
+        return f"\n  {spelled([self.command, *self._shown_words, *words])}" if words else ""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(safe_message(message))
 
 
 def add_own_code(parser: argparse.ArgumentParser, *names: str) -> None:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from parl_agents.cli.flags import add_choices, add_settings
 from parl_agents.cli.shell import Shell
 from parl_agents.config import count
+from parl_agents.redaction import hide_secrets
 from parl_agents.runtime.result import command_line
+from parl_agents.storage.folder import LAST
 from parl_agents.storage.own_code import as_header, own_code
 
 if TYPE_CHECKING:
@@ -67,16 +69,23 @@ def _report(swept: "Swept", as_json: bool, shell: Shell) -> None:
     if swept.winner:
         report["winner"] = {"settings": swept.ledger.entries[swept.winner].values, "file": folder / WINNER}
         lines.append(f"The winner's settings, for --config: {folder / WINNER}")
-        if scored := [
-            folder / name for name in finished if (entries[name].result or {})["score"] is not None
-        ]:
+        if any((entries[name].result or {})["score"] is not None for name in finished):
             named = {
                 flag: [name for key, name in code if key == flag]
                 for flag in ("algo", "model", "encoder", "wrap", "env")
             }
-            (group, *_) = compare.compare(scored, named)
+            runs = [folder / name for name in entries if (folder / name / LAST).exists()]
+            (group, *_) = compare.compare(runs, named, sweeps=[folder], env_args=_secret_arguments(swept))
             report["winner"]["confirmed"] = group.summary()
             lines += ["On fresh seeds and fresh episodes:", tables.as_text([group], "table")]
     elif finished:
         lines.append(f"Compare them: {command_line(['compare'], folder, code)}")
     shell.show(json.dumps(report, default=str) if as_json else "\n".join(lines))
+
+
+def _secret_arguments(swept: "Swept") -> dict[str, Any]:
+    """The environment's arguments that the runs' files do not hold."""
+    options = swept.ledger.entries[swept.names[0]].options
+    given = {} if options.get("eval_env") else options.get("env_args", {})
+    given = given | options.get("eval_env_args", {})
+    return {key: value for key, value in given.items() if hide_secrets(value, key) != value}

@@ -61,7 +61,7 @@ def _summary(result: TrainResult) -> str:
     if result.score is None:
         outcome = "Trained" if result.val_loss is None else f"Best validation loss {result.val_loss:.4g}"
         return f"{outcome} after {spent}. Saved in {result.output}"
-    outcome = f"Solved {result.eval_env} with score" if result.solved else f"Best score on {result.eval_env}"
+    outcome = f"Solved {result.eval_env} with score" if result.solved else f"Score on {result.eval_env}"
     code = [pair for pair in result.own_code if pair[0] != "eval_env"]
     watch = command_line(["evaluate"], result.output, code, "--render")
     return f"{outcome} {result.score:.4g} after {spent}. Saved in {result.output}. Watch it: {watch}"

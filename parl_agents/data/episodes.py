@@ -15,6 +15,7 @@ from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.data.transitions import BUFFER_BYTES, Transitions, all_transitions, shuffled
 from parl_agents.data.views import Change, LazyEpisode, Mapped
 from parl_agents.errors import InputError
+from parl_agents.redaction import escape_controls
 
 
 class Episodes:
@@ -49,7 +50,8 @@ class Episodes:
         return self.select(range(len(self))[index]) if isinstance(index, slice) else self.read(index)
 
     def __repr__(self) -> str:
-        return f"<Episodes: {len(self)} from {self.path or 'memory'}, fields {', '.join(self.fields)}>"
+        fields = escape_controls(", ".join(self.fields))
+        return f"<Episodes: {len(self)} from {self.path or 'memory'}, fields {fields}>"
 
     def __enter__(self) -> "Episodes":
         return self

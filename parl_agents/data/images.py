@@ -3,6 +3,7 @@
 import functools
 import math
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
@@ -95,8 +96,10 @@ class ImageStore:
         dtype = np.uint8 if self.is_exact else np.uint16
         self.shape = shrunk_shape(image_shape(spec.shape), resolution)
         self._white = np.iinfo(dtype).max
+        self.checksum = 0  # of the frames as they were read; shrinking rounds differently on each processor
         with tempfile.TemporaryFile() as file:
             for chunk in chunks():
+                self.checksum = zlib.crc32(np.ascontiguousarray(chunk).data, self.checksum)
                 frames = shrink(channel_first(chunk), resolution)
                 if frames.dtype != np.uint8:
                     frames = np.rint(to_unit(frames, self.range) * self._white).clip(0, self._white)

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,13 @@ import numpy as np
 from parl_agents.config import POSITIVE
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.fields import as_numbers, cast_exactly, check_finite, check_shape
-from parl_agents.data.formats import ConversionWarning, check_writable
+from parl_agents.data.formats import ConversionWarning, check_destination, save
 from parl_agents.data.images import is_image
 from parl_agents.data.source import TEXT, check_names, spec_of, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.data.spool import Spool, Take
 from parl_agents.errors import InputError
-from parl_agents.files import StrPath, user_path
+from parl_agents.files import StrPath, free_name, user_path
 
 RECORDED = ("zarr", "lerobot", "aloha")
 UNSTORED = "The step is not stored."
@@ -47,7 +48,7 @@ class Recorder:
             raise InputError(
                 f"a Recorder writes {', '.join(RECORDED)}, not {format!r}; data convert makes the rest"
             )
-        check_writable(path, format, overwrite=True)
+        check_destination(path, format)
         self.path = path = Path(os.path.abspath(user_path(path)))
         if path.suffix.lower() == ".zip":
             raise InputError(f"a zip cannot grow safely; record to {path.with_suffix('')} and convert that")
@@ -59,8 +60,8 @@ class Recorder:
         except Timeout:
             raise InputError(f"another Recorder is writing {path}; close that one first") from None
         try:
-            metadata = {key: value for key, value in given.items() if value is not None}
-            self._dataset = GrowingDataset(path, format, append, metadata, video)
+            self._metadata = {key: value for key, value in given.items() if value is not None}
+            self._dataset = GrowingDataset(path, format, append, self._metadata, video)
             self._warned: set[str] = set()
             self._begin()
         except BaseException:
@@ -114,22 +115,24 @@ class Recorder:
     def discard(self) -> None:
         """Drop the steps since the last episode ended."""
         self._check_open()
+        self._rescue_at_exit.detach()
         self._spool.delete()
         self._begin()
 
     def close(self) -> None:
-        """Steps that no `end_episode` followed are dropped, with a warning."""
+        """Steps that no `end_episode` followed are saved beside the dataset, as NAME-unfinished.npz."""
         if self._lock.is_locked:
-            self._spool.delete()
+            _rescue(self._spool, self._take, self.path, self._metadata)
+            self._rescue_at_exit.detach()
             self._lock.release()
-            if self.steps:
-                warnings.warn(
-                    f"{self.steps:,} steps are dropped: no end_episode() followed them", stacklevel=2
-                )
 
     def _begin(self) -> None:
         self._spool = Spool(self.path, self._dataset.fields)
         self._take = Take(self._spool)
+        # For a program that an exception ends outside a `with` block.
+        self._rescue_at_exit = weakref.finalize(
+            self, _rescue, self._spool, self._take, self.path, self._metadata
+        )
 
     def _check_open(self) -> None:
         if not self._lock.is_locked:
@@ -157,6 +160,24 @@ class Recorder:
         if value.dtype.kind == "f" != spec.dtype.kind and not self._dataset.count:
             return value  # the first step said 0 where it meant 0.0
         return value if value.dtype == spec.dtype else cast_exactly(name, given, value, spec.dtype)
+
+
+def _rescue(spool: Spool, take: Take, dataset: Path, metadata: Mapping[str, Any]) -> None:
+    """Save an unfinished take apart from the dataset, where half a motion would be learned from."""
+    spool.stop_thread()
+    if not take.steps:
+        spool.delete()
+        return
+    spool.episodes.clear()
+    take.keep()
+    path = free_name(dataset.with_suffix(".npz"), "unfinished")
+    save(Episodes(spool, metadata), path, "npz", warn=False)
+    spool.delete()
+    warnings.warn(
+        f"no end_episode() followed the last {take.steps:,} steps, so they are in {path}. To keep them, join "
+        f"that file and {dataset.name} with `parl-agents data convert`",
+        stacklevel=3,
+    )
 
 
 def _flattened(step: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

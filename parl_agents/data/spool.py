@@ -33,7 +33,11 @@ class Take:
         self._blocks: list[Block] = []
         self._waiting: dict[str, bytearray] = {}
         self._dtypes: dict[str, np.dtype] = {}
-        self._first = 0
+
+    @property
+    def _stored(self) -> int:
+        """The steps that are in blocks."""
+        return self._blocks[-1].first + self._blocks[-1].rows if self._blocks else 0
 
     def add(self, step: Mapping[str, Any]) -> None:
         """Arrays or NumPy scalars, which are copied. If this raises, the take is as it was."""
@@ -43,13 +47,22 @@ class Take:
         if dtypes != self._dtypes:
             self._spool.admit(step)
             self._dtypes, self._waiting = dtypes, {name: bytearray() for name in step}
-        if sum(value.nbytes for value in step.values()) >= BLOCK_BYTES:  # frames skip the buffer
-            self._flush()
-            self._store({name: _as_bytes(value) for name, value in step.items()}, 1)
-        else:
-            for name, value in step.items():
-                self._waiting[name] += _as_bytes(value)
-        self.steps += 1
+        sizes = {name: len(data) for name, data in self._waiting.items()}
+        steps, blocks = self.steps, len(self._blocks)
+        try:
+            if sum(value.nbytes for value in step.values()) >= BLOCK_BYTES and steps == self._stored:
+                # Frames skip the buffer.
+                self._store({name: _as_bytes(value) for name, value in step.items()}, 1)
+            else:
+                for name, value in step.items():
+                    self._waiting[name] += _as_bytes(value)
+            self.steps += 1
+        except BaseException:  # Ctrl-C can come between any two fields
+            self.steps = steps
+            del self._blocks[blocks:]
+            for name, size in sizes.items():
+                del self._waiting[name][size:]
+            raise
 
     def keep(self) -> None:
         """Make it the spool's next episode."""
@@ -57,16 +70,15 @@ class Take:
         self._spool.episodes.append(self._blocks)
 
     def _flush(self) -> None:
-        if self.steps > self._first:
-            self._store({name: bytes(data) for name, data in self._waiting.items()}, self.steps - self._first)
-            self._waiting = {name: bytearray() for name in self._waiting}
+        if rows := self.steps - self._stored:
+            self._store({name: bytes(data) for name, data in self._waiting.items()}, rows)
+        self._waiting = {name: bytearray() for name in self._dtypes}
 
     def _store(self, fields: Mapping[str, bytes], rows: int) -> None:
         places = {
             name: (self._spool.store(data), len(data), self._dtypes[name]) for name, data in fields.items()
         }
-        self._blocks.append(Block(self._first, rows, places))
-        self._first += rows
+        self._blocks.append(Block(self._stored, rows, places))
 
 
 def _as_bytes(value: np.ndarray) -> bytes:
@@ -84,6 +96,7 @@ class Spool(Source):
         self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
         self._writer, self._position = ThreadPoolExecutor(1), threading.Lock()
         self._pending: deque[tuple[int, bytes, Future[None]]] = deque()
+        self._has_thread = True
         self.episodes: list[list[Block]] = []
         self._size, self.fields = 0, dict(fields or {})
 
@@ -97,9 +110,16 @@ class Spool(Source):
         """A thread does the writing, as the system can take milliseconds over a frame. Returns the offset."""
         self._finish_writes(MAX_PENDING)
         offset = self._size
-        self._pending.append((offset, data, self._writer.submit(self._write, offset, data)))
         self._size += len(data)
+        if self._has_thread:
+            self._pending.append((offset, data, self._writer.submit(self._write, offset, data)))
+        else:
+            self._write(offset, data)
         return offset
+
+    def stop_thread(self) -> None:
+        """Write directly from now on. Python gives a thread no new work while it exits."""
+        self._has_thread = False
 
     def _write(self, offset: int, data: bytes) -> None:
         with self._position:

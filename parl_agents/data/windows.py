@@ -88,6 +88,7 @@ class WindowDataset:
                 self.fields[name] = ArraySpec(spec.shape, np.float32 if normalize else values.dtype)
         # For each image field, the stored values that became 0 and 1.
         self.image_ranges = {name: store.range for name, store in self._images.items()}
+        self.image_checksums = {name: store.checksum for name, store in self._images.items()}
         self._use(usable)
 
     def __len__(self) -> int:

@@ -71,6 +71,8 @@ def _files(output: Path, format: str, overwrite: bool) -> dict[str, Path]:
     files = {suffix: output.with_name(output.name + suffix) for suffix in SUFFIXES[format]}
     for file in files.values():
         refuse_existing(file, overwrite)
+    if format == "paddle" and files[".json"].exists() and not files[".pdiparams"].exists():
+        raise FileExistsError(f"{files['.json']} exists and is not an export; choose another --output")
     return files
 
 

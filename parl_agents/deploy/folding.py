@@ -3,7 +3,6 @@
 The layers that take the observation, and the one that gives the action, are found by watching a trial batch.
 """
 
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -74,10 +73,9 @@ def fold(model: Any, encoder: Encoder) -> None:
             "weights; use --format paddle or --format onnx"
         )
     if abs(shift / divisor).max() > COARSE_FROM:
-        warnings.warn(
-            "an observation lies so far from zero that bare float32 weights follow its changes only roughly; "
-            "--format paddle and --format onnx do not lose them",
-            stacklevel=1,
+        raise InputError(
+            "an observation lies so far from zero that bare float32 weights would lose its changes; use "
+            "--format paddle or --format onnx"
         )
     _fold_input(_entries(calls, rows[:, : encoder.width]), shift, divisor)
     if last:

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from parl_agents.config import flag
 from parl_agents.errors import InputError
+from parl_agents.redaction import has_hidden, hide_secrets
 
 Arguments = dict[str, Any]
 OBJECT = "<python:"  # begins the name that is stored in place of an object
@@ -32,13 +34,13 @@ def literal(text: str) -> Any:
     return value if is_plain(value) and not is_other_number else text
 
 
-def parse_arguments(words: Iterable[str], flag: str) -> Arguments:
+def parse_arguments(words: Iterable[str], option: str) -> Arguments:
     arguments: Arguments = {}
     for word in words:
         key, equals, text = word.partition("=")
         key = key.strip().replace("-", "_")
         if not equals or not key.isidentifier():
-            raise InputError(f"{flag} takes KEY=VALUE, such as size=5; got {word!r}")
+            raise InputError(f"{option} takes KEY=VALUE, such as size=5; got {word!r}")
         arguments[key] = literal(text)
     return arguments
 
@@ -51,7 +53,7 @@ def as_words(arguments: Mapping[str, Any]) -> list[str]:
 
 
 def with_arguments(name: str, arguments: Mapping[str, Any] | None) -> str:
-    return f"{name} ({shlex.join(as_words(storable(arguments)))})" if arguments else name
+    return f"{name} ({shlex.join(as_words(hide_secrets(storable(arguments))))})" if arguments else name
 
 
 def is_plain(value: Any) -> bool:
@@ -70,8 +72,13 @@ def storable(arguments: Mapping[str, Any]) -> Arguments:
     return {key: v if is_plain(v) else f"{OBJECT}{type(v).__name__}>" for key, v in values.items()}
 
 
-def refuse_objects(arguments: Mapping[str, Any], keyword: str) -> None:
+def refuse_placeholders(arguments: Mapping[str, Any], keyword: str) -> None:
     for key, value in arguments.items():
+        if is_plain(value) and has_hidden(value):
+            raise InputError(
+                f"the environment needs {key} again, as files do not hold secrets, nor a policy file "
+                f"absolute paths; add {flag(keyword)} {key}=VALUE"
+            )
         if isinstance(value, str) and value.startswith(OBJECT):
             raise InputError(
                 f"this run's environment was given {key} as a {value[len(OBJECT) : -1]}, which a checkpoint "

@@ -25,6 +25,7 @@ from parl_agents.envs.task import Task
 from parl_agents.envs.wrappers.by_name import as_list
 from parl_agents.errors import EnvCrash, EnvFault, InputError
 from parl_agents.naming import is_importable, name_of, spelled
+from parl_agents.redaction import hide_secrets, safe_errors, safe_message
 
 MOST_SECONDS, MOST_STEPS = 10, 20_000
 ENOUGH_EPISODES, ENOUGH_STEPS = 20, 2000
@@ -54,6 +55,7 @@ class Report:
     command: str | None = None
 
 
+@safe_errors()
 def check(
     env: EnvSource,
     *,
@@ -66,8 +68,10 @@ def check(
     """As `parl-agents check` does. Each of the report's `problems` is a sentence with its fix."""
     limit = None if max_episode_steps is None else checked("max_episode_steps", max_episode_steps, COUNT)
     report = Report(env if isinstance(env, str) else name_of(env))
-    flags = [word for text in as_words(storable(env_args or {})) for word in ("--env-arg", text)]
-    flags += [word for source in as_list(wrap) for word in ("--wrap", name_of(source))]
+    flags = [
+        word for text in as_words(hide_secrets(storable(env_args or {}))) for word in ("--env-arg", text)
+    ]
+    flags += [word for source in as_list(wrap) for word in ("--wrap", hide_secrets(name_of(source)))]
     flags += ["--max-episode-steps", str(limit)] * bool(limit) + ["--single-env"] * single_env
     with ExitStack() as cleanup, warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
@@ -96,7 +100,7 @@ def _examine(task: Task, report: Report, flags: list[str]) -> None:
         task.masked = True
     flags = flags + ["--mask"] * has_mask
 
-    with closing(task.local_pool(1, training=False)) as pool:
+    with closing(task.local_pool(1, training=True)) as pool:
         sample = probe.probe(task, pool, long=False)
         report.problems += sample.problems
         _play_on(task, pool, sample, report)
@@ -223,5 +227,6 @@ def _with_cause(error: Exception) -> str:
 
 
 def _sentence(text: str) -> str:
+    text = safe_message(text)
     starts_with_name = text.startswith(("obs", "action", "reset"))
     return (text if starts_with_name else text[0].upper() + text[1:]).rstrip(".") + "."

@@ -19,6 +19,7 @@ from parl_agents.envs.lookup import is_registration
 from parl_agents.envs.pool import EnvPool
 from parl_agents.envs.single import Borrowed
 from parl_agents.envs.task import Task
+from parl_agents.redaction import hide_secrets
 
 
 def made_with(task: Task, pool: EnvPool) -> int:
@@ -66,4 +67,6 @@ def _parameters(layer: Any) -> list[str]:
 
 
 def _plain(values: Any) -> list[Any]:
-    return [item for item in values.items() if is_plain(item[1])]
+    """Without secrets: a short password could be worked out from its hash."""
+    plain = {key: value for key, value in values.items() if is_plain(value)}
+    return list(hide_secrets(plain).items())

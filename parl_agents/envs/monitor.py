@@ -8,12 +8,12 @@ import numpy as np
 
 from parl_agents.envs import insides
 from parl_agents.envs.legacy import five_values
-from parl_agents.envs.outcomes import one_number
+from parl_agents.envs.outcomes import is_one_number, one_number
 from parl_agents.errors import EnvCrash, EnvFault, InputError
 
 
 class Monitor(gymnasium.Wrapper):
-    """Caps episodes, and sees the rewards and frames of the real game before any wrapper changes them.
+    """Caps episodes, and sees the frames of the real game before any wrapper changes them.
 
     It seeds the generators that the environment's own `reset` leaves alone, or its copies would either
     play the same episodes or never repeat one.
@@ -24,10 +24,10 @@ class Monitor(gymnasium.Wrapper):
         self.step_cap = step_cap
         self.viewers: list[Callable[[np.ndarray], None]] = []
         self.unseeded: list[str] | None = None  # the paths of those generators, from the first seed on
-        self.ended, self._steps, self.raw_return = False, 0, 0.0
+        self.ended, self._steps = False, 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
-        self.ended, self._steps, self.raw_return = False, 0, 0.0
+        self.ended, self._steps = False, 0
         seeded = self._seed_generators(seed) if seed is not None and self.unseeded != [] else None
         try:
             result = self.env.reset(seed=seed, **({"options": options} if options else {}))
@@ -50,13 +50,12 @@ class Monitor(gymnasium.Wrapper):
         if not isinstance(result, tuple | list) or len(result) not in (4, 5):
             raise EnvFault("the environment's step() must return obs, reward, terminated, truncated and info")
         obs, reward, terminated, truncated, info = five_values(result)
-        if type(reward) is not float:
+        if type(reward) is not float and is_one_number(reward):  # a wrapper may make one number of a vector
             reward = one_number(reward, "the reward")
         if type(terminated) is not bool or type(truncated) is not bool:
             terminated = bool(terminated is not None and one_number(terminated, "terminated"))
             truncated = bool(truncated is not None and one_number(truncated, "truncated"))
         self._steps += 1
-        self.raw_return += reward
         truncated = truncated or self._steps >= self.step_cap
         self.ended = terminated or truncated
         if self.viewers:

@@ -1,6 +1,8 @@
 """What `step` really returns, as plain numbers."""
 
+import functools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,15 @@ from parl_agents.errors import EnvFault
 
 INFO = "info/"
 MAX_INFO_KEYS = 100
+
+
+def is_one_number(value: Any) -> bool:
+    if isinstance(value, float | int | np.number | np.bool_):
+        return True
+    if isinstance(value, list | tuple):
+        return len(value) == 1 and is_one_number(value[0])
+    array = np.asarray(value)
+    return array.size == 1 and array.dtype.kind in "biuf"
 
 
 def one_number(value: Any, what: str) -> float:
@@ -24,14 +35,39 @@ def one_number(value: Any, what: str) -> float:
 
 
 def info_numbers(info: Any) -> Row:
-    """The finite numbers in an `info`, each named as its column of the log."""
+    """The finite numbers in an `info`, each named as its column of the log. A flag is True or False."""
     numbers: Row = {}
     for key, value in info.items() if isinstance(info, dict) else ():
         name = INFO + str(key).strip()
-        is_number = isinstance(value, float | int) or (
-            isinstance(value, np.ndarray | np.generic) and value.size == 1 and value.dtype.kind in "biuf"
-        )
+        is_number = isinstance(value, float | int | np.ndarray | np.generic) and is_one_number(value)
         if is_number and name.isprintable() and key != "TimeLimit.truncated" and len(numbers) < MAX_INFO_KEYS:
             number = one_number(value, name)
-            numbers |= {name: number} if math.isfinite(number) else {}
+            if np.asarray(value).dtype == bool or (_names_success(key) and number in (0, 1)):
+                numbers[name] = bool(number)
+            elif math.isfinite(number):
+                numbers[name] = number
     return numbers
+
+
+def note_successes(info: Any, so_far: dict[str, bool]) -> None:
+    """Keep, for each flag of success in a step's `info`, whether it has been true in this episode."""
+    for key in filter(_names_success, info if isinstance(info, dict) else ()):
+        for name, value in info_numbers({key: info[key]}).items():
+            if isinstance(value, bool):
+                so_far[name] = value or so_far.get(name, False)
+
+
+def final_numbers(info: Any, successes: dict[str, bool]) -> Row:
+    """Those of an episode's last `info`, and as KEY_once, whether it succeeded at any step."""
+    once = {f"{name}_once": value for name, value in successes.items()}
+    return {**dict.fromkeys(successes, False), **once, **info_numbers(info)}
+
+
+def flags_in(episodes: Iterable[Row]) -> list[str]:
+    """The names of the flags. One that an episode lacks is false there."""
+    return list(dict.fromkeys(name for row in episodes for name in row if isinstance(row[name], bool)))
+
+
+@functools.lru_cache(1024)
+def _names_success(key: Any) -> bool:
+    return str(key).strip().lower().endswith(("success", "successful", "succeeded"))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import gymnasium
@@ -13,7 +14,8 @@ from parl_agents.envs.actions import Action, Actions
 from parl_agents.envs.masks import as_flags, offered_mask
 from parl_agents.envs.monitor import Monitor
 from parl_agents.envs.observations import Observations
-from parl_agents.envs.outcomes import info_numbers, one_number
+from parl_agents.envs.outcomes import final_numbers, note_successes, one_number
+from parl_agents.envs.own_reward import take_reward, taps_in
 from parl_agents.envs.single import Borrowed
 from parl_agents.envs.spaces import Fields, Spaces
 from parl_agents.envs.wrappers.atari import is_atari
@@ -36,19 +38,36 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass
+class _Game:
+    """An episode as it is scored. In Atari, that is all of its lives."""
+
+    length: int = 0  # in the wrapped environment's steps
+    total: float = 0.0  # of the environment's own reward
+    successes: dict[str, bool] = field(default_factory=dict)
+
+
 class EnvPool:
     """Never resets by itself, so the observation that ends an episode is the true final one.
 
-    If it is `masked`, its observations have one more field, "mask".
+    If it is `masked`, its observations have one more field, "mask". With `own_rewards`, `step` gives
+    the environment's own rewards, and not its wrappers'.
     """
 
     def __init__(
-        self, envs: list[gymnasium.Env], monitors: list[Monitor], spaces: Spaces, masked: bool = False
+        self,
+        envs: list[gymnasium.Env],
+        monitors: list[Monitor],
+        spaces: Spaces,
+        masked: bool = False,
+        own_rewards: bool = False,
     ) -> None:
         self.envs, self.monitors, self.size = envs, monitors, len(envs)
         self.actions, self._obs = Actions(spaces), Observations(spaces, self.size)
         self._allowed = np.ones((self.size, self.actions.options), bool) if masked else None
-        self._lengths = [0] * self.size  # of whole games, in the wrapped environment's steps
+        self._games = [_Game() for _ in envs]
+        self._own_rewards, self._taps = own_rewards, [taps_in(env) for env in envs]
+        self.rewards_differ = False  # whether a wrapper has been seen to change one
         self._ended: list[tuple[int, Row]] = []
         # How each lane's episode began and the actions since: enough to play it again on resume.
         self._starts: list[State] = [{} for _ in envs]
@@ -58,8 +77,8 @@ class EnvPool:
 
     def reset(self, seeds: Sequence[int]) -> Fields:
         for lane, seed in enumerate(seeds):
+            self._games[lane] = _Game()
             self._begin(lane, {"seed": int(seed)})
-            self._lengths[lane] = 0
         return self._observe()
 
     def restart(self, lanes: Sequence[int] | np.ndarray) -> Fields:
@@ -89,7 +108,7 @@ class EnvPool:
         return self._observe(), reward, terminated, truncated
 
     def take_episodes(self) -> list[tuple[int, Row]]:
-        """The lane and the numbers of each episode that ended since the last call. Returns are raw."""
+        """The lane and the numbers of each episode that ended since the last call. Returns are its own."""
         ended, self._ended = self._ended, []
         return sorted(ended, key=lambda pair: pair[0])
 
@@ -129,8 +148,8 @@ class EnvPool:
                     insides.set_state(generator, start["generators"][path])
                 except (LookupError, TypeError, ValueError):  # the environment has another kind now
                     return False
+        self._games[lane] = _Game()
         self._begin(lane, start)
-        self._lengths[lane] = 0
         for index in range(len(next(iter(taken.values())))):
             row = {name: values[index : index + 1] for name, values in taken.items()}
             if not self._is_possible(row, lane):
@@ -151,24 +170,37 @@ class EnvPool:
 
     def _advance(self, lane: int, action: Any, whole_game: bool) -> tuple[float, bool, bool]:
         obs, reward, terminated, truncated, info = self.envs[lane].step(action)
-        self._lengths[lane] += 1
+        if type(reward) is not float:
+            reward = one_number(reward, "the reward")
+        own, game = reward, self._games[lane]
+        if self._taps[lane]:
+            own = take_reward(self._taps[lane], reward)
+            self.rewards_differ |= not math.isclose(own, reward, rel_tol=1e-6)
+        game.length += 1
+        game.total += own
+        if info:
+            note_successes(info, game.successes)
         if terminated or truncated:
-            monitor = self.monitors[lane]
-            if monitor.ended or truncated or not self._has_lives:
-                numbers = episode_numbers(monitor.raw_return, self._lengths[lane])
-                self._ended.append((lane, numbers | info_numbers(info)))
-                self._lengths[lane] = 0
+            if self.monitors[lane].ended or truncated or not self._has_lives:
+                numbers = episode_numbers(game.total, game.length) | final_numbers(info, game.successes)
+                self._ended.append((lane, numbers))
+                self._games[lane] = _Game()
             elif whole_game:
                 (obs, info), terminated = self.envs[lane].reset(), False  # only a life was lost
         self._obs.store(lane, obs)
         if self._allowed is not None:
             given = None if terminated else offered_mask(self.envs[lane], obs, info)
             self._allowed[lane] = as_flags(given, self.actions, at_end=terminated or truncated)
-        return reward if type(reward) is float else one_number(reward, "the reward"), terminated, truncated
+        return own if self._own_rewards else reward, terminated, truncated
 
     def _begin(self, lane: int, start: State) -> None:
         self._starts[lane], self._taken[lane] = start, []
         obs, info = self.envs[lane].reset(seed=start.get("seed"))
+        if self._taps[lane]:
+            self._taps[lane] = taps_in(self.envs[lane])  # a borrowed environment may have been made anew
+            earned = take_reward(self._taps[lane], 0.0)
+            if self._games[lane].length:  # the game goes on, after a lost life
+                self._games[lane].total += earned
         self._obs.store(lane, obs)
         if self._allowed is not None:
             self._allowed[lane] = as_flags(offered_mask(self.envs[lane], obs, info), self.actions)
@@ -179,5 +211,5 @@ class EnvPool:
         )
 
 
-def episode_numbers(raw_return: float, length: int) -> Row:
-    return {"train_return": raw_return, "episode_length": length}
+def episode_numbers(total: float, length: int) -> Row:
+    return {"train_return": total, "episode_length": length}

@@ -1,5 +1,6 @@
 """A few random steps before training: what the environment shows, and what would spoil a run."""
 
+import functools
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -119,12 +120,21 @@ def value_problems(task: Task, sample: Sample) -> list[str]:
     return problems
 
 
+def digest(values: np.ndarray) -> float:
+    """One number for an observation. Unlike a hash, it changes little when the values do."""
+    return float(values.ravel() @ _weights(values.size))
+
+
+@functools.cache
+def _weights(size: int) -> np.ndarray:
+    return 2 + np.cos(np.arange(size))
+
+
 def _play(
     task: Task, pool: EnvPool, seed: int, steps: int, sample: Sample
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """A digest of each step, and the state in which the reset left each generator."""
     digests, start = list[list[float]](), dict[str, Any]()
-    weights = {name: 2 + np.cos(np.arange(np.prod(s.shape))) for name, s in task.spaces.fields.items()}
     rng = np.random.default_rng(0 if steps == SHORT_STEPS else seed)
     for obs, reward in islice(random_steps(pool, seed, rng), steps + 1):
         if not digests:
@@ -132,7 +142,7 @@ def _play(
             start = {path: insides.state_of(generator) for path, generator in own.items()}
             start |= _shared_generators()
         add_step(task, sample, obs, reward)
-        digests.append([reward or 0, *(obs[name].ravel() @ weights[name] for name in sorted(weights))])
+        digests.append([reward or 0, *(digest(obs[name]) for name in sorted(task.spaces.fields))])
     pool.take_episodes()
     return np.array(digests), start
 

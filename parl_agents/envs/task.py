@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from parl_agents.envs import insides, lookup
+from parl_agents.envs import insides, lookup, own_reward
 from parl_agents.envs.arguments import with_arguments
 from parl_agents.envs.missions import without_mission
 from parl_agents.envs.monitor import Monitor
@@ -59,7 +59,6 @@ class Task:
 
         env = self._copy()
         spec = self.source if is_registered else env.spec
-        self.threshold: float | None = getattr(spec, "reward_threshold", None)
         applied = min((layer._max_episode_steps for layer in insides.time_limits(env)), default=None)
         own_limit = getattr(spec, "max_episode_steps", None) or applied
         atari_limit = ((getattr(spec, "kwargs", None) or {}) | self.args).get("max_num_frames_per_episode")
@@ -70,6 +69,8 @@ class Task:
         )
         with self._wrapped(Monitor(env, self.step_cap), training=True) as wrapped:
             self.spaces = Spaces(wrapped.observation_space, wrapped.action_space)
+            limits = [self.step_cap, *(layer._max_episode_steps for layer in insides.time_limits(wrapped))]
+            self.threshold = _threshold(spec, min(limits))
             self.frames_per_second: float = frame_rate(wrapped) or wrapped.metadata.get("render_fps") or 30
         if masked and all(
             isinstance(part, gymnasium.spaces.Box) for part in self.spaces.action_fields.values()
@@ -115,7 +116,8 @@ class Task:
             raise InputError(
                 f"{self.name} returns the same environment each time; make a new one, or add --single-env"
             )
-        return EnvPool([self._wrapped(m, training) for m in monitors], monitors, self.spaces, self.masked)
+        envs = [self._wrapped(monitor, training) for monitor in monitors]
+        return EnvPool(envs, monitors, self.spaces, self.masked, own_rewards=not training)
 
     def _set_wrappers(self, wrappers: Sequence[WrapperSource]) -> None:
         parsed = parse_wrappers(wrappers)
@@ -134,7 +136,10 @@ class Task:
         ]
 
     def _wrapped(self, monitor: Monitor, training: bool) -> gymnasium.Env:
-        return without_mission(wrap(monitor, self.wrappers, training))
+        env = wrap(monitor, self.wrappers, training)
+        if env is not monitor:
+            own_reward.tap(insides.layers(env)[len(insides.layers(monitor.env)) :])
+        return without_mission(env)
 
     def _copy(self) -> gymnasium.Env:
         return (
@@ -146,7 +151,16 @@ class Task:
             env = lookup.modernised(self.source)
         else:
             env = lookup.create(self.source, self.args, self._render, self._limit)
+        if not (lookup.is_registration(self.source) or isinstance(self.source, type)):
+            own_reward.tap_inside(env)
         if self._limit:  # Monitor can only cut an episode sooner
             for layer in insides.time_limits(env):
                 layer._max_episode_steps = max(layer._max_episode_steps, self._limit)
         return env
+
+
+def _threshold(spec: Any, time_limit: int) -> float | None:
+    """The score that solves a registered task. With shorter episodes, any policy would solve Acrobot."""
+    registered = gymnasium.registry.get(getattr(spec, "id", ""), spec)
+    is_same_task = getattr(registered, "max_episode_steps", None) in (None, time_limit)
+    return getattr(spec, "reward_threshold", None) if is_same_task else None

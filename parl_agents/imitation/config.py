@@ -10,6 +10,7 @@ from parl_agents.data.formats.url import is_url
 from parl_agents.data.windows import check_horizons
 from parl_agents.errors import InputError
 from parl_agents.files import user_path
+from parl_agents.redaction import has_hidden
 from parl_agents.runtime.plan import IN_MEMORY
 
 HORIZON = up_to(1024)
@@ -24,8 +25,9 @@ FINAL_RATE = 0.02
 
 def _absolute(path: Any) -> Any:
     """So that a run resumes from any folder."""
-    is_on_disk = isinstance(path, str | os.PathLike) and path != IN_MEMORY and not is_url(path)
-    return os.path.abspath(user_path(path)) if is_on_disk else path
+    if not isinstance(path, str | os.PathLike) or path == IN_MEMORY or is_url(path) or has_hidden(path):
+        return path
+    return os.path.abspath(user_path(path))
 
 
 @dataclass

@@ -15,6 +15,7 @@ from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Fields
 from parl_agents.errors import InputError
 from parl_agents.imitation import matching
+from parl_agents.imitation.fingerprint import are_the_same
 from parl_agents.imitation.frozen import Features
 
 CHUNK = 4096
@@ -29,7 +30,7 @@ class Demonstrations:
     encoder: Encoder
     sources: Mapping[str, matching.Source]
     action_fields: Sequence[str]
-    fingerprint: str  # so that a run is not resumed on others
+    fingerprint: State  # so that a run is not resumed on others
     camera_steps: int
     task_of_step: np.ndarray | None = None
     before_batch: Callable[[], None] | None = None  # it may set `features`
@@ -68,10 +69,10 @@ class Demonstrations:
         return batch
 
     def state_dict(self) -> State:
-        return {"fingerprint": self.fingerprint}
+        return self.fingerprint
 
     def load_state_dict(self, state: State) -> None:
-        if state["fingerprint"] != self.fingerprint:
+        if not are_the_same(state, self.fingerprint):
             raise InputError(
                 "these are not the demonstrations that the run began with; "
                 "name the original ones with --dataset, or start a new run"

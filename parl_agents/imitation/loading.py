@@ -1,6 +1,5 @@
 """A dataset, checked against the environment and cut into the windows that an agent learns from."""
 
-import hashlib
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +22,7 @@ from parl_agents.errors import InputError
 from parl_agents.imitation import matching
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.demonstrations import CHUNK, Demonstrations, join_actions
+from parl_agents.imitation.fingerprint import fingerprint
 from parl_agents.imitation.observing import COLUMNS
 
 MAX_BATCH_BYTES = 1 << 30
@@ -55,9 +55,10 @@ def load_demonstrations(
     }
     vectors = {name: value_range(spaces.fields[name]) for name in sources if name not in ranges}
     encoder = Encoder(spaces, observed=vectors | ranges, cameras=list(ranges), tasks=tasks)
-    fingerprint = _fingerprint(windows, tasks, task_of_step)
+    marks = fingerprint(windows, _low_dimensional(windows), tasks, task_of_step)
+    marks["has_video"] = bool(episodes.metadata.get("videos"))
     whole_set = Demonstrations(
-        windows, encoder, sources, list(actions), fingerprint, config.seen_steps, task_of_step
+        windows, encoder, sources, list(actions), marks, config.seen_steps, task_of_step
     )
     if not config.validation or (task and len(windows.episode_indices) == 1):
         return whole_set, None
@@ -181,12 +182,3 @@ def _pixel_range(space: Any, stored: Range) -> Range:
     if space.dtype == np.uint8 and space.high.max() > 1:
         return BYTES
     return UNIT if space.dtype.kind == "f" and space.low.min() == 0 and space.high.max() == 1 else stored
-
-
-def _fingerprint(windows: WindowDataset, tasks: list[str], task_of_step: np.ndarray | None) -> str:
-    """A hash of all but the images, which a layout that stores video would change."""
-    digest = hashlib.sha256(b"" if task_of_step is None else repr(tasks).encode() + task_of_step.tobytes())
-    for raw in _low_dimensional(windows):
-        for values in raw.values():
-            digest.update(values.astype(np.float32).tobytes())
-    return digest.hexdigest()

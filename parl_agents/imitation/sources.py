@@ -13,6 +13,7 @@ from parl_agents.data.source import within
 from parl_agents.data.views import Joined
 from parl_agents.errors import InputError
 from parl_agents.imitation.config import ImitationConfig
+from parl_agents.redaction import safe_message
 from parl_agents.runtime.plan import IN_MEMORY
 
 CONVERT_FLAGS = ("--rename", "--episode-length", "--fields", "--fill-missing-chunks")
@@ -48,7 +49,7 @@ def open_dataset(
     else:
         episodes = given
     for note in episodes.notes:
-        warnings.warn(note, stacklevel=1)
+        warnings.warn(safe_message(note), stacklevel=1)
     return episodes
 
 

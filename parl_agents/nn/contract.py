@@ -20,6 +20,10 @@ from parl_agents.nn.tensors import tensor
 ROWS = 3  # of the trial batch
 
 
+class ModelFault(InputError, UserWarning):
+    """A Model would learn wrongly. A new run raises it; a stored one only warns, so that it still opens."""
+
+
 @dataclass(frozen=True)
 class Output:
     """A tensor of [N, *shape] that a method returns. A size of None may be anything."""
@@ -73,12 +77,14 @@ def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> A
     }
     for key, output in first.items():
         convert = methods[key].as_forward
-        if convert and not np.allclose(convert(output).numpy(), first["forward"].numpy(), atol=1e-4):
-            warnings.warn(
+        if not convert or _agree(convert(output), first["forward"]):
+            continue
+        if _agree(try_out(model, "forward", methods["forward"]), first["forward"]):  # or it is only noise
+            message = (
                 f"{name}.{key} and {name}.forward describe different policies, so it would learn one and act "
-                "by the other; compute forward from the same outputs",
-                stacklevel=1,
+                "by the other; compute forward from the same outputs"
             )
+            warnings.warn(message, ModelFault, stacklevel=1)
     return model
 
 
@@ -117,6 +123,10 @@ def try_out(model: Any, method_name: str, method: Method) -> paddle.Tensor:
         if output.is_squashed and _largest_output(model, call, method) > 1 + 1e-3:
             raise InputError(f"{label} must return {output.meaning}; end it with a tanh")
     return results[0]
+
+
+def _agree(first: paddle.Tensor, second: paddle.Tensor) -> bool:
+    return np.allclose(first.numpy(), second.numpy(), atol=1e-4)
 
 
 def _largest_output(model: Any, call: Any, method: Method) -> float:
@@ -161,9 +171,11 @@ def _warn_of_loose_layers(model: Any, name: str) -> None:
                 held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else ()
             )
             loose = [member for member in members if isinstance(member, paddle.nn.Layer)]
-            if any(id(weight) not in known for member in loose for weight in member.parameters()):
+            weights = [weight for member in loose for weight in member.parameters()]
+            if any(id(weight) not in known and not weight.stop_gradient for weight in weights):
                 warnings.warn(
                     f"the layers in {name}'s {attribute} will not be trained, as Paddle does not look into a "
                     f"plain {type(held).__name__}; use nn.LayerList or nn.LayerDict",
+                    ModelFault,
                     stacklevel=1,
                 )

@@ -1,7 +1,5 @@
 """Where Paddle computes, and with what."""
 
-import os
-import sys
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -10,9 +8,11 @@ from contextlib import contextmanager
 import numpy as np
 import paddle
 
+from parl_agents.compat import PADDLE_VERSIONS
 from parl_agents.errors import InputError
 from parl_agents.nn import private
 from parl_agents.nn.tensors import tensor
+from parl_agents.resources import available_cores
 
 
 def devices() -> list[str]:
@@ -42,7 +42,7 @@ def _how_to_get(kind: str, here: list[str]) -> str:
     if kind in ("gpu", "cuda") and not paddle.is_compiled_with_cuda():
         return (
             "This Paddle is a CPU build. For a GPU, run `pip uninstall paddlepaddle`, then install "
-            "paddlepaddle-gpu 3.x with the command for your CUDA version from "
+            f"paddlepaddle-gpu=={PADDLE_VERSIONS[-1]} with the command for your CUDA version from "
             "https://www.paddlepaddle.org.cn/install/quick (PyPI has only 2.6)"
         )
     if kind == "gpu":
@@ -63,7 +63,7 @@ def on_cpu() -> Iterator[None]:
 
 def use_threads(wanted: int) -> None:
     """Threads that wait for a core spin, so a great many make a run crawl."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = available_cores()
     if wanted > 2 * cores:
         warnings.warn(
             f"--threads {wanted} is far more than the {cores} cores here; using {cores}", stacklevel=1

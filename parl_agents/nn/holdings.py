@@ -23,10 +23,11 @@ from parl_agents.nn import private
 from parl_agents.nn.modes import Modes
 
 MAX_DEPTH = 12
+# A checkpoint does not hold these, so an agent must keep the ones that it was built with.
+_CONSTANTS = (types.FunctionType, types.BuiltinFunctionType, type, enum.Enum, range, slice, bytes, frozenset)
 # These do not change as an agent learns, or the run saves them itself.
 _INERT = (
-    types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.ModuleType, type,
-    np.ufunc, np.dtype, enum.Enum, range, slice, bytes, frozenset, re.Pattern, os.PathLike, logging.Logger,
+    types.MethodType, types.ModuleType, np.ufunc, np.dtype, re.Pattern, os.PathLike, logging.Logger,
     functools.partial, Encoder, Modes,
 )  # fmt: skip
 
@@ -51,6 +52,7 @@ class Holdings:
         self.parts: dict[str, Stateful] = {}
         self.values: dict[str, Value] = {}
         self.holders: dict[str, Any] = {}  # what can take a value under a new name
+        self.constants: dict[str, Any] = {}
         self.unknown: dict[str, Any] = {}
         self._seen = {id(agent), id(agent.alg)}
         # Breadth first, so that a thing held twice goes by its shortest path.
@@ -76,6 +78,8 @@ class Holdings:
             self._add_weight(path, item)
         elif _is_plain(item) or isinstance(item, GENERATORS):
             self.values[path] = Value(item, functools.partial(place, holder, key))
+        elif isinstance(item, _CONSTANTS):
+            self.constants[path] = getattr(item, "__qualname__", item)
         elif id(item) not in self._seen and not isinstance(item, _INERT):
             self._seen.add(id(item))
             self._sort_object(path, item)
@@ -100,12 +104,16 @@ class Holdings:
             self._look_into(path, item)
 
     def _look_into(self, path: str, item: Any) -> None:
-        try:
-            attributes = private.own_attributes(item) if isinstance(item, Layer) else vars(item)
-        except TypeError:  # written in C, such as a lock or an iterator
+        owner: type = type(item)
+        slots = _slot_names(owner)
+        if not (slots or hasattr(item, "__dict__")):  # written in C, such as a lock or an iterator
             self.unknown[path] = item
             return
-        skipped = {name for kind in type(item).__mro__ for name in vars(kind).get("unsaved", ())}
+        attributes = (
+            private.own_attributes(item) if isinstance(item, Layer) else getattr(item, "__dict__", {})
+        )
+        attributes = attributes | {name: getattr(item, name) for name in slots if hasattr(item, name)}
+        skipped = {name for kind in owner.__mro__ for name in vars(kind).get("unsaved", ())}
         self.holders[path] = item
         self._enqueue(path, item, [pair for pair in attributes.items() if pair[0] not in skipped])
 
@@ -134,6 +142,18 @@ def place(holder: Any, key: Any, value: Any) -> None:
         holder[key] = value
     elif not isinstance(holder, tuple):
         setattr(holder, key, value)
+
+
+@functools.cache
+def _slot_names(kind: type) -> list[str]:
+    """The attributes that a class declares in `__slots__`, which `vars` does not show."""
+    return [
+        name
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, types.MemberDescriptorType)
+    ]
 
 
 def _is_weight(item: Any) -> bool:

@@ -9,6 +9,8 @@ import numpy as np
 import paddle
 from paddle.optimizer import Optimizer
 
+from parl_agents import compat  # noqa: F401  (refuses a Paddle on which these calls were not checked)
+
 ops = paddle._C_ops  # the operators, without their Python wrappers
 _paddle_dtype = functools.cache(paddle.base.framework.convert_np_dtype_to_dtype_)
 _LAYER_ATTRIBUTES = {*vars(paddle.nn.Layer())}

@@ -18,7 +18,7 @@ OTHER = "other state"  # with a space, so that it is no attribute's name
 Tensors = dict[str, paddle.Tensor]
 
 
-class StateMismatch(UserWarning, InputError):
+class StateMismatch(InputError, UserWarning):
     """A checkpoint and an agent hold different things. Loading warns of it, and resuming raises it."""
 
 
@@ -28,7 +28,7 @@ class Baseline:
     def __init__(self, holdings: Holdings) -> None:
         self._marks = {path: fingerprint(value.now) for path, value in holdings.values.items()}
         self._paths = {*holdings.networks, *holdings.weights, *holdings.optimizers, *holdings.parts}
-        self._holders = set(holdings.holders)
+        self._holders, self._constants = set(holdings.holders), holdings.constants
 
     def changed(self, holdings: Holdings) -> State:
         return {
@@ -45,8 +45,11 @@ class Baseline:
             for path in holdings.values
             if path not in self._marks and path.rpartition(".")[0] not in self._holders
         ]
-        return [f"{path}, a {type(item).__name__}" for path, item in holdings.unknown.items()] + [
-            f"{path}, which is in nothing that the agent had when it was built" for path in late[:3]
+        replaced = [path for path, item in holdings.constants.items() if self._constants.get(path) != item]
+        return [
+            *(f"{path}, a {type(item).__name__}" for path, item in holdings.unknown.items()),
+            *(f"{path}, which is in nothing that the agent had when it was built" for path in late[:3]),
+            *(f"{path}, which has changed and is not numbers or text" for path in replaced[:3]),
         ]
 
 
@@ -94,7 +97,7 @@ def restore(holdings: Holdings, state: State) -> None:
     is_weights_alone = saved.keys() == {"model"}
     for paths, where in [(lacking, "this agent but not in the checkpoint"), (unused, "the checkpoint alone")]:
         if paths and not is_weights_alone:
-            warnings.warn(f"{', '.join(paths[:5])}: found in {where}", StateMismatch, stacklevel=2)
+            warnings.warn(StateMismatch(f"{', '.join(paths[:5])}: found in {where}"), stacklevel=2)
 
     for target, array in pairs:
         target.set_value(array.astype(target.numpy().dtype))

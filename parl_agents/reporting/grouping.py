@@ -31,13 +31,20 @@ def differences(headers: Sequence[State], ignored: Collection[str]) -> list[dict
         kind = next((n for n, other in enumerate(known) if not is_another(other, identity)), len(known))
         known += [identity] * (kind == len(known))
         runs.append((header["algo"], name, kind, config))
+    alike: dict[tuple[str, str, int], list[State]] = {}
+    for algo, name, kind, config in runs:
+        alike.setdefault((algo, name, kind), []).append(config)
+    varied = {group: _varied_keys(configs, ignored) for group, configs in alike.items()}
     found = []
     for algo, name, kind, config in runs:
-        kin = [run[3] for run in runs if run[:3] == (algo, name, kind)]
-        keys = dict.fromkeys(key for other in kin for key in other if key not in ignored)
-        varied = {key: config.get(key) for key in keys if any(o.get(key) != config.get(key) for o in kin)}
-        found.append({"algo": algo, "env": name + f" #{kind + 1}" * (len(kinds[name]) > 1), **varied})
+        settings = {key: config.get(key) for key in varied[algo, name, kind]}
+        found.append({"algo": algo, "env": name + f" #{kind + 1}" * (len(kinds[name]) > 1), **settings})
     return found
+
+
+def _varied_keys(configs: Sequence[State], ignored: Collection[str]) -> list[str]:
+    keys = dict.fromkeys(key for config in configs for key in config if key not in ignored)
+    return [key for key in keys if any(config.get(key) != configs[0].get(key) for config in configs)]
 
 
 def label(settings: dict[str, Any]) -> str:

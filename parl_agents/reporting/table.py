@@ -78,7 +78,7 @@ def read_series(path: Path) -> dict[str, tuple[list[float], list[float]]]:
     for name, cell in texts.items():
         if series[name][0]:  # otherwise it is a column of notes
             warnings.warn(
-                f"{path}: {name} holds {cell!r}, which is not a number and is left out", stacklevel=1
+                f"{path}: {name!r} holds {cell!r}, which is not a number and is left out", stacklevel=1
             )
     return series
 

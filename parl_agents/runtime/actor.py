@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.config import COUNT, LANES, checked, require_memory
+from parl_agents.config import COUNT, LANES, checked
 from parl_agents.core import Batch, Row, State
 from parl_agents.data.specs import ArraySpec, spec_bytes
 from parl_agents.envs.encoder import Encoder
@@ -15,6 +15,7 @@ from parl_agents.envs.lookup import EnvSource
 from parl_agents.envs.spaces import Fields
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
+from parl_agents.resources import require_memory
 from parl_agents.runtime.episodes import Tape, join_episodes, pad
 
 ALL = slice(None)  # every lane

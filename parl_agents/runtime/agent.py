@@ -12,6 +12,7 @@ from parl_agents.core import Row, State
 from parl_agents.deploy.graph import Greedy
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
+from parl_agents.naming import name_of
 from parl_agents.nn import state as states
 from parl_agents.nn.distributions import draw as draw  # where copies of the first release look for it
 from parl_agents.nn.holdings import Holdings
@@ -109,7 +110,10 @@ class BaseAgent(parl.Agent):
 
     def save(self, save_path: StrPath) -> None:
         """Write the weights, the optimisers and the random state to one safetensors file."""
-        checkpoint.write(save_path, {"model": type(self.alg.model).__name__, "agent": self.state_dict()})
+        kind = type(self.alg.model)
+        # A user's class must not pass for a built-in one of the same name.
+        name = kind.__name__ if kind.__module__.startswith("parl_agents.") else name_of(kind)
+        checkpoint.write(save_path, {"model": name, "agent": self.state_dict()})
 
     def restore(self, save_path: StrPath) -> None:
         """Load a checkpoint of ours, or weights from stock PARL. A mismatch is refused, not skipped."""

@@ -1,5 +1,6 @@
-"""Greedy episodes, scored in the environment's raw reward."""
+"""Playing a policy for whole episodes, scored in the environment's own reward."""
 
+import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +9,11 @@ import numpy as np
 
 from parl_agents.core import Row
 from parl_agents.data.spool import Spool, Take
-from parl_agents.envs.outcomes import INFO
+from parl_agents.envs.outcomes import INFO, flags_in
 from parl_agents.envs.pool import Pool
+from parl_agents.errors import InputError
 from parl_agents.notebook import html_table
-from parl_agents.runtime.trained import TrainedAgent
+from parl_agents.runtime.policies import Policy
 
 
 @dataclass
@@ -23,7 +25,7 @@ class Evaluation:
     lengths: list[int] = field(default_factory=list)
     max_rewards: list[float] = field(default_factory=list)
     video: Path | None = None
-    scored_by: str = "return"  # or "max_reward", as for Push-T
+    scored_by: str = "return"  # or "max_reward", as for Push-T, or "info/KEY"
     infos: list[Row] = field(default_factory=list)  # the numbers in each episode's last `info`
     threshold: float | None = None  # the environment's own score for solved
 
@@ -34,11 +36,26 @@ class Evaluation:
 
     @property
     def scores(self) -> list[float]:
-        return self.returns if self.scored_by == "return" else self.max_rewards
+        """Of each episode, by the measure that `scored_by` names."""
+        if not self.scored_by.startswith(INFO):
+            return self.returns if self.scored_by == "return" else self.max_rewards
+        key = self.scored_by.removeprefix(INFO)
+        if all(key in numbers for numbers in self.infos):
+            return [float(numbers[key]) for numbers in self.infos]
+        if key in self.info:
+            raise InputError(f"--score {self.scored_by} needs {key} in every episode's last info; add it")
+        if nearest := difflib.get_close_matches(key, self.info, n=1, cutoff=0.75):
+            raise InputError(f"the environment's info has no {key}; did you mean --score {INFO}{nearest[0]}?")
+        return [0.0] * len(self.infos)  # a flag that is set only when it is true
+
+    @property
+    def score(self) -> float:
+        """The mean of `scores`."""
+        return float(np.mean(self.scores))
 
     @property
     def info(self) -> Row:
-        """The mean of each number in the last `info`, over the episodes that had it."""
+        """The mean of each number in the last `info`, over the episodes that had it. For a flag, over all."""
         keys = dict.fromkeys(key for numbers in self.infos for key in numbers)
         return {
             key: float(np.mean([numbers[key] for numbers in self.infos if key in numbers])) for key in keys
@@ -57,7 +74,7 @@ class Evaluation:
 
 
 def play(
-    agent: TrainedAgent,
+    policy: Policy,
     pool: Pool,
     seeds: Sequence[int],
     result: Evaluation,
@@ -69,19 +86,19 @@ def play(
     """
     for start in range(0, len(seeds), pool.size):
         wave = seeds[start : start + pool.size]
-        agent.reset(int(wave[0]))
+        policy.reset(int(wave[0]))
         obs, live = pool.reset(wave), np.arange(pool.size) < len(wave)
         returns, best, lengths = np.zeros(pool.size), np.full(pool.size, -np.inf), np.zeros(pool.size, int)
         takes = [Take(record) for _ in wave] if record else []
         while live.any():
-            action = agent.act(obs)
+            action = policy.act(obs)
             next_obs, reward, terminated, truncated = pool.step(action, live)
             returns += reward
             lengths += live
             np.maximum(best, reward, out=best, where=live)
             if takes:
                 step = {name: values for name, values in obs.items() if name != "mask"}
-                step |= agent.encoder.actions.named(action)
+                step |= action if isinstance(action, dict) else {"action": action}
                 step |= {"reward": reward, "terminated": terminated, "truncated": truncated}
                 step |= {f"next_{name}": values for name, values in next_obs.items() if name != "mask"}
                 for lane in np.flatnonzero(live):
@@ -97,3 +114,5 @@ def play(
             )
         for take in takes:
             take.keep()
+    unset = dict.fromkeys(flags_in(result.infos), False)
+    result.infos = [{**unset, **numbers} for numbers in result.infos]

@@ -3,20 +3,21 @@
 import gc
 import time
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from parl_agents.console import say
 from parl_agents.core import Row
 from parl_agents.errors import InputError
 from parl_agents.reporting.displays import display_for
-from parl_agents.reporting.log import MetricsLog
+from parl_agents.reporting.log import MetricsLog, read_metrics
 from parl_agents.reporting.plots import draw_curve
 from parl_agents.reporting.table import COLUMNS
 from parl_agents.runtime.plan import Plan
 from parl_agents.runtime.progress import Progress
 from parl_agents.runtime.result import command_line
-from parl_agents.storage.folder import CURVE, RunFolder
+from parl_agents.storage.folder import CURVE, METRICS, RunFolder
 from parl_agents.storage.own_code import own_code
 
 
@@ -54,7 +55,7 @@ class Logbook:
             shown = [
                 name
                 for name in row
-                if name in COLUMNS or name == "eval_info/is_success" or self._plan.config.verbose
+                if name in COLUMNS or name.startswith("eval_info/is_success") or self._plan.config.verbose
             ]
             self._display.show_scores(
                 "  ".join(_in_words(name, row[name]) for name in shown if row[name] or name != "episodes")
@@ -77,11 +78,9 @@ class Logbook:
         self._draw()
 
     def _draw(self) -> None:
-        try:
+        with _optional_curve():
             draw_curve(self._folder, self._plan.title, self._target)
             self._display.show_curve(self._folder.location / CURVE)
-        except Exception as error:  # a viewer holding the file, a broken font cache: none is worth a run
-            warnings.warn(f"{CURVE} could not be drawn ({error}); the run is not affected", stacklevel=1)
         self._drawn_at = time.monotonic()
 
     def _offer_resume(self, kind: Any, *details: Any) -> None:
@@ -94,6 +93,27 @@ class Logbook:
     def _say(self, message: str) -> None:
         if not self._plan.quiet:
             say(message)
+
+
+def has_row_at(folder: RunFolder, steps: int) -> bool:
+    """Whether the log has a row for this many steps."""
+    return (folder.location / METRICS).exists() and steps in read_metrics(folder.location)["steps"][0]
+
+
+def catch_up_curve(plan: Plan, folder: RunFolder, target: float | None) -> None:
+    """For a complete run, which may have been killed before it drew its last rows."""
+    curve, log = folder.location / CURVE, folder.location / METRICS
+    if not curve.exists() or curve.stat().st_mtime_ns < log.stat().st_mtime_ns:
+        with _optional_curve():
+            draw_curve(folder, plan.title, target)
+
+
+@contextmanager
+def _optional_curve() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a viewer holding the file, a broken font cache: none is worth a run
+        warnings.warn(f"{CURVE} could not be drawn ({error}); the run is not affected", stacklevel=1)
 
 
 def _in_words(name: str, value: float) -> str:

@@ -42,6 +42,7 @@ class Plan:
     quiet: bool = False
     episodes: Episodes | None = None
     start: State | None = None  # the checkpoint that --init names
+    start_agent: Callable[[Encoder], "BaseAgent"] | None = None  # builds one with those weights
 
     @property
     def title(self) -> str:

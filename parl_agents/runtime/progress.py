@@ -1,11 +1,12 @@
 """A run's counters. They are part of its checkpoint."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from parl_agents.core import Row
+from parl_agents.envs.outcomes import INFO, flags_in
 from parl_agents.errors import InputError
 
 RESERVED = ("episodes", "steps", "seconds", "eval_mean", "eval_std", "val_loss")
@@ -44,6 +45,7 @@ class Progress:
     rows: int = 0
     row_due: bool = False
     sums: dict[str, list[float]] = field(default_factory=dict)  # since the last row of the log
+    flags: list[str] = field(default_factory=list)  # columns in which a missing value is false
 
     def add(self, steps: int, episodes: list[Row], numbers: Row) -> None:
         self.reports += 1
@@ -52,6 +54,12 @@ class Progress:
         means = Means(self.sums)
         for named in [*episodes, numbers]:
             means.add(named)
+        self.flags += [name for name in flags_in(episodes) if name not in self.flags]
+
+    def with_flags(self, scores: Row, flags: Sequence[str]) -> Row:
+        """An evaluation's scores, with 0 for each flag that only earlier evaluations had."""
+        self.flags += [name for name in flags if name not in self.flags]
+        return scores | {name: 0.0 for name in self.flags if name.startswith("eval_") and name not in scores}
 
     def count(self, unit: str) -> int:
         return self.episodes if unit == "episodes" else self.steps
@@ -59,6 +67,9 @@ class Progress:
     def take_row(self) -> Row:
         """The totals, and the means since the last row."""
         self.row_due = False
+        if "train_return" in self.sums:
+            for name in [name for name in self.flags if name.startswith(INFO)]:
+                self.sums.setdefault(name, [0.0, 0])[1] = self.sums["train_return"][1]
         return {"episodes": self.episodes, "steps": self.steps} | Means(self.sums).take()
 
 

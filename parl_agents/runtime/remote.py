@@ -173,11 +173,10 @@ class RemoteActors:
         if results[0].counters:
             states.put_values(Holdings(self.agent), results[0].counters)
         if results[0].others:
-            warnings.warn(
+            raise InputError(
                 f"the agent's sample changes {', '.join(results[0].others)} in the remote actors, where "
-                "neither learning nor a checkpoint sees it. If they should, update it in learn or in the "
-                "loop",
-                stacklevel=1,
+                "neither learning nor a checkpoint sees it. Update it in learn or in the loop; or, if they "
+                'need not, name it in its owner\'s class: unsaved = ("NAME",)'
             )
         return [dict(played.batch) for played in results]
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import paddle
 
-from parl_agents.config import require_memory
 from parl_agents.core import Batch
 from parl_agents.data.images import image_shape
 from parl_agents.data.replay.n_step import OBSERVATIONS, NStepReplay
@@ -13,6 +12,7 @@ from parl_agents.data.specs import spec_bytes
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.task import Task
 from parl_agents.nn.tensors import tensor
+from parl_agents.resources import require_memory
 from parl_agents.runtime.actor import step_spec
 
 # A network's activations and gradients for one row, as a guess.

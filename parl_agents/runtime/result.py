@@ -18,7 +18,7 @@ class TrainResult:
     env: str | None
     output: Path
     solved: bool
-    score: float | None  # None without an environment
+    score: float | None  # on episodes that did not choose it; None with no environment, or after Ctrl-C
     val_loss: float | None  # for bc and diffusion
     episodes: int
     steps: int

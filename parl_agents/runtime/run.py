@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,10 +12,12 @@ import paddle
 from parl_agents.core import Player, Row, Stateful
 from parl_agents.data.episodes import Episodes
 from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.probe import Sample
 from parl_agents.envs.task import Task
 from parl_agents.errors import InputError
+from parl_agents.runtime.final_score import final_score
 from parl_agents.runtime.judge import Judge
-from parl_agents.runtime.logbook import Logbook
+from parl_agents.runtime.logbook import Logbook, catch_up_curve, has_row_at
 from parl_agents.runtime.plan import Plan
 from parl_agents.runtime.players import build_player
 from parl_agents.runtime.result import Interrupted, TrainResult
@@ -47,6 +50,7 @@ class Run:
         self._logbook: Logbook | None = None  # from the first turn on
         self._player: Player | None = None
         self._units = Units(plan)
+        self._encoders: list[Encoder] = []
 
     @property
     def has_task(self) -> bool:
@@ -87,27 +91,43 @@ class Run:
         return self._saver.folder.path
 
     def build_agent(self, encoder: Encoder) -> Any:
-        """The algorithm's agent, with seeded weights or as it was saved."""
-        plan, saver = self._plan, self._saver
-        paddle.seed(self.config.seed)
-        agent = saver.build_agent(encoder)
+        """The algorithm's agent, with seeded weights or as it was saved.
+
+        Call it again for more agents; all are saved. The last one built before `build_actor` is the run's
+        policy, which is played, evaluated and exported.
+        """
+        if self._logbook:
+            raise InputError("build every agent before `while run.keep_going():`, so that a resume does too")
+        plan = self._plan
+        trained = self._saver.build_agent(encoder)
         if plan.eval_task:
             encoder.check_fits(plan.eval_task)
-        sample, identity = survey(plan)
+        sample, found = self._first_look
+        if encoder not in self._encoders:
+            self._encoders.append(encoder)
+            if found.has_changed:
+                self._units.reconsider(encoder, sample)
+            elif not plan.resumed and self.config.init:
+                self._units.inherit(encoder, sample)
+            elif not plan.resumed:
+                self._units.choose(trained, sample)
+        return trained.agent
+
+    @cached_property
+    def _first_look(self) -> tuple[Sample, Review]:
+        plan, saver = self._plan, self._saver
+        sample, identity, rewards_differ = survey(plan)
+        if rewards_differ:
+            self._units.notes.append(
+                "Wrappers change the reward for learning. Scores use the environment's own."
+            )
         found = review(plan, identity, saver.stored_best, self._judge) if plan.resumed else Review()
         saver.meet(identity, found)
-        if not plan.resumed:
-            if self.config.init:
-                self._units.inherit(encoder, sample)
-            else:
-                self._units.choose(saver.trained, sample)
-        elif found.has_changed:
-            self._units.reconsider(encoder, sample)
-        return agent
+        return sample, found
 
     def build_actor(self, raw: bool = False) -> Player:
         """Plays the agent's `sample`, here or in Ray workers. `raw` steps are not normalised, for replay."""
-        trained = self._saver.trained
+        trained = self._saver.settle_policy()
         finish = self._units.finisher(trained.encoder, raw)
         self._player = build_player(self._plan, self.task, trained, raw, finish, self._cleanup)
         return self.keep("actor", self._player)
@@ -158,26 +178,42 @@ class Run:
     def finish(self) -> TrainResult:
         saver, stopper, progress = self._saver, self._stopper, self.progress
         if self._logbook:
-            saver.save_last(final=True)
+            saver.save_last(final=True, stopped=stopper.was_asked_to_stop)
         elif not self._plan.resumed:
             raise InputError("the algorithm's train returned without a `while run.keep_going():` loop")
-        if progress.steps and not stopper.signal and not saver.is_judged:
+        elif not has_row_at(saver.folder, progress.steps):  # it broke off in its last evaluation
+            self._open()
+            self._write_row(self._evaluate())
+        is_interrupted = stopper.signal and not stopper.is_over
+        if progress.steps and not is_interrupted and not saver.is_judged:
             self._evaluate()  # a callback ended the run between evaluations, or its best policy was lost
         if self._logbook:
             self._logbook.finish()
         else:
+            catch_up_curve(self._plan, saver.folder, self._judge.target)
             stopper.explain_completion(self._plan.quiet)
+        score, solved = (None, False) if is_interrupted else final_score(self._judge, saver)
+        plan = self._plan
         result = TrainResult(
-            self._plan.header["algo"], self.config.env, self.folder, progress.solved,
-            saver.best.get("eval_mean"), saver.best.get("val_loss"), progress.episodes, progress.steps,
-            progress.seconds, self._plan.device, own_code(self._plan.header),
-            self._plan.eval_task.title if self._plan.eval_task else None,
-        )  # fmt: skip
-        if stopper.signal and not stopper.is_over:
+            algo=plan.header["algo"],
+            env=self.config.env,
+            output=self.folder,
+            solved=solved,
+            score=score,
+            val_loss=saver.best.get("val_loss"),
+            episodes=progress.episodes,
+            steps=progress.steps,
+            seconds=progress.seconds,
+            device=plan.device,
+            own_code=own_code(plan.header),
+            eval_env=plan.eval_task.title if plan.eval_task else None,
+        )
+        if stopper.signal and is_interrupted:
             raise Interrupted(result, stopper.signal)
         return result
 
-    def _start(self) -> None:
+    def _open(self) -> None:
+        """Claim the folder, and begin to write in it."""
         self._stopper.listen(self._signals)
         self._saver.start(self._stopper.patience)
         self._logbook = Logbook(
@@ -185,8 +221,12 @@ class Run:
         )
         self._logbook.advance(self._units.notes)
         self._saver.before_save = self._logbook.sync
-        self._saver.save_last()
+        if self._plan.resumed:
+            self._saver.adopt_review()
         self._saver.write_settings()
+
+    def _start(self) -> None:
+        self._open()
         self.progress.solved = False
         if self.config.init and not self.progress.rows:  # what there was to begin with
             self._write_row(self._judge(self._saver.trained, 0, self.validate).scores)
@@ -195,17 +235,25 @@ class Run:
 
     def _evaluate(self) -> Row:
         state = self._saver.checked_state()
-        verdict = self._judge(self._saver.trained, self.progress.reports, self.validate)
+        verdict = self._judge(self._saver.trained, self.progress.steps, self.validate)
         self.progress.solved = verdict.solved
         # A policy proven on many episodes outranks one that was lucky on a few.
-        self._saver.offer_best(state, verdict, outranks=self._stopper.is_solved)
-        return verdict.scores
+        is_best = self._stopper.is_solved or self._saver.is_highest(verdict) or self._wins_playoff()
+        self._saver.note_evaluation(state, verdict, is_best)
+        return self.progress.with_flags(verdict.scores, verdict.flags)
+
+    def _wins_playoff(self) -> bool:
+        if self.is_unscored or not self._stopper.is_over:
+            return False
+        return self._judge.wins_playoff(self._saver.trained, self._saver.best_policy())
 
     def _write_row(self, scores: Row) -> None:
         assert self._logbook
         row = self._logbook.write_row(scores)
+        if not self._plan.callbacks:
+            return
         try:
-            self._stopper.ask(self._plan.callbacks, row, self._saver.trained)
+            self._stopper.ask(self._plan.callbacks, row, self._saver.snapshot())
         except Exception:
             self._saver.save_last()
             raise

@@ -1,5 +1,6 @@
 """A run's checkpoints: what goes in them, when they are written, and what a resumed run takes from them."""
 
+import copy
 import time
 import warnings
 from collections.abc import Callable
@@ -7,10 +8,14 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+import paddle
+
 from parl_agents.core import Row, State, Stateful
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
 from parl_agents.nn import state as states
+from parl_agents.nn.contract import ModelFault
 from parl_agents.nn.device import kernel_fingerprint
 from parl_agents.nn.holdings import Holdings
 from parl_agents.runtime.agent import BaseAgent
@@ -19,13 +24,15 @@ from parl_agents.runtime.judge import Verdict
 from parl_agents.runtime.plan import Plan
 from parl_agents.runtime.progress import Progress
 from parl_agents.runtime.review import Review
+from parl_agents.runtime.snapshot import Snapshot
 from parl_agents.runtime.trained import TrainedAgent
-from parl_agents.storage import checkpoint, settings_file, tree
+from parl_agents.storage import checkpoint, paths, settings_file, tree
 from parl_agents.storage.folder import BEST, LAST, NUMBERED, SETTINGS, RunFolder, new_folder, refuse_used
 
 SAVE_EVERY_SECONDS = 60
 # A slow save, such as a large replay buffer, waits until training has taken this many times as long.
 SAVE_COST_RATIO = 20
+AGENT_STREAM = 6
 
 
 class Saver:
@@ -35,11 +42,14 @@ class Saver:
         self._plan, self._cleanup = plan, cleanup
         self._saved = plan.resumed.state if plan.resumed else None
         self._parts: dict[str, Stateful] = {}
-        self._trained: TrainedAgent | None = None
-        self._exactness, self._is_final = Exactness(plan), False
+        self._agents: list[TrainedAgent] = []
+        self._policy: int | None = None  # which of them is played and evaluated, once that is settled
+        self._exactness = Exactness(plan)
+        self._is_final = self._has_learned = False
         self._patience: Callable[[], AbstractContextManager[object]] = nullcontext
         self.before_save: Callable[[], None] = lambda: None
         self.progress, self.best = Progress(), Row()
+        self.confirmed_score: float | None = None  # of the best policy, if it solves the task
         self._judged_at: int | None = None
         self.stored_best: State | None = None  # a resumed run's, until it starts
         self._review, self._environment = Review(), None
@@ -51,25 +61,44 @@ class Saver:
 
     @property
     def trained(self) -> TrainedAgent:
-        if self._trained is None:
+        """The run's policy: the agent that was built last before the actor."""
+        if not self._agents:
             raise InputError("an algorithm's train must begin with agent = run.build_agent(encoder)")
-        return self._trained
+        return self._agents[-1 if self._policy is None else self._policy]
 
     @property
     def is_judged(self) -> bool:
         """Whether the agent as it is now has had its chance to be the best."""
         return self._judged_at == self.progress.reports
 
-    def build_agent(self, encoder: Encoder) -> BaseAgent:
-        if self._saved:
-            if self._plan.task:
-                Encoder.from_state_dict(self._saved["encoder"]).check_fits(self._plan.task)
-            encoder.load_state_dict(self._saved["encoder"])
-        agent = self._plan.build_agent(encoder)
-        self._trained = TrainedAgent(agent, encoder, self._plan.header)
-        if self._saved:
-            self._restore(agent, self._saved["agent"])
-        return agent
+    def build_agent(self, encoder: Encoder) -> TrainedAgent:
+        plan, number = self._plan, len(self._agents)
+        saved = self._saved_agents()[number] if number < len(self._saved_agents()) else None
+        if saved:
+            if plan.task:
+                Encoder.from_state_dict(saved["encoder"]).check_fits(plan.task)
+            encoder.load_state_dict(saved["encoder"])
+        paddle.seed(plan.config.seed + number)
+        with warnings.catch_warnings():
+            if not saved:
+                warnings.simplefilter("error", ModelFault)
+            agent = (plan.start_agent or plan.build_agent)(encoder)
+        if number:  # or all the agents would draw alike
+            agent.rng = np.random.default_rng([plan.config.seed, AGENT_STREAM, number])
+        if saved:
+            self._restore(agent, saved["agent"])
+        self._agents.append(TrainedAgent(agent, encoder, plan.header))
+        return self._agents[-1]
+
+    def settle_policy(self) -> TrainedAgent:
+        self._policy = self._agents.index(self.trained)
+        return self.trained
+
+    def snapshot(self) -> TrainedAgent:
+        return Snapshot(copy.deepcopy(self.trained.state_dict()), self._plan)
+
+    def best_policy(self) -> TrainedAgent:
+        return Snapshot(checkpoint.read(self.folder.location / BEST), self._plan)
 
     def meet(self, environment: Any, review: Review) -> None:
         """Note the environment's identity, and what a resumed run has found out about it."""
@@ -77,6 +106,7 @@ class Saver:
         if review.verdict:
             kept = {name: value for name, value in self.best.items() if not name.startswith("eval_")}
             self.best = kept | review.verdict.scores
+            self.confirmed_score = review.verdict.confirmed_score
             self.progress.solved &= review.verdict.solved
 
     def keep(self, name: str, part: Stateful, is_experience: bool) -> None:
@@ -101,7 +131,14 @@ class Saver:
     def start(self, patience: Callable[[], AbstractContextManager[object]]) -> None:
         """Refuse what could not be saved, then claim the folder. `patience` surrounds each slow write."""
         plan, self._patience = self._plan, patience
-        self._exactness.check_start(self.trained.agent)
+        self.settle_policy()
+        self._refuse_unsaveable()
+        self._exactness.check_start()
+        if self._saved and len(self._saved_agents()) != len(self._agents):
+            raise InputError(
+                f"this algorithm builds {len(self._agents)} agents, and the run saved "
+                f"{len(self._saved_agents())}; resume with the code that began it"
+            )
         if self._saved and self._saved["parts"]:
             left = ", ".join(self._saved["parts"])
             raise InputError(
@@ -115,38 +152,56 @@ class Saver:
             self.folder = RunFolder(path)
             self._cleanup.callback(self.folder.close)
             refuse_used(path)
-        for name in [BEST] * bool(self.stored_best) + [LAST] if self._review.has_changed else []:
-            self.folder.set_aside(name, "earlier", copy=True)
-        if self.stored_best and self._review.verdict:
-            self._write(BEST, self.stored_best | {"best": self.best, "witness": self._review.verdict.witness})
+            self.save_last()  # before any other file, so that a folder with files can always be resumed
+
+    def adopt_review(self) -> None:
+        """Write what a resume has found. Until the best policy is rewritten, a change is found again."""
+        if self._review.has_changed:
+            for name in [BEST, LAST] if self.stored_best else [LAST]:
+                self.folder.set_aside(name, "earlier", copy=True)
+        self.save_last()
+        if self.stored_best and (verdict := self._review.verdict):
+            self._write(BEST, self.stored_best | {"best": self.best, "reference": verdict.reference})
         self.stored_best = None
 
     def note_update(self) -> None:
-        self._exactness.check_update(self.trained.agent)
+        """Much only shows once the agent has learned, so look again after the first update."""
+        if not self._has_learned:
+            self._has_learned = True
+            self._refuse_unsaveable()
+            self._exactness.check_first_update()
 
     def save_if_due(self, soon: bool) -> None:
         waited = time.monotonic() - self._saved_at
         if (soon or waited > SAVE_EVERY_SECONDS) and waited > SAVE_COST_RATIO * self._save_cost:
             self.save_last()
 
-    def save_last(self, final: bool = False) -> None:
-        """After a `final` save, later ones do nothing."""
+    def save_last(self, final: bool = False, stopped: bool = False) -> None:
+        """After a `final` save, later ones do nothing. `stopped` means on purpose, and not by a crash."""
         if self._is_final:
             return
         began, self._is_final = time.monotonic(), final
         self.before_save()
         parts = {name: part.state_dict() for name, part in self._parts.items()}
-        more = {
+        more: State = {
             "progress": asdict(self.progress),
             "parts": parts,
             "kernel": kernel_fingerprint(),
             "environment": self._environment,
+            "stopped": stopped,
         }
+        if paths.hide_paths(self._plan.header["config"]) != self._plan.header["config"]:
+            more["folder"] = str(self.folder.location)  # by which to find those files after a move
+        if len(self._agents) > 1:
+            more["agents"] = [
+                None
+                if each is self.trained
+                else {"encoder": each.encoder.state_dict(), "agent": each.agent.state_dict()}
+                for each in self._agents
+            ]
         self._write(LAST, self.checked_state() | more)
         self._saved_at = time.monotonic()
         self._save_cost = self._saved_at - began
-        if final:
-            self._exactness.check_end(self.trained.agent)
 
     def keep_numbered(self, before: int, now: int) -> None:
         """With --save-every, keep the policy as it is whenever the run passes a multiple of that."""
@@ -162,14 +217,19 @@ class Saver:
         texts = [settings_file.as_text(header, self._plan.actors).encode() for header in headers]
         self.folder.write_keeping_edits(SETTINGS, *texts)
 
-    def offer_best(self, state: State, verdict: Verdict, outranks: bool) -> None:
-        self._judged_at, scores = self.progress.reports, verdict.scores
-        if not self.best or outranks or _merit(scores) >= _merit(self.best):
-            self.best = {**scores, "episodes": self.progress.episodes, "steps": self.progress.steps}
-            self._write(BEST, {**state, "best": self.best, "witness": verdict.witness})
+    def is_highest(self, verdict: Verdict) -> bool:
+        return not self.best or _merit(verdict.scores) >= _merit(self.best)
+
+    def note_evaluation(self, state: State, verdict: Verdict, is_best: bool) -> None:
+        self._judged_at = self.progress.reports
+        if is_best:
+            self.best = {**verdict.scores, "episodes": self.progress.episodes, "steps": self.progress.steps}
+            self.confirmed_score = verdict.confirmed_score
+            self._write(BEST, {**state, "best": self.best, "reference": verdict.reference})
 
     def checked_state(self) -> State:
-        if not states.is_finite(Holdings(self.trained.agent)):
+        self._refuse_unsaveable()
+        if not all(states.is_finite(Holdings(each.agent)) for each in self._agents):
             raise self.diverged("the weights or their gradients became NaN or infinite")
         return self.trained.state_dict()
 
@@ -179,6 +239,18 @@ class Saver:
             f"{self.folder.path}. Try a smaller --lr, or bring the observations and rewards nearer to unit "
             "scale"
         )
+
+    def _saved_agents(self) -> list[State]:
+        """In the order in which they were built. The policy's own state is at the top of the checkpoint."""
+        return [each or self._saved for each in self._saved.get("agents", [None])] if self._saved else []
+
+    def _refuse_unsaveable(self) -> None:
+        if found := [item for each in self._agents for item in each.agent.unsaveable()]:
+            raise InputError(
+                f"a checkpoint cannot bring back {'; '.join(found)}. Create it in __init__, and give it "
+                "state_dict and load_state_dict; or, if it holds no state, name it in its owner's class: "
+                'unsaved = ("NAME",)'
+            )
 
     def _write(self, name: str, state: State) -> None:
         with self._patience(), self.folder.writing(name) as draft:

@@ -36,17 +36,16 @@ class Stopper:
     def should_stop(self) -> bool:
         return bool(self.signal) or self.is_over
 
+    @property
+    def was_asked_to_stop(self) -> bool:
+        return bool(self.signal) or self._called_off
+
     def listen(self, cleanup: ExitStack) -> None:
         cleanup.enter_context(self._request.listening())
 
     def ask(self, callbacks: Sequence[Callback], row: Row, trained: TrainedAgent) -> None:
-        generator = trained.agent.rng.bit_generator
         for callback in callbacks:
-            before = generator.state
-            try:
-                answer = callback(dict(row), trained)
-            finally:
-                generator.state = before  # so that sampling in a callback does not change what is learned
+            answer = callback(dict(row), trained)
             # Not any true value: a lambda may end in a call that returns a count.
             self._called_off |= answer is True or answer is np.True_
 

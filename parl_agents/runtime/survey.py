@@ -14,6 +14,7 @@ from parl_agents.runtime.plan import Plan
 class Survey(NamedTuple):
     sample: Sample
     identity: State | None
+    rewards_differ: bool = False  # between the environment and its wrappers
 
 
 def survey(plan: Plan) -> Survey:
@@ -33,4 +34,4 @@ def survey(plan: Plan) -> Survey:
     for problem in sample.problems + value_problems(task, sample):
         warnings.warn(problem, stacklevel=1)
     task.repeats = sample.trace is not None
-    return Survey(sample, {"made_with": mark, "trace": sample.trace})
+    return Survey(sample, {"made_with": mark, "trace": sample.trace}, pool.rewards_differ)

@@ -1,7 +1,6 @@
 """An agent together with its encoder, so that it speaks the environment's own observations and actions."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ class TrainedAgent(parl.Agent):
     def sample(self, obs: Any, mask: Any = None, task: Any = None) -> Any:
         """An action drawn as in training."""
         fields, single = self._batch(obs, mask, task)
-        return self._unbatch(self._act(fields, self.agent.sample), single)
+        return self._unbatch(self.act(fields, sample=True), single)
 
     def probabilities(self, obs: Any, mask: Any = None, task: Any = None) -> np.ndarray:
         """The probability of each discrete action. A memory is read, and left as it is."""
@@ -80,9 +79,12 @@ class TrainedAgent(parl.Agent):
         self._memory = None
         self.agent.reset(seed)
 
-    def act(self, fields: Fields) -> Action:
-        """`predict` for a batch that is already split into named fields."""
-        return self._act(fields, self.agent.predict)
+    def act(self, fields: Fields, sample: bool = False) -> Action:
+        """`predict` or `sample` for a batch that is already split into named fields."""
+        encoded = self._encode(fields)
+        if self.encoder.memory:
+            self._memory = self.agent.remember(encoded)
+        return self.encoder.decode(self.agent.sample(encoded) if sample else self.agent.predict(encoded))
 
     def fitted_to(self, task: Task) -> "TrainedAgent":
         """The same policy for that environment, with a memory of its own. Refused if the spaces differ."""
@@ -116,12 +118,6 @@ class TrainedAgent(parl.Agent):
         self.agent.load_state_dict(state["agent"])
         if "encoder" in state:
             self.encoder = Encoder.from_state_dict(state["encoder"])
-
-    def _act(self, fields: Fields, choose: Callable[[np.ndarray], np.ndarray]) -> Action:
-        encoded = self._encode(fields)
-        if self.encoder.memory:
-            self._memory = self.agent.remember(encoded)
-        return self.encoder.decode(choose(encoded))
 
     def _encode(self, fields: Fields) -> np.ndarray:
         if self.header["config"].get("dataset"):  # nothing binds a robot's frames to the scale of a dataset's

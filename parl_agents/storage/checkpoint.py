@@ -15,11 +15,12 @@ from safetensors.numpy import save_file
 from parl_agents.core import State
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic, user_path
-from parl_agents.storage import migrations, tree
+from parl_agents.redaction import hide_secrets
+from parl_agents.storage import migrations, paths, tree
 from parl_agents.storage.stock import is_pickle, read_stock_weights
 
 FORMAT = "parl-agents"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BLANK = b"00000000"  # stands in for the checksum while that is computed
 MAX_HEADER_BYTES = 100_000_000  # the limit of safetensors
 BLOCK_BYTES = 1 << 20
@@ -35,7 +36,13 @@ def write(path: StrPath, state: State) -> None:
 
 
 def dump(state: State, path: Path) -> None:
-    """Write straight to `path`. The caller makes that atomic."""
+    """Write straight to `path`. The caller makes that atomic.
+
+    No checkpoint holds a secret, and only one that can be resumed holds absolute paths.
+    """
+    if "config" in state:
+        config = hide_secrets(state["config"])
+        state = state | {"config": config if "progress" in state else paths.hide_paths(config)}
     arrays: dict[str, np.ndarray] = {}
     metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "crc32": BLANK.decode()}
     metadata["state"] = json.dumps(tree.pack(state, "", arrays))
@@ -90,12 +97,16 @@ def read(path: StrPath, skip: Collection[str] = ()) -> State:
         if fault := migrations.fault_in_format_1(state, skip):
             raise Damaged(f"{path} is damaged: {fault}; use another copy")
         state = migrations.from_format_1(state)
+    if version <= 2:
+        state = migrations.from_format_2(state)
+    if state.get("folder"):
+        state["config"] = paths.follow_move(state["config"], state["folder"], path.parent)
     return state
 
 
 def read_header(path: StrPath) -> State:
     """What a checkpoint says of its run, without the weights and the experience."""
-    return read(path, skip=["agent", "encoder", "parts"])
+    return read(path, skip=["agent", "encoder", "parts", "agents", "reference"])
 
 
 def _version(path: Path, metadata: dict[str, str], checked: bool) -> int:
@@ -107,7 +118,7 @@ def _version(path: Path, metadata: dict[str, str], checked: bool) -> int:
             f"{path} has format version {version}, and this parl-agents reads up to version "
             f"{FORMAT_VERSION}; upgrade parl-agents"
         )
-    if version != ("2" if checked else "1"):
+    if version not in (("2", "3") if checked else ("1",)):
         raise Damaged(f"{path} is damaged: its format version or its checksum is missing; use another copy")
     return int(version)
 

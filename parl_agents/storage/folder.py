@@ -12,11 +12,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from parl_agents.errors import InputError
-from parl_agents.files import PARTIAL, StrPath, atomic, remove_partials, user_path
+from parl_agents.files import StrPath, atomic, free_name, is_scratch, remove_partials, user_path
 
 MODELS = Path("models")
 BEST, LAST, METRICS, CURVE = "best.safetensors", "last.safetensors", "metrics.csv", "curve.png"
 SETTINGS, NUMBERED, SWEEP = "settings.yaml", "checkpoints", "sweep.json"
+JOURNAL = ".sweep-journal"
 LOCK = ".lock"
 SHIPPED = "cartpole.safetensors"
 
@@ -44,7 +45,7 @@ def refuse_used(
 ) -> None:
     if folder.is_file():
         raise FileExistsError(f"{folder} is a file; --output takes a new or empty folder")
-    if folder.exists() and any(not item.name.startswith((LOCK, PARTIAL)) for item in folder.iterdir()):
+    if folder.exists() and not all(name == LOCK or is_scratch(name) for name in os.listdir(folder)):
         raise FileExistsError(f"{folder} already holds files; {fix}")
 
 
@@ -92,8 +93,7 @@ class RunFolder:
         """Rename or copy a file that the run will replace, so that nothing of it is lost."""
         self.check_held()
         file = self.location / name
-        names = (f"{file.stem}-{reason}{f'-{n}' * (n > 1)}{file.suffix}" for n in itertools.count(1))
-        kept = next(file.with_name(new) for new in names if not file.with_name(new).exists())
+        kept = free_name(file, reason)
         if not copy:
             return file.rename(kept)
         with self.writing(kept.name) as draft:
@@ -116,7 +116,10 @@ def run_to_resume(path: StrPath) -> Path:
     path = user_path(path)
     path = path.parent if path.name == LAST else path
     if not (path / LAST).is_file():
-        raise FileNotFoundError(f"{path} is not a run folder: it has no {LAST} to resume from")
+        raise FileNotFoundError(
+            f"{path} is not a run folder: it has no {LAST} to resume from. If a run was killed as it "
+            "started, repeat its command"
+        )
     return path
 
 

@@ -90,6 +90,12 @@ def from_format_1(state: State) -> State:
     return state
 
 
+def from_format_2(state: State) -> State:
+    """Its reference episodes had no actions, and it did not say whether a run was stopped or crashed."""
+    state = {key: value for key, value in state.items() if key != "witness"}
+    return state | {"stopped": True} if "progress" in state else state
+
+
 def _epsilon(config: State, reached: State) -> float:
     if reached["steps"] < config["learning_starts"]:
         return 1.0

@@ -10,6 +10,8 @@ from parl_agents.core import State
 from parl_agents.envs.wrappers.by_name import WrapperSource, as_list, is_outside
 from parl_agents.errors import InputError
 from parl_agents.naming import CodeNotNamed, is_importable, is_same_code, name_of, short_name
+from parl_agents.redaction import hide_secrets, safe_message
+from parl_agents.storage.paths import hide_paths
 
 
 def own_code(header: State) -> list[tuple[str, str]]:
@@ -33,7 +35,7 @@ def as_header(options: State) -> State:
 
 def as_flags(code: Sequence[tuple[str, str]]) -> list[str]:
     pairs = [
-        (flag(keyword), name if is_importable(name) else f"module:{short_name(name)}")
+        (flag(keyword), hide_secrets(name) if is_importable(name) else f"module:{short_name(name)}")
         for keyword, name in code
     ]
     return [word for pair in pairs for word in pair]
@@ -74,9 +76,8 @@ def check_model(header: State, given: Any) -> None:
     if given and not stored:
         raise InputError("this checkpoint was trained with the built-in model; leave out --model or model=")
     if given and short_name(name_of(given)) != short_name(stored):
-        warnings.warn(
-            f"this run was trained with the model {stored}, and is given {name_of(given)}", stacklevel=1
-        )
+        message = f"this run was trained with the model {stored}, and is given {name_of(given)}"
+        warnings.warn(safe_message(message), stacklevel=1)
 
 
 def check_encoder(header: State, given: Any) -> None:
@@ -92,15 +93,20 @@ def wrappers_for(header: State, given: Any) -> list[WrapperSource]:
     given = as_list(given)
     mine = [source for source in given if is_outside(name_of(source))]
     ours = [source for source in given if not is_outside(name_of(source))]
-    if list(map(_identity, mine)) != [_identity(name) for name in stored if is_outside(name)] or (
-        ours and ours != [name for name in stored if not is_outside(name)]
-    ):
+    needed = list(filter(is_outside, stored))
+    are_the_same = len(mine) == len(needed) and all(map(_is_same_wrapper, mine, needed))
+    if not are_the_same or (ours and ours != [name for name in stored if not is_outside(name)]):
         listed = shlex.join(word for name in stored for word in ("--wrap", name)) or "no --wrap"
         raise InputError(f"this run was started with {listed}, and keeps its wrappers; name those again")
     return [mine.pop(0) if is_outside(name) else name for name in stored]
 
 
-def _identity(source: WrapperSource) -> list[str]:
-    """A wrapper's Name and ARG."""
+def _is_same_wrapper(source: WrapperSource, stored: str) -> bool:
     name = name_of(source)
+    as_stored = [name, hide_secrets(name), hide_paths(hide_secrets(name))]
+    return _identity(stored) in map(_identity, as_stored)
+
+
+def _identity(name: str) -> list[str]:
+    """A wrapper's Name and ARG."""
     return name.split(":", 2)[1:] if is_importable(name) else [short_name(name)]

@@ -10,6 +10,7 @@ import platform
 import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,13 @@ from parl_agents.core import State
 from parl_agents.envs.arguments import literal
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
+from parl_agents.redaction import escape_controls, hide_secrets
 from parl_agents.storage import checkpoint, own_code
 from parl_agents.storage.folder import SETTINGS, policy_file
 
 FORMAT_VERSION = 1
 MAX_BYTES, MAX_VALUES = 1 << 20, 100_000  # aliases let a short file stand for very many values
+MAX_DEPTH = 100
 ALIASES = {"env_arg": "env_args", "eval_env_arg": "eval_env_args", "max_episodes": "episodes"}
 TUPLE, STANDARD = "!tuple", "tag:yaml.org,2002:"
 _PLAIN_TAGS = {STANDARD + name for name in ("str", "int", "float", "bool", "null", "timestamp", "seq", "map")}
@@ -45,7 +48,7 @@ def as_text(header: State, actors: int = 0) -> str:
     named = {"algo": header["algo"], "model": header["model"], "preset": "none"}
     settings = {name: list(v) if isinstance(v, tuple) else v for name, v in header["config"].items()}
     about = {"format_version": FORMAT_VERSION, "versions": versions()}
-    content = named | settings | ({"actors": actors} if actors else {}) | about
+    content = named | hide_secrets(settings) | ({"actors": actors} if actors else {}) | about
     return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
 
 
@@ -103,6 +106,7 @@ def keyword(key: str) -> str:
 
 def parse(text: str | bytes, origin: str) -> yaml.Node | None:
     try:
+        _check_size(text, origin)
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.reader.ReaderError as error:
         raise InputError(f"{origin} is not text in UTF-8 ({error.reason}); save it as that") from error
@@ -112,13 +116,13 @@ def parse(text: str | bytes, origin: str) -> yaml.Node | None:
             f"{origin}{line} is not YAML: {' '.join(filter(None, [error.context, error.problem]))}. Put a "
             "space after each colon, indent with spaces, and quote text that holds punctuation"
         ) from error
-    except RecursionError:
+    except RecursionError:  # in a file that only the parser in Python reads
         raise InputError(f"{origin} is nested too deeply to be settings") from None
     waiting, seen = [root] if root else [], 0
     while waiting:
         node, seen = waiting.pop(), seen + 1
-        if seen > MAX_VALUES:
-            raise InputError(f"{origin} holds over {MAX_VALUES:,} values, too many for settings")
+        if seen > MAX_VALUES:  # through aliases
+            raise _too_many(origin)
         if node.tag not in _PLAIN_TAGS | {TUPLE}:
             raise InputError(
                 f"{origin}, line {node.start_mark.line + 1}, has {node.tag.replace(STANDARD, '!!')}; write "
@@ -127,6 +131,23 @@ def parse(text: str | bytes, origin: str) -> yaml.Node | None:
         if not isinstance(node, yaml.ScalarNode):
             waiting += [part for item in node.value for part in (item if type(item) is tuple else [item])]
     return root
+
+
+def _check_size(text: str | bytes, origin: str) -> None:
+    """With the parser in C, as the one in Python would take many seconds to reach the limit."""
+    values = depth = 0
+    with suppress(yaml.YAMLError):  # the other parser says what is wrong
+        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            values += isinstance(event, yaml.NodeEvent)
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if values > MAX_VALUES:
+                raise _too_many(origin)
+            if depth > MAX_DEPTH:
+                raise InputError(f"{origin} is nested too deeply to be settings")
+
+
+def _too_many(origin: str) -> InputError:
+    return InputError(f"{origin} holds over {MAX_VALUES:,} values, too many for settings")
 
 
 def setting_value(node: yaml.Node, about: Mapping[str, Any]) -> Any:
@@ -186,8 +207,9 @@ def _number(text: str, kind: type) -> Any:
 def _compare_versions(path: Path, then: Any) -> None:
     now, then = versions(), then if isinstance(then, dict) else {}
     if others := [f"{name} {then[name]}" for name in now if str(then.get(name, now[name])) != now[name]]:
+        listed = escape_controls(", ".join(others))
         warnings.warn(
-            f"{path} was written with {', '.join(others)}; with other versions a run may not repeat exactly",
+            f"{path} was written with {listed}; with other versions a run may not repeat exactly",
             stacklevel=1,
         )
 

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -16,10 +16,20 @@ from parl_agents.core import State
 from parl_agents.errors import InputError
 from parl_agents.naming import is_same_code
 from parl_agents.reporting.grouping import INCIDENTAL, differences, label, read_header
+from parl_agents.runtime.progress import Progress
 from parl_agents.storage import own_code
 from parl_agents.storage.folder import BEST
 from parl_agents.study import statistics
-from parl_agents.study.scoring import Protocol, Scored, judged_on, own_code_of, score_run
+from parl_agents.study.ledger import read_sweep
+from parl_agents.study.scoring import (
+    Protocol,
+    Scored,
+    has_crashed,
+    is_finished,
+    judged_on,
+    own_code_of,
+    score_run,
+)
 
 
 @dataclass
@@ -35,6 +45,10 @@ class Group:
     def scores(self) -> list[float]:
         return [run.score for run in self.runs]
 
+    @property
+    def crashed(self) -> int:
+        return sum(run.has_crashed for run in self.runs)
+
     def summary(self) -> dict[str, Any]:
         """`low` and `high` bound the interquartile mean. A median that no finite number gives is None."""
         low, high = statistics.interval(self.scores, statistics.interquartile_mean)
@@ -44,7 +58,8 @@ class Group:
             for name in ("steps", "steps_to_target", "seconds_to_target")
         }
         return {
-            "settings": self.settings, "runs": len(self.runs), "env": self.runs[0].env,
+            "settings": self.settings, "runs": len(self.runs), "crashed": self.crashed,
+            "env": self.runs[0].env,
             "mean": fmean(self.scores), "mean_low": mean_low, "mean_high": mean_high,
             "iqm": float(statistics.interquartile_mean(self.scores)), "low": low, "high": high,
             "target": self.runs[0].target,
@@ -60,16 +75,22 @@ def compare(
     named: Mapping[str, Sequence[str]],
     target: float | None = None,
     ignored: Collection[str] = (),
+    sweeps: Sequence[Path] = (),
     **options: Any,
 ) -> list[Group]:
     """`named` is the user's code by flag, and `options` are those of `evaluate`."""
     headers = {folder: read_header(folder) for folder in folders}
-    if unscored := [folder for folder in folders if not (folder / BEST).exists()]:
-        listed = ", ".join(map(str, unscored))
-        if len(unscored) == len(folders):
-            raise InputError(f"no run has a policy yet: {listed}; continue them with --resume")
-        warnings.warn(f"left out, as they ended before any evaluation: {listed}", stacklevel=1)
-    headers = {folder: header for folder, header in headers.items() if folder not in unscored}
+    for sweep in sweeps:
+        headers |= _failed_runs(sweep, headers)
+    unscored = [folder for folder in headers if not (folder / BEST).exists()]
+    if len(unscored) == len(headers):
+        raise InputError(
+            f"no run has a policy yet: {', '.join(map(str, unscored))}; continue them with --resume"
+        )
+    if stopped := [folder for folder in unscored if headers[folder]["stopped"]]:
+        listed = ", ".join(map(str, stopped))
+        warnings.warn(f"left out, as they were stopped before any evaluation: {listed}", stacklevel=1)
+    headers = {folder: header for folder, header in headers.items() if folder not in stopped}
     protocol = Protocol(named, _other_env(named["env"], list(headers.values())), target, options)
     for folder, header in headers.items():
         judged = header | {"config": header["config"] | {"env": judged_on(header), "eval_env": None}}
@@ -91,17 +112,45 @@ def compare(
     return sorted(groups, key=lambda group: [_order(value) for value in group.settings.values()])
 
 
+def _failed_runs(sweep: Path, headers: Mapping[Path, State]) -> dict[Path, State]:
+    """The headers of a sweep's failed runs. One that left no folder takes that of another seed."""
+    try:
+        _, entries = read_sweep(sweep)
+    except InputError as error:
+        warnings.warn(f"runs that failed as they started cannot be counted: {error}", stacklevel=1)
+        return {}
+    entries = {name: entry for name, entry in entries.items() if "/" not in name}  # not a search's trials
+    variants = {name: repr(entry.values | {"seed": None}) for name, entry in entries.items()}
+    stored = {variants[name]: headers[sweep / name] for name in entries if sweep / name in headers}
+    found = {}
+    for name in [name for name, entry in entries.items() if entry.error]:
+        if sweep / name in headers:
+            found[sweep / name] = headers[sweep / name] | {"stopped": False}
+        elif other := stored.get(variants[name]):
+            config = other["config"] | {"seed": entries[name].values["seed"]}
+            found[sweep / name] = dict(other, config=config, progress=asdict(Progress()), stopped=False)
+        else:
+            warnings.warn(f"{sweep / name} failed as it started, like its other seeds", stacklevel=1)
+    return found
+
+
 def by_environment(groups: Sequence[Group]) -> dict[str, list[Group]]:
     """Scores can be set against each other only within one of these."""
     found: dict[str, list[Group]] = {}
     for group in groups:
         number = group.settings.get("env", "").partition(" #")[2]
-        found.setdefault(group.runs[0].env + f" #{number}" * bool(number), []).append(group)
+        first = group.runs[0]
+        found.setdefault(first.env + f" #{number}" * bool(number) + first.measure, []).append(group)
     return found
 
 
 def verdicts(groups: Sequence[Group]) -> list[str]:
-    said = []
+    said = [
+        f"{crashed} of the {len(group.runs)} runs of {group.label} crashed, or are still training. Each "
+        "counts with its best policy, or as random actions if it has none."
+        for group in groups
+        if (crashed := group.crashed)
+    ]
     if (fewest := min(len(group.runs) for group in groups)) < statistics.ENOUGH_RUNS:
         said.append(
             f"Too few runs to tell groups apart: a group has only {fewest}, and with under "
@@ -130,23 +179,17 @@ def _verdict(groups: Sequence[Group], beats: str, measure: str, merit: Callable[
 
 
 def _settings(headers: Mapping[Path, State], ignored: Collection[str]) -> list[dict[str, Any]]:
-    """A run that was stopped or failed is kept apart, as its score would drag down the finished ones'."""
+    """A run that was stopped on purpose stands apart. One that crashed counts against its settings."""
     known = {name for header in headers.values() for name in header["config"]} | {"model", "finished"}
     if unknown := sorted(set(ignored) - known - {"env"}):
         raise InputError(f"--ignore {unknown[0]} is no setting of these runs; see their settings.yaml")
     found = differences(list(headers.values()), {*INCIDENTAL, *ignored})
-    finished = list(map(_is_finished, headers.values()))
+    finished = [is_finished(header) or has_crashed(header) for header in headers.values()]
     if not all(finished) and "finished" not in ignored:
         found = [settings | {"finished": state} for settings, state in zip(found, finished, strict=True)]
     same = [name for name in ("algo", "env") if len({settings[name] for settings in found}) == 1]
     apart = [{name: value for name, value in settings.items() if name not in same} for settings in found]
     return apart if all(apart) and any(settings != found[0] for settings in found) else found
-
-
-def _is_finished(header: State) -> bool:
-    config, progress = header["config"], header["progress"]
-    unit = "episodes" if config["episodes"] else "steps"
-    return bool(progress[unit] >= config[unit] or (progress["solved"] and config["early_stop"]))
 
 
 def _other_env(names: Sequence[str], headers: Sequence[State]) -> str | None:

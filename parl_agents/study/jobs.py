@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from parl_agents.files import PARTIAL, atomic
+from parl_agents.files import PARTIAL, replace, scratch_in, sync
 from parl_agents.storage import tree
-from parl_agents.storage.folder import LOCK
+from parl_agents.storage.folder import LAST, LOCK
 
 Event = dict[str, Any]  # as worker.py tells them; the last is {"exit": status}
 CHUNK_BYTES = 1 << 24
@@ -78,10 +78,14 @@ class ClusterJob:
 
     def __init__(self, ray: Any, options: dict[str, Any], folder: Path) -> None:
         self._ray, self._folder = ray, folder
-        gpus = int(options.get("device", "").startswith("gpu"))
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        device = options.get("device", "auto")
+        # Without a card of its own, every run would take the first.
+        gpus = int(device.startswith("gpu") or (device == "auto" and "GPU" in ray.cluster_resources()))
         self._node = ray.remote(num_cpus=options.get("threads", 1), num_gpus=gpus)(_Node).remote(folder.name)
         sent = [self._node.put.remote(*part) for part in _parts(folder)]
-        self._waiting = [*sent, self._node.start.remote(options | ({"device": "gpu"} if gpus else {}))]
+        placed = {"device": "gpu"} if device.startswith("gpu") else {}
+        self._waiting = [*sent, self._node.start.remote(options | placed)]
         self._is_placed = self._is_dropped = False
 
     def poll(self) -> list[Event]:
@@ -112,12 +116,21 @@ class ClusterJob:
         self._ray.kill(self._node)
 
     def _fetch(self) -> None:
-        with atomic(self._folder) as draft:
+        """File by file, so that what the user has added meanwhile stays."""
+        with scratch_in(self._folder.parent) as scratch:
             while part := self._ray.get(self._node.take.remote()):
-                _append(draft.parent, *part)
-            draft.mkdir(exist_ok=True)
+                _append(scratch, *part)
+            fetched = scratch / self._folder.name
+            files = [path for path in fetched.rglob("*") if path.is_file()]
+            # A folder with no checkpoint cannot be resumed, and a checkpoint must not be ahead of the rest.
+            is_new = not (self._folder / LAST).exists()
+            for file in sorted(files, key=lambda file: file.name == LAST, reverse=is_new):
+                place = self._folder / file.relative_to(fetched)
+                place.parent.mkdir(parents=True, exist_ok=True)
+                sync(file)
+                replace(place, file)
             with log_of(self._folder).open("ab") as log, suppress(FileNotFoundError):
-                log.write(log_of(draft).read_bytes())
+                log.write(log_of(fetched).read_bytes())
 
 
 class _Node:

@@ -28,7 +28,9 @@ class Schedule:
     ) -> None:
         """`names` is asked for each run when there is room for it. The rest of the `total` are done."""
         waiting = iter(names)
+        self.ledger.save()
         with ExitStack() as cleanup:
+            cleanup.callback(self.ledger.save)
             cleanup.callback(self._kill_all)
             cleanup.enter_context(self._listening())
             bar = cleanup.enter_context(closing(ProgressBar(total, "runs", True)))
@@ -61,7 +63,7 @@ class Schedule:
     def _start(self, name: str) -> None:
         entry = self.ledger.entries[name]
         entry.result = entry.error = None
-        self.ledger.save()
+        self.ledger.note(name)
         self._running[name] = self._launch(entry.options, self.ledger.folder.path / name)
 
     def _take(self, name: str, event: Event, is_hopeless: Callable[[str], bool]) -> None:
@@ -83,7 +85,7 @@ class Schedule:
             entry.is_pruned &= not entry.result
             if not (entry.result or entry.error or entry.is_pruned or self._is_stopping):
                 entry.error = f"its process ended with status {event['exit']}"
-            self.ledger.save()
+            self.ledger.note(name)
 
     def _outcome(self, name: str) -> str | None:
         entry = self.ledger.entries[name]

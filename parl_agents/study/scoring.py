@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.api import evaluate
+from parl_agents.api.evaluating import AtRandom, evaluate
 from parl_agents.core import State
 from parl_agents.errors import InputError
 from parl_agents.naming import is_same_code
 from parl_agents.reporting.log import read_metrics
+from parl_agents.storage.folder import BEST, METRICS
 from parl_agents.storage.own_code import own_code
 
 
@@ -37,6 +38,8 @@ class Scored:
     steps_to_target: float  # infinite if it never got there
     seconds_to_target: float
     curve: tuple[list[float], list[float]]  # of the evaluations in training
+    has_crashed: bool = False
+    measure: str = ""  # what else sets this score apart from others in that environment
 
 
 def judged_on(header: State) -> str | None:
@@ -56,26 +59,41 @@ def own_code_of(header: State, protocol: Protocol) -> dict[str, Any]:
     return found | {"env": next(iter(_named(env or "", protocol.named["env"])), None) if is_own else env}
 
 
+def is_finished(header: State) -> bool:
+    config, progress = header["config"], header["progress"]
+    unit = "episodes" if config["episodes"] else "steps"
+    return bool(progress[unit] >= config[unit] or (progress["solved"] and config["early_stop"]))
+
+
+def has_crashed(header: State) -> bool:
+    """Whether it broke off without being asked to. One that is still training looks the same."""
+    return not (is_finished(header) or header["stopped"])
+
+
 def score_run(folder: Path, header: State, protocol: Protocol) -> Scored:
+    """A run that crashed before it had a policy scores as random actions do."""
     config, options = header["config"], dict(protocol.options)
     if not (protocol.other_env or judged_on(header)):
         raise InputError(f"{folder} was trained with no environment; name one to score it in, with --env")
     if not protocol.other_env:  # held-out data, if the run was judged on that
         options["env_args"] = (config.get("eval_env_args") or {}) | (options.get("env_args") or {})
-    played = evaluate(folder, **own_code_of(header, protocol), **options)
+    policy = folder if (folder / BEST).exists() else AtRandom(header)
+    played = evaluate(policy, **own_code_of(header, protocol), **options)
     targets = protocol.target, config.get("target"), None if protocol.other_env else played.threshold
     target = next((value for value in targets if value is not None), None)
 
-    log = read_metrics(folder)
+    log = read_metrics(folder) if (folder / METRICS).exists() else {}
+    curve = log.get("eval_mean", ([], []))
     steps = seconds = math.inf
-    if reached := [
-        at for at, mean in zip(*log["eval_mean"], strict=True) if target is not None and mean >= target
-    ]:
+    if reached := [at for at, mean in zip(*curve, strict=True) if target is not None and mean >= target]:
         steps, seconds = reached[0], float(np.interp(reached[0], *log["seconds"]))
-    score, trained = float(np.mean(played.scores)), header["progress"]["steps"]
+    measure = "" if played.scored_by == "return" else f", by {played.scored_by}"
+    if config["max_episode_steps"]:
+        measure += f", in at most {config['max_episode_steps']:,} steps"
     return Scored(
-        folder, config["seed"], played.env, score, trained, target, steps, seconds, log["eval_mean"]
-    )
+        folder, config["seed"], played.env, played.score, header["progress"]["steps"], target, steps, seconds,
+        curve, has_crashed(header), measure,
+    )  # fmt: skip
 
 
 def _named(stored: str, names: Sequence[str]) -> list[str]:

@@ -15,12 +15,13 @@ from parl_agents.console import say
 from parl_agents.errors import InputError
 from parl_agents.files import user_path
 from parl_agents.naming import import_module
+from parl_agents.redaction import hide_secrets
 from parl_agents.runtime.cluster import connect
 from parl_agents.storage import own_code
 from parl_agents.storage.folder import MODELS, SETTINGS, SWEEP, RunFolder, as_file_name, refuse_used
 from parl_agents.study import grid
 from parl_agents.study.jobs import ClusterJob, LocalJob
-from parl_agents.study.ledger import Ledger
+from parl_agents.study.ledger import Ledger, as_recorded
 from parl_agents.study.schedule import Launch, Schedule
 from parl_agents.study.tuning import Search
 
@@ -56,6 +57,9 @@ def sweep(
         varied.keys() & given.keys() | ({"seed"} & varied.keys() if seeds or trials else set())
     ):
         raise InputError(f"{both[0]} is both varied and set by another flag; leave out one of the two")
+    for name, choices in varied.items():
+        if not isinstance(choices, grid.Range) and any(hide_secrets(v, name) != v for v in choices):
+            raise InputError(f"--vary {name} would put a secret into the names of folders; give it as a flag")
     first_seed, seeds = settled.get("seed", 0), checked("seeds", 3 if seeds is None else seeds, COUNT)
     trials = None if trials is None else checked("trials", trials, COUNT)
     grid.check_size(seeds + (trials or 0))
@@ -99,7 +103,7 @@ def sweep(
 
 def _default_folder(shared: Options, varied: grid.Varied) -> Path:
     """Named by the command, so that the same one finds it again. More seeds or values go in it too."""
-    mark = zlib.crc32(repr([sorted(shared.items()), sorted(varied)]).encode())
+    mark = zlib.crc32(repr([sorted(as_recorded(shared).items()), sorted(varied)]).encode())
     return MODELS / as_file_name(f"sweep-{shared.get('env', '')}-{shared.get('algo', '')}-{mark:08x}")
 
 

@@ -13,7 +13,7 @@ from parl_agents.reporting.grouping import shown
 from parl_agents.study.compare import Group, verdicts
 
 NUMBERS = ["runs", "mean", "mean_low", "mean_high", "iqm", "low", "high", "steps", "target", "reached"]
-NUMBERS += ["steps_to_target", "seconds_to_target"]
+NUMBERS += ["steps_to_target", "seconds_to_target", "crashed"]
 HEADINGS = ["Runs", "Mean (95%)", "IQM (95%)", "Steps", "Target", "Reached", "Steps to it", "Seconds to it"]
 
 
@@ -48,7 +48,8 @@ def _figures(summary: dict[str, Any]) -> list[str]:
         return _number(value) + ("" if low is None else f" ({_number(low)} to {_number(high)})")
 
     runs, steps, seconds = summary["runs"], summary["steps_to_target"], summary["seconds_to_target"]
-    scores = [str(runs), spread("mean", "mean_low", "mean_high"), spread("iqm", "low", "high")]
+    counted = f"{runs} ({summary['crashed']} crashed)" if summary["crashed"] else str(runs)
+    scores = [counted, spread("mean", "mean_low", "mean_high"), spread("iqm", "low", "high")]
     scores.append(f"{summary['steps']:,.0f}")
     if summary["target"] is None:
         return scores + [""] * 4

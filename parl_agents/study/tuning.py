@@ -1,8 +1,10 @@
 """A search by Optuna. Its study is rebuilt from the ledger, so the sweep has no second store."""
 
+import itertools
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from statistics import median
 from typing import Any
 
 from parl_agents.api.sources import Options
@@ -14,6 +16,7 @@ from parl_agents.study.schedule import Schedule
 
 STAGES = 10  # of its budget, at which a trial may be pruned
 FIRST_STAGE, RANDOM_TRIALS = 3, 5
+RANDOM_DRAWS = 200  # in search of settings that have not been tried
 SOLVED = 1e12  # above any score
 
 
@@ -24,57 +27,81 @@ class Search:
         self._optuna = require("optuna", "tune")
         self._optuna.logging.set_verbosity(self._optuna.logging.ERROR)
         self._varied, self._seed, self._options_for = varied, seed, options_for
-        self._names = [f"trials/{number}" for number in range(trials)]
         self._space = {name: self._distribution(values) for name, values in varied.items()}
+        self._all = _combinations(varied, trials)
+        self._names = [f"trials/{number}" for number in range(min(trials, len(self._all) or trials))]
+        self._study = self._optuna.create_study(direction="maximize")
+        self._untold: list[str] = []  # the trials whose outcome the study does not have yet
+        self._tried: set[str] = set()
+        self._finished_by_stage: dict[int, list[float]] = {}
 
     def run(self, schedule: Schedule) -> str:
         """Returns the name of the best trial."""
         self._ledger = schedule.ledger
         schedule.run(self._trials(), len(self._names), self._is_hopeless)
-        finished = [name for name in self._names if self._ledger.entries[name].result]
+        entries = {name: self._ledger.entries[name] for name in self._names if name in self._ledger.entries}
+        finished = [name for name, entry in entries.items() if entry.result]
         if not finished:
             raise InputError("no trial finished, so there is no winner; see the errors above")
-        return max(finished, key=lambda name: _objective(self._ledger.entries[name]))
+        return max(finished, key=lambda name: _objective(entries[name]))
 
     def _trials(self) -> Iterator[str]:
         """Each one's settings are drawn when its turn comes, from all that has ended by then."""
         for number, name in enumerate(self._names):
-            if name not in self._ledger.entries:
-                drawn = self._study(number).ask(self._space).params
-                values = {key: self._value(key, drawn[key]) for key in self._varied}
-                self._ledger.enter(name, self._options_for(values | {"seed": self._seed}), values)
+            if name in self._ledger.entries:
+                values: Options | None = self._ledger.entries[name].values
+            else:
+                values = next((each for each in self._draws(number) if repr(each) not in self._tried), None)
+            if values is None:
+                return
+            self._tried.add(repr(values))
+            self._ledger.enter(name, self._options_for(values | {"seed": self._seed}), values)
+            self._untold.append(name)
             yield name
+
+    def _draws(self, number: int) -> Iterator[Options]:
+        """The sampler's choice, and then others. All trials share a seed, so a repeat would add nothing."""
+        self._tell_study()
+        samplers, seed = self._optuna.samplers, (self._seed + number) % 2**32
+        self._study.sampler = samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
+        trial = self._study.ask(self._space)
+        self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)  # its outcome is added later
+        yield {key: self._value(key, trial.params[key]) for key in self._varied}
+        at_random = samplers.RandomSampler(seed)
+        for _ in range(RANDOM_DRAWS):
+            yield {
+                key: self._value(key, at_random.sample_independent(self._study, trial, key, kind))
+                for key, kind in self._space.items()
+            }
+        yield from self._all
 
     def _is_hopeless(self, name: str) -> bool:
         """Whether its best score so far is below the median of the finished trials' at that stage."""
         stages = _stages(self._ledger.entries[name], is_over=False)
         if not stages or not FIRST_STAGE <= max(stages) < STAGES:
             return False
-        trial = self._study(0).ask()
-        trial.report(stages[max(stages)], max(stages))
-        return bool(trial.should_prune())
+        self._tell_study()
+        others = self._finished_by_stage.get(max(stages), [])
+        return len(others) >= RANDOM_TRIALS - 1 and stages[max(stages)] < median(others)
 
-    def _study(self, number: int) -> Any:
-        optuna = self._optuna
-        seed = (self._seed + number) % 2**32
-        study = optuna.create_study(
-            direction="maximize",
-            sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS),
-            pruner=optuna.pruners.MedianPruner(n_startup_trials=RANDOM_TRIALS - 1),
-        )
-        for name in self._names:
-            if (entry := self._ledger.entries.get(name)) and (entry.result or entry.is_pruned or entry.error):
-                params = {key: self._param(key, value) for key, value in entry.values.items()}
-                state = (
-                    optuna.trial.TrialState.PRUNED if entry.is_pruned else optuna.trial.TrialState.COMPLETE
-                )
-                trial = optuna.trial.create_trial(
-                    state=state, params=params, distributions=self._space,
-                    value=None if entry.is_pruned else _objective(entry),
-                    intermediate_values=_stages(entry, is_over=bool(entry.result)),
-                )  # fmt: skip
-                study.add_trial(trial)
-        return study
+    def _tell_study(self) -> None:
+        states = self._optuna.trial.TrialState
+        for name in list(self._untold):
+            entry = self._ledger.entries[name]
+            if not (entry.result or entry.is_pruned or entry.error):
+                continue
+            self._untold.remove(name)
+            stages = _stages(entry, is_over=bool(entry.result))
+            for stage, merit in stages.items() if entry.result else ():
+                self._finished_by_stage.setdefault(stage, []).append(merit)
+            trial = self._optuna.trial.create_trial(
+                state=states.PRUNED if entry.is_pruned else states.COMPLETE,
+                params={key: self._param(key, value) for key, value in entry.values.items()},
+                distributions=self._space,
+                value=None if entry.is_pruned else _objective(entry),
+                intermediate_values=stages,
+            )
+            self._study.add_trial(trial)
 
     def _distribution(self, values: list[Any] | Range) -> Any:
         kinds = self._optuna.distributions
@@ -95,6 +122,21 @@ class Search:
     def _param(self, name: str, value: Any) -> Any:
         values = self._varied[name]
         return value if isinstance(values, Range) else values.index(value)
+
+
+def _combinations(varied: Varied, trials: int) -> list[Options]:
+    """All that there are, if random draws might miss the last untried ones. Otherwise none."""
+    axes: list[Sequence[Any]] = []
+    for values in varied.values():
+        if not isinstance(values, Range):
+            axes.append(values)
+        elif type(values.low) is type(values.high) is int and values.high - values.low < 2 * trials:
+            axes.append(range(values.low, values.high + 1))
+        else:
+            return []
+    if math.prod(map(len, axes)) > 2 * trials:
+        return []
+    return [dict(zip(varied, values, strict=True)) for values in itertools.product(*axes)]
 
 
 def _objective(entry: Entry) -> float:

@@ -5,12 +5,10 @@ When its input closes, as it does if the sweep is killed, the run is saved and t
 
 import json
 import os
-import shutil
 import signal
 import sys
 import threading
 import time
-import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,11 +17,13 @@ from typing import Any
 
 from filelock import FileLock
 
+from parl_agents.console import say, show_traceback
 from parl_agents.core import Row
 from parl_agents.errors import InputError
+from parl_agents.redaction import safe_message
 from parl_agents.startup import collect_garbage_rarely
 from parl_agents.storage import tree
-from parl_agents.storage.folder import LAST, LOCK, METRICS
+from parl_agents.storage.folder import LAST, LOCK
 
 LOCK_SECONDS = 60  # for the process of a killed sweep to save the run and leave
 TELL_EVERY_SECONDS = 0.5
@@ -39,11 +39,11 @@ def main(folder: Path) -> None:
             os.write(events, f"{json.dumps(event)}\n".encode())
 
     def note(message: Any, *origin: Any, **more: Any) -> None:
-        print(f"note: {message}", file=sys.stderr)
+        say(f"note: {message}")
         tell(note=str(message))
 
     options = tree.from_json(sys.stdin.readline())
-    threading.Thread(target=_stop_when_closed, args=[os.dup(0)], daemon=True).start()
+    threading.Thread(target=_stop_when_closed, args=[_take_stdin()], daemon=True).start()
     from parl_agents.api import train
 
     warnings.showwarning = note
@@ -53,9 +53,17 @@ def main(folder: Path) -> None:
     except KeyboardInterrupt:
         pass
     except Exception as error:
-        traceback.print_exc()
+        show_traceback(type(error), error, error.__traceback__)
         cause = error if isinstance(error, InputError | OSError) else repr(error.__cause__ or error)
-        tell(error=str(cause))
+        tell(error=safe_message(str(cause)))
+
+
+def _take_stdin() -> int:
+    """On Windows, a library that looks at standard input as it loads hangs while a thread is reading that."""
+    pipe = os.dup(0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return pipe
 
 
 def _stop_when_closed(pipe: int) -> None:
@@ -69,12 +77,7 @@ def _place(folder: Path) -> dict[str, Any]:
     if not folder.is_dir():
         return {"output": folder}
     with FileLock(folder / LOCK, timeout=LOCK_SECONDS):
-        if (folder / LAST).exists():
-            return {"resume": folder}
-        # It was killed before its first checkpoint.
-        (folder / METRICS).unlink(missing_ok=True)
-        shutil.rmtree(folder / "tensorboard", ignore_errors=True)
-    return {"output": folder}
+        return {"resume" if (folder / LAST).exists() else "output": folder}
 
 
 def _reporter(tell: Callable[..., None]) -> Callable[[Row, Any], None]:

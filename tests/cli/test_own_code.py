@@ -14,7 +14,7 @@ from parl_agents import evaluate, export, load_agent, train
 from parl_agents.compat import parl
 from parl_agents.config import OnlineConfig
 from tests import toys
-from tests.plugins import Bonus, Hoarding, Relu
+from tests.plugins import Hoarding, Pay, Relu
 from tests.support import ROOT, tiny_run
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -29,7 +29,7 @@ def mine(workdir):
 
 
 def test_a_refusal_prints_the_command_that_names_all_the_code_again(command, mine):
-    named = shlex.split("--algo mine:A2C --model mine:Model --wrap mine:Bonus:0.5")
+    named = shlex.split("--algo mine:A2C --model mine:Model --wrap mine:Pay:0.5")
     assert command("train", *named, "--wrap", "FrameStack:2", *SHORT, "--max-episode-steps", 4).status == 0
     for words in (
         "evaluate run --episodes 2",
@@ -41,24 +41,24 @@ def test_a_refusal_prints_the_command_that_names_all_the_code_again(command, min
         assert (refusal.status, "mine" in sys.modules) == (2, False)
         mended = shlex.split(refusal.err.splitlines()[-1])
         assert command(*mended[1:]).status == 0, mended
-    assert command("evaluate", "run", *named, "--json").json["mean"] == 4 * 1.5
-    assert "keeps its wrappers" in command("evaluate", "run", *named[:-1], "mine:Bonus:2").err
+    assert command("evaluate", "run", *named, "--json").json["info"] == {"pay": 0.5}
+    assert "keeps its wrappers" in command("evaluate", "run", *named[:-1], "mine:Pay:2").err
     assert "not mine:Hoarding" in command("evaluate", "run", *named, "--algo", "mine:Hoarding").err
 
 
 def test_objects_are_stored_by_the_names_that_find_them(command):
-    train(A2C, toys.Counter, model=Model, wrap=[Bonus], steps=20, output="run", quiet=True)
-    assert evaluate("run", toys.Counter, algo=A2C, model=Model, wrap=Bonus, episodes=1).returns == [6]
+    train(A2C, toys.Counter, model=Model, wrap=[Pay], steps=20, output="run", quiet=True)
+    assert evaluate("run", toys.Counter, algo=A2C, model=Model, wrap=Pay, episodes=1).info == {"pay": 1}
     refusal = command("evaluate", "run", "--env", "tests.toys:Counter").err
     assert (
-        "--algo examples.own_algorithm:A2C --model examples.own_algorithm:Model --wrap tests.plugins:Bonus"
+        "--algo examples.own_algorithm:A2C --model examples.own_algorithm:Model --wrap tests.plugins:Pay"
         in refusal
     )
 
 
 def test_a_wrapper_that_has_no_name_is_asked_for_in_python(workdir):
-    wrap = ["ObsNorm", partial(Bonus, amount=2)]
-    assert tiny_run("pg", "run", toys.Counter, wrap=wrap).score == 9
+    wrap = ["ObsNorm", partial(Pay, amount=2)]
+    assert tiny_run("pg", "run", toys.Counter, wrap=wrap, score="info/pay").score == 2
     with pytest.raises(ValueError, match=r"pass wrap=\[partial\]"):
         evaluate("run", toys.Counter)
     assert train(resume="run", env=toys.Counter, wrap=wrap, steps=300, quiet=True).steps >= 300

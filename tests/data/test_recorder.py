@@ -1,6 +1,9 @@
 import errno
+import itertools
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +55,7 @@ def test_recording_discarding_and_appending(format, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="fps=15"):
         Recorder(tmp_path / "set", format, append=True, fps=30)
     with (
-        pytest.warns(UserWarning, match="6 steps are dropped"),
+        pytest.warns(UserWarning, match="the last 6 steps"),
         Recorder(tmp_path / "set", format, True) as recorder,
     ):
         record(recorder, 2)
@@ -60,6 +63,47 @@ def test_recording_discarding_and_appending(format, tmp_path, monkeypatch):
         assert len(recorder) == 3
     assert_same(load(tmp_path / "set"), takes(0, 1, 2))
     assert load(tmp_path / "set").metadata == {"fps": 15}
+    assert_same(load(tmp_path / "set-unfinished.npz"), takes(3))
+
+
+CRASH = """
+import numpy as np
+from parl_agents.data import Recorder
+recorder = Recorder("set", "zarr")
+for step in range(5):
+    recorder.add({"obs": np.full(2, step), "action": step})
+raise RuntimeError("the cable came off")
+"""
+
+
+@needs("zarr")
+def test_a_take_outlives_a_program_that_never_closes_its_recorder(tmp_path):
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "-c", CRASH], cwd=tmp_path, capture_output=True, text=True)
+        assert "unfinished" in done.stderr
+    for name in ("set-unfinished.npz", "set-unfinished-2.npz"):
+        assert load(tmp_path / name)[0]["action"].tolist() == [0, 1, 2, 3, 4]
+
+
+@needs("zarr")
+def test_ctrl_c_in_the_middle_of_a_step_keeps_the_steps_before(tmp_path, monkeypatch):
+    as_bytes, calls = spool._as_bytes, itertools.count()
+
+    def interrupt_second_field(value):
+        if next(calls) == 5:
+            raise KeyboardInterrupt
+        return as_bytes(value)
+
+    monkeypatch.setattr(spool, "_as_bytes", interrupt_second_field)
+    with (
+        pytest.warns(UserWarning, match="the last 2 steps"),
+        pytest.raises(KeyboardInterrupt),
+        Recorder(tmp_path / "set", "zarr") as recorder,
+    ):
+        for step in range(5):
+            recorder.add({"obs": [step], "action": -step})
+    rescued = load(tmp_path / "set-unfinished.npz")[0]
+    assert (rescued["obs"].tolist(), rescued["action"].tolist()) == ([[0], [1]], [0, -1])
 
 
 @recorded

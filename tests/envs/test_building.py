@@ -174,6 +174,7 @@ def test_what_an_environment_really_returns_is_taken_as_meant():
         "train_return": 0.25,
         "episode_length": 1,
         "info/is_success": 1,
+        "info/is_success_once": 1,
         "info/cost": 3,
         "info/7": 1,
     }

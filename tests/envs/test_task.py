@@ -68,8 +68,19 @@ def test_an_endless_environment_hits_the_cap():
 
 
 def test_an_object_from_gymnasium_make_keeps_its_limit_and_threshold():
-    task = Task(gym.make("CartPole-v1", max_episode_steps=7))
-    assert (task.name, task.step_cap, task.threshold) == ("<python:CartPole-v1>", 7, 475)
+    task = Task(gym.make("CartPole-v1"))
+    assert (task.name, task.step_cap, task.threshold) == ("<python:CartPole-v1>", 500, 475)
+
+
+def test_a_threshold_holds_only_for_the_registered_time_limit():
+    """Acrobot pays -1 a step, so any policy would reach its -100 in episodes of 50 steps."""
+    assert Task("Acrobot-v1", [], 500).threshold == -100
+    shortened = [
+        Task("Acrobot-v1", [], 50),
+        Task(gym.make("Acrobot-v1", max_episode_steps=50)),
+        Task("Acrobot-v1", ["gymnasium.wrappers:TimeLimit:50"]),
+    ]
+    assert [task.threshold for task in shortened] == [None] * 3
 
 
 def test_a_module_in_the_current_folder_is_found(workdir, monkeypatch):

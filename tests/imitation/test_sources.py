@@ -101,3 +101,29 @@ def test_frames_are_converted_only_if_their_scale_is_certain(trained, pixels, ch
             on_scale("obs", frames, trained)
     else:
         np.testing.assert_allclose(on_scale("obs", frames, trained).ravel()[:2], expected)
+
+
+@pytest.mark.parametrize("is_video", [False, True], ids=["lossless", "video"])
+def test_a_resume_notices_other_frames_but_not_their_compression(tmp_path, is_video):
+    def episodes(shade):
+        frames = np.full((4, 32, 32, 3), 60, np.uint8)
+        frames[2:, :16] = shade
+        return [{"obs/top": frames, "action": np.arange(4.0)[:, None]}] * 4
+
+    def stored(shade, name):
+        if is_video:
+            pytest.importorskip("av")
+        save(
+            episodes(shade),
+            tmp_path / name,
+            "lerobot" if is_video else "npz",
+            video=is_video or None,
+            warn=False,
+        )
+        return tmp_path / name
+
+    same, other = stored(200, "same"), stored(120 if is_video else 201, "other")
+    run = train("bc", dataset=episodes(200), steps=2, output=tmp_path / "run", **QUICK).output
+    with pytest.raises(InputError, match="not the demonstrations"):
+        train(resume=run, steps=4, dataset=other)
+    assert train(resume=run, steps=4, dataset=same, quiet=True).steps == 4

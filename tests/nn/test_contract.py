@@ -32,13 +32,21 @@ def policy(self, obs):
     return softmax(self.fc(obs))
 
 
+class Listed(Relu):
+    def __init__(self, *sizes):
+        super().__init__(*sizes)
+        self.front = [paddle.nn.Linear(4, 4)]
+
+
 class NoSpread(ActorCritic):
     def __init__(self, obs_shape, act_dim, discrete):
         super().__init__(obs_shape, act_dim, discrete)
         self.log_std = None
 
+    def forward(self, obs):
+        return self.actor(obs)
 
-@pytest.mark.filterwarnings("ignore:NoSpread")
+
 @pytest.mark.parametrize(
     ("algo", "kind", "message"),
     [
@@ -51,6 +59,8 @@ class NoSpread(ActorCritic):
             r"trial batch of obs \[N, 4\], at .*test_contract",
         ),
         ("pg", model(forward=policy, logits=lambda self, obs: obs), r"logits of \[N, 2\].*returned \[3, 4\]"),
+        ("pg", model(forward=policy, logits=lambda self, obs: 5 * self.fc(obs)), "different policies"),
+        ("pg", Listed, "Listed's front will not be trained"),
         ("pg", model(paddle.nn.Layer, forward=policy), "must be a parl.Model"),
         ("pg", lambda: Relu(4, 2), r"built as <lambda>\(obs_dim, act_dim\)"),
         ("pg", Relu(4, 2), "must be a class"),
@@ -71,19 +81,20 @@ def test_a_misfit_is_named_before_anything_is_written(workdir, algo, kind, messa
     assert os.listdir() == []
 
 
-def test_logits_of_another_policy_get_a_warning(workdir):
-    with pytest.warns(UserWarning, match="different policies"):
-        tiny_run("pg", "run", model=model(forward=policy, logits=lambda self, obs: 5 * self.fc(obs)))
+def test_a_model_with_noise_of_its_own_is_not_taken_for_two_policies(workdir):
+    def logits(self, obs):
+        return self.fc(obs) + paddle.randn([2])
+
+    noisy = model(logits=logits, forward=lambda self, obs: softmax(self.logits(obs)))
+    assert tiny_run("pg", "run", model=noisy).steps >= 200
 
 
-def test_layers_in_a_plain_list_are_named_and_still_saved(workdir):
-    class Listed(Relu):
-        def __init__(self, *sizes):
-            super().__init__(*sizes)
-            self.front = [paddle.nn.Linear(4, 4)]
-
-    with pytest.warns(UserWarning, match="Listed's front will not be trained"):
+def test_a_stored_run_with_such_a_model_still_opens_and_resumes(workdir, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("parl_agents.nn.contract._warn_of_loose_layers", lambda *_: None)
         tiny_run("pg", "run", model=Listed)
+    with pytest.warns(UserWarning, match="Listed's front will not be trained"):
+        assert train(resume="run", model=Listed, steps=400, quiet=True).steps >= 400
         first, second = (load_agent("run", model=Listed).alg.model.front[0].weight for _ in range(2))
     assert first.tolist() == second.tolist()
 
@@ -91,7 +102,7 @@ def test_layers_in_a_plain_list_are_named_and_still_saved(workdir):
 def test_a_small_matrix_is_flat_for_our_network_and_keeps_its_axes_for_a_users(workdir):
     shapes = []
     tiny_run("dqn", "mine", Grid, model=lambda shape, count: shapes.append(shape) or QNetwork(shape, count))
-    assert shapes == [(1, 10, 10)]
+    assert set(shapes) == {(1, 10, 10)}
     assert load_agent(tiny_run("dqn", "ours", Grid).output).alg.model.parameters()[0].shape == [100, 8]
 
 

@@ -101,14 +101,48 @@ def test_what_appears_only_while_learning_is_refused_at_the_first_update(workdir
         train(Hoarding, quiet=True)
 
 
-def test_a_model_with_such_an_attribute_still_trains_with_a_warning(workdir):
+def test_a_model_with_such_an_attribute_is_refused_too(workdir):
     class Locked(Relu):
         def __init__(self, *sizes):
             super().__init__(*sizes)
             self.guard = threading.Lock()
 
-    with pytest.warns(UserWarning, match=r"model\.guard, a lock"):
-        assert tiny_run("pg", "run", model=Locked).steps >= 200
+    with pytest.raises(ValueError, match=r"model\.guard, a lock"):
+        tiny_run("pg", "run", model=Locked)
+    Locked.unsaved = ("guard",)
+    assert tiny_run("pg", "run", model=Locked).steps >= 200
+
+
+def test_state_in_slots_is_saved(workdir):
+    class Count:
+        __slots__ = ("value",)
+
+    def build(value):
+        agent = PolicyAgent(PolicyGradient(PolicyModel(4, 2), lr=0.1))
+        agent.count = Count()
+        agent.count.value = value
+        return agent
+
+    first, second = build(0), build(0)
+    first.count.value = 7
+    first.save("agent")
+    second.restore("agent")
+    assert second.count.value == 7
+
+
+def test_a_function_that_is_swapped_while_learning_is_refused(workdir):
+    class Switching(Relu):
+        def __init__(self, *sizes):
+            super().__init__(*sizes)
+            self.squash = paddle.tanh
+
+        def forward(self, obs):
+            if self.training:
+                self.squash = paddle.sin
+            return super().forward(self.squash(obs))
+
+    with pytest.raises(ValueError, match=r"model\.squash, which has changed"):
+        tiny_run("pg", "run", model=Switching)
 
 
 def test_a_run_is_not_resumed_by_code_that_holds_other_things(workdir):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from parl_agents import train
+from parl_agents.algorithms.policy_gradient.agent import PolicyAgent
 from tests.support import log_rows, tiny_run
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -74,12 +75,12 @@ def test_a_column_of_notes_is_kept(workdir):
     assert [row["备注"] for row in log_rows("run")] == ["good, so far", "", "", ""]
 
 
-def test_the_log_widens_when_a_column_first_appears(workdir):
-    def late(row, agent):
-        if row["episodes"] == 8:
-            agent.agent.record(surprise=3)
-
-    tiny_run("pg", "run", steps=None, episodes=16, callbacks=[late])
+def test_the_log_widens_when_a_column_first_appears(workdir, monkeypatch):
+    learn, numbers = PolicyAgent.learn, iter([{}, {}, {"surprise": 3}, {}])
+    monkeypatch.setattr(
+        PolicyAgent, "learn", lambda self, *batch: self.record(**next(numbers)) or learn(self, *batch)
+    )
+    tiny_run("pg", "run", steps=None, episodes=16)
     assert [row["surprise"] for row in log_rows("run")] == ["", "", "3.0", ""]
 
 

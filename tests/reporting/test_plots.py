@@ -63,7 +63,7 @@ def test_text_among_the_numbers_of_a_column_is_named(tmp_path):
         "episodes,steps,seconds,train_return,loss,eval_mean,eval_std,val_loss,q_mean,notes\n"
         "1,10,,,,,,,0.5,fine\n2,20,,,,,,,(0.25),\n"
     )
-    with pytest.warns(UserWarning, match=r"q_mean holds '\(0.25\)'") as said:
+    with pytest.warns(UserWarning, match=r"'q_mean' holds '\(0.25\)'") as said:
         assert read_metrics(tmp_path)["q_mean"] == ([10], [0.5])
     assert len(said) == 1
 

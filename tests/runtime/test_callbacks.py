@@ -1,7 +1,8 @@
 import pytest
 
-from parl_agents import evaluate, train
+from parl_agents import evaluate, load_agent, train
 from parl_agents.runtime.progress import Means
+from tests import toys
 from tests.support import assert_same_arrays, log_rows, tiny_run
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -19,6 +20,17 @@ def test_a_callback_sees_each_row_and_changes_nothing(workdir):
     tiny_run("pg", "alone")
     assert rows == [{name: cell for name, cell in row.items() if cell} for row in log_rows("alone")]
     assert_same_arrays("watched/last.safetensors", "alone/last.safetensors")
+
+
+def test_a_callbacks_agent_stays_as_it_was_at_its_row(workdir):
+    obs, at_once, kept = [100.2, 100.7], [], []
+    options = {"env": toys.OffsetMatch, "wrap": ["ObsNorm"], "lr": 0.05}
+    tiny_run("pg", "a", callbacks=lambda row, agent: at_once.append(agent.probabilities(obs)[0]), **options)
+    tiny_run("pg", "b", callbacks=lambda row, agent: kept.append(agent), **options)
+    assert [agent.probabilities(obs)[0] for agent in kept] == at_once
+    assert len(set(at_once)) == len(at_once) > 3
+    kept[0].save("first")
+    assert load_agent("first").probabilities(obs)[0] == at_once[0]
 
 
 @pytest.mark.parametrize("episodes", [8, 12], ids=["between evaluations", "at one"])

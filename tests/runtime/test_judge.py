@@ -1,10 +1,15 @@
+import itertools
 from typing import ClassVar
 
+import numpy as np
 import pytest
 
 from parl_agents import train
-from tests import toys
-from tests.support import log_rows
+from parl_agents.runtime.judge import Judge, Verdict
+from parl_agents.storage import checkpoint
+from tests import problems, toys
+from tests.plugins import Contrary
+from tests.support import LEARNER, log_rows, tiny_run
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 
@@ -36,4 +41,38 @@ def test_a_proof_goes_on_only_while_its_margin_is_in_sight(target, is_solved, ep
             "pg", Coin, target=goal, num_envs=2, episodes=2, eval_episodes=10, output=name, quiet=True
         )
         counts.append(Coin.steps[0])
-    assert (result.solved, counts[1] - counts[0]) == (is_solved, episodes - 10)
+    test_episodes = 10 if is_solved else 0  # a solved run needs none
+    assert (result.solved, counts[1] - counts[0] + test_episodes) == (is_solved, episodes)
+
+
+class Lottery(toys.Counter):
+    """Pays by its seed, whatever is done. It notes the seeds of all copies."""
+
+    seeds: ClassVar = []
+
+    def reset(self, *, seed=None, options=None):
+        self.seeds.append(seed)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        return self.buffer, self.np_random.normal(), True, False, {}
+
+
+def test_policies_are_chosen_on_the_same_episodes_and_the_score_comes_from_others():
+    result = tiny_run("pg", "run", Lottery, steps=None, episodes=48, eval_episodes=3)
+    (chosen_on,) = {row["eval_mean"] for row in log_rows("run") if row["eval_mean"]}
+    test_seeds = Lottery.seeds[-3:]
+    assert [Lottery.seeds.count(seed) for seed in test_seeds] in ([1] * 3, [2] * 3)  # greedy, and sampled
+    prizes = [np.random.default_rng(seed).normal() for seed in test_seeds]
+    assert result.score == pytest.approx(np.mean(prizes)) != float(chosen_on)
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["better", "worse"])
+def test_a_playoff_gives_the_title_to_the_last_policy_only_if_it_is_better(monkeypatch, sign):
+    """The first evaluation is made to look the best. Training pays for matches, and scoring pays `sign`."""
+    means = itertools.count(100, -1)
+    monkeypatch.setattr(Judge, "__call__", lambda *_: Verdict({"eval_mean": next(means)}))
+    settings = LEARNER["pg"] | {"model": Contrary, "eval_every": 16, "eval_env_args": {"pay": sign}}
+    result = train("pg", problems.Tuned, output="run", quiet=True, **settings)
+    best = checkpoint.read("run/best.safetensors")["best"]
+    assert best["episodes"] == (result.episodes if sign > 0 else 16)

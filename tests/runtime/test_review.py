@@ -68,6 +68,19 @@ def test_another_judge_is_no_change_of_the_environment(workdir):
     assert checkpoint.read("run/last.safetensors")["parts"]["experience"]["stored"] > 600
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_network_that_rounds_differently_is_no_change_of_the_environment(workdir):
+    """As on another processor. A pendulum makes a large difference of a small one."""
+    tiny_run("sac", "run", "Pendulum-v1")
+    best = checkpoint.read("run/best.safetensors")
+    best["agent"]["model"] = {name: 1.001 * weight for name, weight in best["agent"]["model"].items()}
+    checkpoint.write("run/best.safetensors", best)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the last policy scores")
+        train(resume="run", steps=240, quiet=True)
+    assert checkpoint.read("run/last.safetensors")["parts"]["experience"]["stored"] > 200
+
+
 def keyed(order):
     class Keyed(toys.Match):
         observation_space = Dict([(key, Box(0, 500, (1,))) for key in order])

@@ -112,14 +112,13 @@ def test_a_run_resumes_after_its_environment_went_wrong(workdir, monkeypatch, fa
 
 
 def test_the_best_policy_outlives_a_worse_last_one(workdir, monkeypatch):
-    scores = iter([5.0, 9.0, 3.0, 4.0])
-    monkeypatch.setattr(judge.Judge, "replay", lambda *_: True)
-    monkeypatch.setattr(
-        judge.Judge, "__call__", lambda *_: judge.Verdict({"eval_mean": next(scores)}, False, {"seeds": []})
-    )
+    scores = iter([5.0, 9.0, 3.0, 9.0, 4.0])  # a resume scores the best one again
+    monkeypatch.setattr(judge.Judge, "__call__", lambda *_: judge.Verdict({"eval_mean": next(scores)}))
+    monkeypatch.setattr(judge.Judge, "wins_playoff", lambda *_: False)
     tiny_run("pg", "run", steps=None, episodes=36)
-    assert train(resume="run", episodes=48, quiet=True).score == 9
-    assert checkpoint.read("run/best.safetensors")["best"]["episodes"] == 24
+    train(resume="run", episodes=48, quiet=True)
+    best = checkpoint.read("run/best.safetensors")["best"]
+    assert (best["episodes"], best["eval_mean"]) == (24, 9)
 
 
 def test_only_a_reached_target_stops_a_run_early(workdir):

@@ -15,9 +15,9 @@ from parl_agents.algorithms.policy_gradient.model import PolicyModel
 from parl_agents.compat import parl
 from parl_agents.errors import InputError
 from parl_agents.storage import checkpoint
+from tests.plugins import Relu
 from tests.support import ROOT, SHIPPED
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*does not record its activations")
 OBS = np.random.default_rng(0).normal(size=(6, 4)).astype("float32")
 
 
@@ -63,7 +63,7 @@ def test_other_layer_sizes_are_refused_and_change_nothing(workdir, hidden):
 
 def test_foreign_and_newer_files_are_named(workdir):
     save_file({"x": np.zeros(1)}, "foreign")
-    save_file({}, "newer", {"format": "parl-agents", "format_version": "3"})
+    save_file({}, "newer", {"format": "parl-agents", "format_version": "4"})
     save_file({}, "hollow", {"format": "parl-agents", "format_version": "1", "state": '{"algo": "pg"}'})
     for name, message in [("foreign", "not a parl-agents"), ("newer", "upgrade"), ("hollow", "damaged")]:
         with pytest.raises(ValueError, match=f"{name}.*{message}"):
@@ -83,9 +83,23 @@ def test_a_file_cut_anywhere_is_refused(workdir):
 def test_stock_weights_load_with_sizes_from_the_file(workdir, protocol):
     agent = new_agent((7, 3))
     paddle.save(agent.alg.model.state_dict(), "model.ckpt", protocol=protocol)
-    np.testing.assert_array_equal(load_agent("model.ckpt").probabilities(OBS), agent.probabilities(OBS))
-    with pytest.raises(ValueError, match="add --env"), pytest.warns(UserWarning, match="read as tanh"):
-        evaluate("model.ckpt")
+    loaded = load_agent("model.ckpt", model=PolicyModel)
+    np.testing.assert_array_equal(loaded.probabilities(OBS), agent.probabilities(OBS))
+    with pytest.raises(ValueError, match="add --env"):
+        evaluate("model.ckpt", model=PolicyModel)
+
+
+def test_the_activation_of_stock_weights_is_never_guessed(workdir):
+    """Relu's layers are named as the built-in policy's, which has tanh."""
+    agent = PolicyAgent(PolicyGradient(Relu(4, 2), lr=0.1))
+    parl.Agent.save(agent, "model.ckpt")
+    namesake = type("PolicyModel", (Relu,), {"__module__": __name__})
+    PolicyAgent(PolicyGradient(namesake(4, 2), lr=0.1)).save("namesake")
+    for name in ("model.ckpt", "namesake"):
+        with pytest.raises(ValueError, match="--model module:Name"):
+            load_agent(name)
+    loaded = load_agent("model.ckpt", model=Relu)
+    np.testing.assert_allclose(loaded.probabilities(OBS), agent.probabilities(OBS), atol=1e-6)
 
 
 def test_a_checkpoint_from_paddle_2_gives_its_stored_probabilities():
@@ -94,9 +108,12 @@ def test_a_checkpoint_from_paddle_2_gives_its_stored_probabilities():
         pytest.skip("the reference data is not beside this checkout")
     expected = np.load(f"{path}.expected.npz")
     np.testing.assert_allclose(
-        load_agent(path).probabilities(expected["obs"]), expected["prob"], atol=1e-6, rtol=0
+        load_agent(path, model=PolicyModel).probabilities(expected["obs"]),
+        expected["prob"],
+        atol=1e-6,
+        rtol=0,
     )
-    assert evaluate(path, "CartPole-v0", episodes=20).mean > 190
+    assert evaluate(path, "CartPole-v0", model=PolicyModel, episodes=20).mean > 190
 
 
 def test_a_pickle_that_asks_for_more_than_arrays_runs_nothing(workdir):

@@ -36,6 +36,7 @@ def test_a_run_acts_as_it_did_and_goes_on_as_it_did(workdir, name):
     train(resume="run", env=task, steps=2 * steps, quiet=True, device="cpu", **demonstrations(name))
     np.testing.assert_allclose(answers("run/last.safetensors", task), EXPECTED[name]["resumed"], atol=1e-3)
     assert int(log_rows("run")[-1]["steps"]) == 2 * steps
+    assert not Path("run/last-earlier.safetensors").exists()
 
 
 @pytest.mark.filterwarnings("ignore:.* was written with")

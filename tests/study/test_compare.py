@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from parl_agents import evaluate
+from parl_agents.errors import EnvCrash
 from parl_agents.study import compare, figure, tables
 from parl_agents.study.scoring import Scored
 from tests import toys
@@ -61,6 +62,26 @@ def test_a_copy_does_not_count_twice_and_a_stopped_run_stands_apart(command):
     assert [(each["settings"], each["runs"]) for each in result.json["groups"]] == [
         ({"finished": False}, 1), ({"finished": True}, 1),
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(("countdown", "has_policy"), [(5, False), (85, True)])
+def test_a_run_that_crashed_counts_against_its_settings(command, monkeypatch, countdown, has_policy):
+    tiny_run("pg", "runs/whole", toys.Faulty)
+    monkeypatch.setattr(toys.Faulty, "plan", {"countdown": math.inf, "fault": "raise"})
+
+    def start_countdown(row, agent):
+        toys.Faulty.plan["countdown"] = min(toys.Faulty.plan["countdown"], countdown)
+
+    with pytest.raises(EnvCrash):
+        tiny_run("pg", "runs/crashed", toys.Faulty, seed=1, callbacks=start_countdown)
+    toys.Faulty.plan["fault"] = None
+    assert Path("runs/crashed/best.safetensors").exists() == has_policy
+    found = command("compare", "runs", "--env", "tests.toys:Faulty", "--json").json
+    (summary,) = found["groups"]
+    assert (summary["runs"], summary["crashed"]) == (2, 1)
+    crashed = evaluate("runs/crashed", toys.Faulty).mean if has_policy else 2.5
+    assert 2 * summary["mean"] - evaluate("runs/whole", toys.Faulty).mean == pytest.approx(crashed, abs=0.3)
+    assert found["notes"][0].startswith("1 of the 2 runs")
 
 
 def test_own_environments_are_named_again_and_keep_their_arguments(command):

@@ -37,11 +37,11 @@ class Hill:
         self.is_stopped = True
 
 
-def search(path, trials):
+def search(path, trials, **varied):
     path.mkdir(exist_ok=True)
     with closing(RunFolder(path)) as folder:
         schedule = Schedule(Ledger(folder, {}), Hill, 1)
-        winner = Search({"lr": Range(1e-6, 1.0)}, trials, 0, dict).run(schedule)
+        winner = Search(varied or {"lr": Range(1e-6, 1.0)}, trials, 0, dict).run(schedule)
     return schedule.ledger.entries, winner
 
 
@@ -53,6 +53,14 @@ def test_a_search_finds_the_top_prunes_the_hopeless_and_continues_as_if_never_st
     assert pruned and all(entry.merits[-1][0] == 0.3 and not entry.result for entry in pruned)
     search(tmp_path / "parts", 8)
     assert search(tmp_path / "parts", 20) == (entries, winner)
+
+
+@pytest.mark.parametrize(("trials", "most", "made"), [(30, 4, 12), (30, 40, 30)])
+def test_no_trial_is_repeated(tmp_path, monkeypatch, trials, most, made):
+    monkeypatch.setattr("parl_agents.study.schedule.POLL_SECONDS", 0)
+    entries, winner = search(tmp_path, trials, lr=[1e-4, 1e-3, 1e-2], n_step=Range(1, most))
+    assert len({tuple(entry.values.values()) for entry in entries.values()}) == len(entries) == made
+    assert entries[winner].values["lr"] == 1e-3
 
 
 def test_the_winner_is_confirmed_on_fresh_seeds_and_written_as_settings(command):

@@ -22,6 +22,7 @@ from parl_agents.data.views import Joined
 from parl_agents.errors import InputError
 from parl_agents.extras import require
 from parl_agents.files import StrPath, atomic, refuse_existing, user_path
+from parl_agents.redaction import safe_errors, safe_message
 
 __all__ = ["FORMATS", "ConversionWarning", "check_writable", "load", "save"]
 
@@ -32,6 +33,7 @@ class ConversionWarning(UserWarning):
     """`save` dropped, narrowed or filled in something."""
 
 
+@safe_errors()
 def load(
     path: StrPath | Sequence[StrPath],
     split: str | None = None,
@@ -90,6 +92,7 @@ def save(
     Gymnasium spaces are added to the episodes' metadata. `video` says whether LeRobot cameras become MP4
     or lossless PNG; by default only those that were video already do.
     """
+    from parl_agents.data.formats.replacing import check_replaceable
     from parl_agents.data.formats.writing import Plan
 
     check_writable(path, format, overwrite)
@@ -106,16 +109,26 @@ def save(
     }
     metadata = episodes.metadata | {key: value for key, value in given.items() if value is not None}
     plan = Plan(episodes, format, metadata, video, progress)
-    with atomic(path, overwrite) as draft:
+    with atomic(path, overwrite, check_folder=check_replaceable) as draft:
         layout(format).write(plan, draft)
     for note in plan.notes if warn else []:
-        warnings.warn(note, ConversionWarning, stacklevel=2)
+        warnings.warn(safe_message(note), ConversionWarning, stacklevel=2)
     return plan.notes
 
 
 def check_writable(path: StrPath, format: str, overwrite: bool = False) -> None:
     """Raise now what `save` would raise for an unknown format, a taken destination or a missing extra."""
-    from parl_agents.data.formats.opening import detect
+    from parl_agents.data.formats.replacing import check_replaceable
+
+    check_destination(path, format)
+    path = Path(os.path.abspath(user_path(path)))
+    refuse_existing(path, overwrite)
+    if path.is_dir():
+        check_replaceable(path)
+
+
+def check_destination(path: StrPath, format: str) -> None:
+    """The part of `check_writable` that does not depend on what is at `path` already."""
     from parl_agents.data.formats.url import is_url
 
     if format not in FORMATS:
@@ -123,9 +136,6 @@ def check_writable(path: StrPath, format: str, overwrite: bool = False) -> None:
     if is_url(path):
         raise InputError(f"{path} is a URL, which is only read; write to a folder, and upload that")
     path = Path(os.path.abspath(user_path(path)))
-    refuse_existing(path, overwrite)
-    if path.is_dir() and any(path.iterdir()) and detect(path) is None:
-        raise FileExistsError(f"{path} holds files but is not a dataset, so it will not be replaced")
     nearest = next(folder for folder in path.parents if folder.exists())
     if not nearest.is_dir():
         raise NotADirectoryError(f"cannot write {path}: {nearest} is a file")

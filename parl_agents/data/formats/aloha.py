@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,12 @@ def matches(path: Path) -> bool:
     if "qpos" not in observed:
         is_flat = bool({*FLAGS, "episode", "episode_starts"} & usual_fields(names, False)[0].keys())
     return bool(observed) and "actions" not in names and not is_flat
+
+
+def is_our_episode(path: Path) -> bool:
+    with suppress(OSError):  # it is no HDF5 file
+        return bool(re.fullmatch(FILE, path.name)) and _is_ours(path)
+    return False
 
 
 def _is_ours(path: Path) -> bool:

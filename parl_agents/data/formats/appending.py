@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import layout, load
 from parl_agents.data.formats.reading import Reader
+from parl_agents.data.formats.replacing import check_replaceable
 from parl_agents.data.formats.writing import Plan
 from parl_agents.data.source import Native
 from parl_agents.data.specs import ArraySpec
@@ -37,6 +38,8 @@ class GrowingDataset:
                     f"{path} already exists; pass append=True to add to it, or another name"
                 )
             self._open()
+        elif path.is_dir():
+            check_replaceable(path)
 
     def _open(self) -> Appender:
         path = self._path

@@ -5,6 +5,7 @@ import io
 import re
 import tempfile
 import time
+import weakref
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from urllib.parse import quote, unquote
 
 from parl_agents.errors import InputError
 from parl_agents.extras import MissingExtra, require
+from parl_agents.redaction import hide_secrets, safe_message
 
 PAUSES = (0.1, 0.5, 2.0)  # seconds before each further try
 BUFFER_BYTES = 128 << 10
@@ -35,9 +37,10 @@ class Server:
         except MissingExtra:
             raise
         except (ImportError, ValueError) as error:  # fsspec names the package that a service needs
-            raise InputError(f"{address} cannot be opened: {error}") from error
+            raise InputError(f"{address} cannot be opened: {error}") from None
         self._sizes: dict[str, int] = {}
         self._whole: dict[str, IO[bytes]] = {}
+        weakref.finalize(self, _close_all, self._whole)
 
     def size(self, url: "Url") -> int:
         if url.key not in self._sizes:
@@ -88,17 +91,23 @@ class Server:
             except Exception as error:  # each service has a library with errors of its own
                 # For HTTP, fsspec reports whatever went wrong as a missing file, with the truth as its cause.
                 cause = error.__cause__ or error if self.is_web else error
-                status = getattr(cause, "status", None)
+                # The causes are left out of the traceback, as they quote the address with its secrets.
+                status, said = getattr(cause, "status", None), safe_message(str(cause))
                 if status in (404, 410) or isinstance(cause, FileNotFoundError | NotADirectoryError):
-                    raise FileNotFoundError(errno.ENOENT, "there is no such file", str(url)) from error
+                    raise FileNotFoundError(errno.ENOENT, "there is no such file", str(url)) from None
                 if status in (401, 403) or isinstance(cause, PermissionError):
-                    raise PermissionError(f"{url} is refused ({cause}); it may need a login") from error
+                    raise PermissionError(f"{url} is refused ({said}); it may need a login") from None
                 if not pauses:
                     raise ConnectionError(
                         f"{url} could not be fetched in {len(PAUSES) + 1} tries "
-                        f"({type(cause).__name__}: {cause}); check the address and the network"
-                    ) from error
+                        f"({type(cause).__name__}: {said}); check the address and the network"
+                    ) from None
             time.sleep(pauses.pop(0))
+
+
+def _close_all(files: dict[str, IO[bytes]]) -> None:
+    for file in files.values():
+        file.close()
 
 
 class Url:
@@ -107,10 +116,10 @@ class Url:
         self.key = key or self.server.root  # what the file system calls it
 
     def __str__(self) -> str:
-        return self._address
+        return str(hide_secrets(self._address))
 
     def __repr__(self) -> str:
-        return repr(self._address)
+        return repr(str(self))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Url) and other.key == self.key
@@ -129,7 +138,7 @@ class Url:
 
     @property
     def name(self) -> str:
-        name = PurePosixPath(self._address.partition("?")[0]).name
+        name = PurePosixPath(str(self).partition("?")[0]).name
         return unquote(name) if self.server.is_web else name
 
     @property

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.config import require_memory
 from parl_agents.data.specs import ArraySpec
+from parl_agents.resources import require_memory
 
 FULL_SCALE = np.float32(255)
 

@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from parl_agents.envs.legacy import is_modern
 from parl_agents.envs.lookup import creator_of, find
 from parl_agents.errors import InputError
-from parl_agents.extras import MissingExtra
+from parl_agents.extras import MissingExtra, how_to_add
 from parl_agents.porting.notes import note
 from parl_agents.porting.old_gym import core
 from parl_agents.porting.old_gym.faces import with_face
@@ -61,7 +61,7 @@ def spec(id: str) -> Any:
         # Wrappers look for words such as NoFrameskip in the id.
         return dataclasses.replace(found, id=id, kwargs=found.kwargs | arguments)
     if id not in gymnasium.registry and "ale_py" not in sys.modules and re.fullmatch(r"[A-Za-z-]+-v[04]", id):
-        hint = ' For an Atari game, run pip install -e ".[atari]" in the parl-agents checkout.'
+        hint = f" An Atari game needs an extra. {how_to_add('atari')}"
     else:
         hint = ""
     try:

@@ -123,9 +123,29 @@ def test_a_destination_is_replaced_only_on_request(format, tmp_path):
 
 def test_a_folder_of_other_things_is_never_replaced(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
-    with pytest.raises(FileExistsError, match="not a dataset"):
+    with pytest.raises(FileExistsError, match=r"thesis\.tex, which is not part of a dataset"):
         save(recording(), tmp_path, "zarr", overwrite=True)
     assert (tmp_path / "thesis.tex").read_text() == "mine"
+
+
+@every_format
+@pytest.mark.parametrize("mine", ["notes.txt", "data/notes.txt", "episode_9.hdf5"])
+def test_a_dataset_to_which_the_user_has_added_a_file_is_not_replaced(format, mine, tmp_path):
+    save(recording(camera=True), tmp_path / "set", format, warn=False)
+    save(recording(camera=True), tmp_path / "set", format, overwrite=True, warn=False)
+    if (tmp_path / "set").is_file():
+        return
+    (tmp_path / "set" / mine).parent.mkdir(exist_ok=True)
+    (tmp_path / "set" / mine).write_text("mine")
+    with pytest.raises(FileExistsError, match="not part of a dataset"):
+        save(recording(), tmp_path / "set", format, overwrite=True)
+    assert (tmp_path / "set" / mine).read_text() == "mine"
+
+
+@needs("aloha")
+def test_the_current_folder_is_never_replaced(workdir):
+    with pytest.raises(FileExistsError, match="the current one"):
+        save(recording(), ".", "aloha", overwrite=True)
 
 
 @every_format

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,6 +59,26 @@ def server(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
+
+
+@needs("zarr")
+def test_the_secrets_of_an_address_are_used_and_never_shown_or_stored(server, tmp_path, command):
+    episodes = [{"obs": np.zeros((4, 1), "f4"), "action": np.arange(4) % 2}] * 4
+    save(episodes, tmp_path / "set.zip", "zarr")
+    good, missing = (server.address(name).replace("//", "//li:hunter2@") for name in ("set.zip", "gone.zip"))
+    said = [
+        command("data", "info", good),
+        command("data", "info", f"{missing}?signature=swordfish"),
+        command("train", "--algo", "bc", "--dataset", good, "--steps", 2, "--output", "run"),
+        command("train", "--resume", "run", "--steps", 4),
+        command("train", "--resume", "run", "--steps", 4, "--dataset", good),
+    ]
+    assert [each.status for each in said] == [0, 2, 0, 2, 0]
+    assert "give --dataset again" in said[3].err
+    texts = [(each.out + each.err).encode() for each in said] + [
+        f.read_bytes() for f in Path("run").iterdir()
+    ]
+    assert not any(b"hunter2" in text or b"swordfish" in text for text in texts)
 
 
 def noise(count=16):

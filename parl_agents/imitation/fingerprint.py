@@ -1,0 +1,51 @@
+"""What a run remembers of its demonstrations, so that it is not resumed on others."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from parl_agents.core import State
+from parl_agents.data.images import shrink
+from parl_agents.data.windows import WindowDataset
+from parl_agents.envs.spaces import Fields
+
+THUMBNAILS, THUMBNAIL_SIDE = 256, 8
+VIDEO_ERROR = 12  # of 255: the most that compression changes a pixel of a thumbnail
+
+
+def fingerprint(
+    windows: WindowDataset, batches: Iterable[Fields], tasks: list[str], task_of_step: np.ndarray | None
+) -> State:
+    """`batches` hold all but the images."""
+    digest = hashlib.sha256(b"" if task_of_step is None else repr(tasks).encode() + task_of_step.tobytes())
+    for batch in batches:
+        for values in batch.values():
+            digest.update(values.astype(np.float32).tobytes())
+    cameras = [
+        {"checksum": checksum, "thumbnails": _thumbnails(windows, name)}
+        for name, checksum in windows.image_checksums.items()
+    ]
+    return {"fingerprint": digest.hexdigest(), "cameras": cameras}
+
+
+def are_the_same(saved: State, now: State) -> bool:
+    """Frames must be equal, or if either set is video, look alike. Before format 3, none were noted."""
+    if saved["fingerprint"] != now["fingerprint"]:
+        return False
+    is_lossy = saved.get("has_video") or now["has_video"]
+    return all(
+        first["checksum"] == second["checksum"] or (is_lossy and _look_alike(first, second))
+        for first, second in zip(saved.get("cameras", ()), now["cameras"], strict=False)
+    )
+
+
+def _thumbnails(windows: WindowDataset, field: str) -> np.ndarray:
+    steps = np.linspace(0, windows.total_steps - 1, min(THUMBNAILS, windows.total_steps)).astype(int)
+    small = [shrink(windows.take(field, step), THUMBNAIL_SIDE) for step in steps]
+    return np.rint(255 * np.array(small)).astype(np.uint8)
+
+
+def _look_alike(first: State, second: State) -> bool:
+    ours, theirs = first["thumbnails"].astype(int), second["thumbnails"]
+    return ours.shape == theirs.shape and abs(ours - theirs).max() <= VIDEO_ERROR

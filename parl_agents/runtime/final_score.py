@@ -1,0 +1,55 @@
+"""The score that a run reports, from episodes that did not choose its best policy."""
+
+import math
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from parl_agents.envs.outcomes import INFO
+from parl_agents.reporting.log import read_metrics
+from parl_agents.runtime.evaluation import Evaluation
+from parl_agents.runtime.judge import Judge
+from parl_agents.runtime.saver import Saver
+from parl_agents.storage.folder import LAST, METRICS
+
+# Sampling is far better if it gains this many standard errors, and this share of the score.
+GAIN_IN_ERRORS, GAIN_IN_SCORE = 3, 0.2
+
+
+def final_score(judge: Judge, saver: Saver) -> tuple[float | None, bool]:
+    """The best policy's score, and whether that solves the task."""
+    if judge.task is None or not saver.best:
+        return None, False
+    if saver.confirmed_score is not None:
+        return saver.confirmed_score, True
+    greedy = judge.test(saver.best_policy())
+    if greedy.scored_by.startswith(INFO) and greedy.scored_by.removeprefix(INFO) not in greedy.info:
+        warnings.warn(
+            f"no test episode ended with {greedy.scored_by}, so it counts as a flag that was false; the "
+            f"last info holds: {', '.join(greedy.info) or 'no numbers'}",
+            stacklevel=1,
+        )
+    if _latest_training_return(saver.folder.location) > greedy.mean:
+        _compare_with_sampling(greedy, judge.test(saver.snapshot(), sample=True), saver.folder.path)
+    return greedy.score, judge.proves_solved(greedy.scores)
+
+
+def _latest_training_return(folder: Path) -> float:
+    returns = read_metrics(folder)["train_return"][1] if (folder / METRICS).exists() else []
+    return returns[-1] if returns else -math.inf
+
+
+def _compare_with_sampling(greedy: Evaluation, sampled: Evaluation, folder: Path) -> None:
+    """Where different states look alike, a greedy policy can be stuck for ever and a random one not."""
+    gains = np.subtract(sampled.scores, greedy.scores)
+    if len(gains) < 2:
+        return
+    error = gains.std(ddof=1) / math.sqrt(len(gains))
+    if gains.mean() > max(GAIN_IN_ERRORS * error, GAIN_IN_SCORE * abs(greedy.score)):
+        warnings.warn(
+            f"the last policy scores {sampled.score:.4g} when it samples its actions, far above the "
+            f"{greedy.score:.4g} of the best greedy one. To play it so, evaluate {folder / LAST} with "
+            "--sample, and call agent.sample in place of agent.predict",
+            stacklevel=1,
+        )

@@ -1,0 +1,33 @@
+"""A run's policy as it was at one moment. Training does not change it, nor it the training."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+from parl_agents.core import State
+from parl_agents.envs.encoder import Encoder
+from parl_agents.runtime.agent import BaseAgent
+from parl_agents.runtime.plan import Plan
+from parl_agents.runtime.trained import TrainedAgent
+
+
+class Snapshot(TrainedAgent):
+    """Its networks are built on first use, as most callbacks look only at their row."""
+
+    def __init__(self, state: State, plan: Plan) -> None:
+        self.header, self.training, self._memory = plan.header, False, None
+        self.encoder = Encoder.from_state_dict(state["encoder"])
+        self.encoder.task = getattr(plan.config, "task", None) if self.encoder.tasks else None
+        self._state, self._build = state["agent"], plan.build_agent
+
+    @cached_property
+    def agent(self) -> BaseAgent:  # type: ignore[override]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the run's own agent has said it all
+            agent = self._build(self.encoder)
+            agent.load_state_dict(self._state)
+        return agent
+
+    @property
+    def alg(self) -> Any:
+        return self.agent.alg

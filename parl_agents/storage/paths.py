@@ -1,0 +1,48 @@
+"""Absolute paths in a run's settings. A policy file leaves them out, and they follow a moved project."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from parl_agents.core import State
+from parl_agents.redaction import HIDDEN, map_text
+
+# A value, or the ARG of a wrapper's module:Name:ARG, up to the last part of the path.
+_FOLDER = re.compile(r"^([\w.]+:\w+:|\w+=)?(?:(?:file://)?/[^/]+/|[A-Za-z]:[\\/]|\\\\\w)(?:.*[\\/](?=.))?")
+
+
+def hide_paths(settings: Any) -> Any:
+    """Only each path's last part stays."""
+    return map_text(settings, lambda text: _FOLDER.sub(rf"\1{HIDDEN}/", text))
+
+
+def reveal_paths(config: State, of_run: State) -> State:
+    """A policy's settings, with the paths that its run's last checkpoint has for them."""
+
+    def reveal(value: Any, known: Any) -> Any:
+        if isinstance(value, dict) and isinstance(known, dict):
+            return {key: reveal(member, known.get(key)) for key, member in value.items()}
+        return known if hide_paths(known) == value else value
+
+    return dict(reveal(config, of_run))
+
+
+def follow_move(config: State, saved_in: str, now_in: Path) -> State:
+    """Take each file that lies where it lay before, as seen from the run's folder."""
+
+    def follow(text: str) -> str:
+        with suppress(ValueError):  # on another drive
+            moved = os.path.abspath(now_in / os.path.relpath(text, saved_in)) if os.path.isabs(text) else ""
+            if os.path.exists(moved):
+                return moved
+        return text
+
+    return config if os.path.abspath(now_in) == saved_in else dict(map_text(config, follow))
+
+
+def relative_to_here(settings: Any) -> Any:
+    """Paths inside the current folder, as seen from it."""
+    here = os.path.join(os.getcwd(), "")
+    return map_text(settings, lambda text: text.removeprefix(here))
