@@ -38,9 +38,9 @@ def test_a_secret_is_known_by_its_name_at_any_depth(name):
 
 def test_ordinary_arguments_stay():
     arguments = {
-        "max_tokens": 512, "token_count": 8, "secret": 42, "sort_key": "close", "passengers": 4, "sigma": "wide",
+        "max_tokens": 512, "token_count": 8, "secret": 42, "sort_key": "close", "passengers": 4,
         "token_file": "token.txt", "author": "li", "auth": False, "url": "http://127.0.0.1:8000/a@b",
-        "model": "module:Name", "start": "09:30", "signal": "on",
+        "model": "module:Name", "start": "09:30", "signal": "on", "sigma": "wide",
     }  # fmt: skip
     assert hide_secrets(arguments) == arguments
 
