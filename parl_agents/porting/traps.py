@@ -279,7 +279,7 @@ _SILENT = [
         "pickle",
         "Any code that a checkpoint asks for is run.",
         "`paddle.load` and `agent.restore` read a pickle.",
-        "Store safetensors. `python evaluate.py model.ckpt --env ID --model M:Name` reads an old file safely.",
+        "Store safetensors. `python evaluate.py old.ckpt --env ID --model M:Name` reads old files safely.",
         "loads a file only if it holds nothing but arrays and plain values",
         silent=True,
     ),

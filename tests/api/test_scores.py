@@ -1,6 +1,5 @@
 """What `evaluate` plays, and what it and a run report."""
 
-
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
