@@ -6,7 +6,10 @@ import shlex
 import textwrap
 from contextlib import ExitStack
 from dataclasses import MISSING, asdict, dataclass, fields, replace
+from itertools import pairwise
 from typing import Any
+
+from gymnasium.spaces import flatdim
 
 from parl_agents.algorithms import AlgorithmSource, config_class, presets
 from parl_agents.api.tasks import Given, open_tasks
@@ -99,14 +102,21 @@ def new_settings(
     if not config.budget[1]:
         raise InputError(f"{name_of(algo)} has no default budget; give --steps or --episodes")
     config.check_limits(config.settings())
-    weights = sum(wide * next_wide for wide, next_wide in zip(config.hidden, config.hidden[1:], strict=False))
-    require_memory(
-        BYTES_PER_WEIGHT * weights, "a network of these hidden layers", "give --hidden fewer or narrower ones"
-    )
+    _require_memory_for_network(config, task)
     origins = dict.fromkeys(base, f"Preset {preset}") | dict.fromkeys(alone, "For one environment")
     origins |= dict.fromkeys(given, "Given")
     rest = "Defaults" if base else "Defaults, no preset"
     return Settings(config, task, eval_task, preset if base else None, origins, rest)
+
+
+def _require_memory_for_network(config: RunConfig, task: Task | None) -> None:
+    outputs = flatdim(task.spaces.action) if task else 1
+    weights = sum(width * next_width for width, next_width in pairwise([*config.hidden, outputs]))
+    require_memory(
+        BYTES_PER_WEIGHT * weights,
+        f"a network of these hidden layers and {outputs:,} outputs",
+        "give --hidden fewer or narrower ones, or use a smaller action space",
+    )
 
 
 def _has_images(config: RunConfig, task: Task | None, episodes: Episodes | None) -> bool:
