@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from parl_agents.nn.device import kernel_fingerprint
 from parl_agents.startup import choose_matrix_kernel
 
 
@@ -27,5 +26,8 @@ def test_only_amd_with_avx2_gets_the_kernel_setting(tmp_path, monkeypatch, cpu, 
 def test_the_kernel_is_the_same_whichever_is_imported_first():
     clean = {name: value for name, value in os.environ.items() if name != "MKL_DEBUG_CPU_TYPE"}
     ask = "from parl_agents.nn.device import kernel_fingerprint; print(kernel_fingerprint())"
-    done = subprocess.run([sys.executable, "-c", f"import paddle; {ask}"], env=clean, capture_output=True)
-    assert int(done.stdout) == kernel_fingerprint()
+    paddle_first, ours_first = (
+        int(subprocess.check_output([sys.executable, "-c", f"import {first}; {ask}"], env=clean))
+        for first in ("paddle", "parl_agents")
+    )
+    assert paddle_first == ours_first
