@@ -122,6 +122,7 @@ def test_a_destination_is_replaced_only_on_request(format, tmp_path):
 
 
 def test_a_folder_of_other_things_is_never_replaced(tmp_path):
+    pytest.importorskip("numcodecs")
     (tmp_path / "thesis.tex").write_text("mine")
     with pytest.raises(FileExistsError, match=r"thesis\.tex, which is not part of a dataset"):
         save(recording(), tmp_path, "zarr", overwrite=True)
