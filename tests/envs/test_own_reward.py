@@ -73,6 +73,8 @@ def test_workers_report_it_too():
 
 def test_what_a_class_or_an_id_builds_is_the_environment(monkeypatch):
     class Generous(Bonus):
+        metadata = Counter.metadata  # older releases of Gymnasium read it from the class
+
         def __init__(self):
             super().__init__(Counter(), 1)
 

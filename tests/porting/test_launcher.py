@@ -275,12 +275,14 @@ def test_one_call_in_a_notebook(workdir):
     ]
     manager, client = start_new_kernel(cwd=str(workdir))
     said = []
+    # Otherwise the kernel may abort the cell that follows the failing one.
+    options = {"timeout": 120, "output_hook": said.append, "stop_on_error": False}
     try:
-        replies = [client.execute_interactive(cell, timeout=120, output_hook=said.append) for cell in cells]
+        replies = [client.execute_interactive(cell, **options) for cell in cells]
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
-    assert [reply["content"].get("evalue") for reply in replies[1:]] == [None] * 7
+    assert [reply["content"] for reply in replies[1:] if reply["content"]["status"] != "ok"] == []
     text = "".join(message["content"].get("text", "") for message in said)
     assert "In[5]:1: note: The script insists" in text and "not found" not in text
 
