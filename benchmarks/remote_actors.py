@@ -13,7 +13,7 @@ from parl_agents.compat import parl  # noqa: F401  # isort: skip  (first, as it 
 from parl_agents.algorithms.ppo.config import Config
 from parl_agents.algorithms.ppo.train import build_agent, minibatches, with_advantages
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.runtime import Actor, Learner
 from parl_agents.runtime.remote import RemoteActors
 
@@ -51,7 +51,7 @@ def seconds(work: Any, rounds: int = 3) -> float:
 
 
 def rate(source: Any, steps: int, actors: int) -> float:
-    task = Task(source)
+    task = EnvFactory(source)
     encoder = Encoder.for_task(task, images=True)
     build = partial(build_agent, CONFIG, encoder)
     actor: Any = Actor(task, build().sample, CONFIG.num_envs)

@@ -1,8 +1,4 @@
-"""A whole algorithm outside the package: advantage actor-critic (A2C). From this folder:
-
-python ../train.py --algo own_algorithm:A2C --output a2c-run
-python ../evaluate.py a2c-run --algo own_algorithm:A2C
-"""
+"""A whole algorithm outside the package: advantage actor-critic. docs/extending.md shows how to run it."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +13,7 @@ from parl_agents.config import COUNT, NON_NEGATIVE, OnlineConfig, setting
 from parl_agents.core import Batch
 from parl_agents.envs.encoder import Encoder
 from parl_agents.nn.distributions import draw, log_softmax
+from parl_agents.nn.masking import masked
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.agent import BaseAgent, acting
 from parl_agents.runtime.run import Run
@@ -51,17 +48,21 @@ class Model(parl.Model):
         """Action probabilities. This is also what an export computes."""
         return nn.functional.softmax(self.policy(obs))
 
+    def policy_and_value(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+        return self.policy(obs), self.value(obs)
+
 
 class ActorCritic(parl.Algorithm):
     """Its networks and optimisers are found and saved, whatever they are called."""
 
-    def __init__(self, model: Model, config: Config) -> None:
+    def __init__(self, model: parl.Model, config: Config) -> None:
         super().__init__(model)
         self.entropy_coef = config.entropy_coef
         self.optimizer = paddle.optimizer.Adam(config.lr, parameters=model.parameters())
 
     def learn(self, obs: paddle.Tensor, action: paddle.Tensor, returns: paddle.Tensor) -> dict[str, Any]:
-        log_probs, advantage = log_softmax(self.model.policy(obs)), returns - self.model.value(obs)
+        logits, value = self.model.policy_and_value(obs)
+        log_probs, advantage = log_softmax(logits), returns - value
         policy_loss = -(paddle.take_along_axis(log_probs, action, axis=1) * advantage.detach()).mean()
         value_loss, entropy = advantage.square().mean(), -(log_probs.exp() * log_probs).sum(1).mean()
         loss = policy_loss + 0.5 * value_loss - self.entropy_coef * entropy
@@ -72,8 +73,6 @@ class ActorCritic(parl.Algorithm):
 
 
 class Agent(BaseAgent):
-    """Takes batches of observations, [N, obs_dim]."""
-
     @paddle.no_grad()
     def probabilities(self, obs: np.ndarray) -> np.ndarray:
         return self.alg.model(tensor(obs)).numpy()
@@ -87,7 +86,7 @@ class Agent(BaseAgent):
     @acting  # in evaluation mode, as the three above are without being told
     @paddle.no_grad()
     def value(self, obs: np.ndarray) -> np.ndarray:
-        return self.alg.model.value(tensor(obs)).numpy()[..., 0]
+        return self.alg.model.policy_and_value(tensor(obs))[1].numpy()[..., 0]
 
     def learn(self, obs: np.ndarray, action: np.ndarray, returns: np.ndarray) -> float:
         numbers = self.alg.learn(tensor(obs), tensor(action[:, None], "int64"), tensor(returns[:, None]))
@@ -97,7 +96,7 @@ class Agent(BaseAgent):
 
 
 def bootstrapped_returns(steps: Batch, next_value: np.ndarray, gamma: float) -> np.ndarray:
-    """Over [time, lanes]. A time limit or the rollout's end takes the next value; termination takes none."""
+    """Over [time, envs]. A time limit or the rollout's end takes the next value; termination takes none."""
     returns, later = np.zeros_like(next_value), next_value[-1]
     for t in reversed(range(len(returns))):
         later = np.where(steps["truncated"][t], next_value[t], later) * ~steps["terminated"][t]
@@ -113,16 +112,16 @@ class A2C:
     @staticmethod
     def build_agent(config: Config, encoder: Encoder, model: Any = None) -> Agent:
         encoder.require_discrete("A2C")
-        sizes = encoder.shape[0], encoder.act_dim
+        sizes = encoder.model_shape[0], encoder.act_dim
         net = model(*sizes) if model else Model(*sizes, config.hidden)
-        return Agent(ActorCritic(net, config), config.seed)
+        return Agent(ActorCritic(masked(net, encoder, probabilities=True), config), config.seed)
 
     @staticmethod
     def train(config: Config, run: Run) -> None:
         agent = run.build_agent(Encoder.for_task(run.task, images=False))
         actor = run.build_actor()
         while run.keep_going():
-            steps = actor.collect(config.rollout_steps)  # arrays of [time, lanes, ...]
+            steps = actor.collect(config.rollout_steps)  # arrays of [time, environments, ...]
             obs, next_obs = (np.concatenate(steps[name]) for name in ("obs", "next_obs"))
             next_value = agent.value(next_obs).reshape(-1, actor.num_envs)
             returns = bootstrapped_returns(steps, next_value, config.gamma)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from parl_agents import extras, moved, startup
+from parl_agents import extras, startup
 
 if TYPE_CHECKING:
     from parl_agents.api import evaluate, export, load_agent, train
@@ -15,4 +15,3 @@ __getattr__ = extras.on_first_use(
 )
 
 startup.choose_matrix_kernel()
-moved.install()

@@ -47,6 +47,7 @@ COUNT = Rule(int, "a whole number of at least 1", lambda value: value >= 1)
 NATURAL = Rule(int, "a whole number of at least 0", lambda value: value >= 0)
 NUMBER = Rule(float, "a finite number")
 POSITIVE = Rule(float, "a finite number above 0", lambda value: value > 0)
+SECONDS = Rule(float, "seconds, above 0 and at most a million", lambda value: 0 < value <= 1e6)
 NON_NEGATIVE = Rule(float, "a finite number of at least 0", lambda value: value >= 0)
 FRACTION = Rule(float, "a number from 0 to 1", lambda value: 0 <= value <= 1)
 BELOW_ONE = Rule(float, "at least 0 and below 1", lambda value: 0 <= value < 1)
@@ -56,7 +57,8 @@ ARGUMENTS = Rule(dict, "a dict with text for keys", lambda value: all(isinstance
 DISCOUNT = Rule(float, "above 0 and at most 1", lambda value: 0 < value <= 1)
 SEED = Rule(int, "a whole number from 0 to 4294967295", lambda value: 0 <= value < 2**32)
 WIDTH = Rule(int, f"whole numbers from 1 to {MAX_WIDTH}", lambda value: 1 <= value <= MAX_WIDTH)
-LANES = up_to(4096)
+NUM_ENVS = up_to(65536)
+PROCESSES = up_to(4096)
 WORKERS = Rule(int, "a whole number from 0 to 256", lambda value: 0 <= value <= 256)
 SCORE = Rule(
     str,
@@ -121,7 +123,7 @@ class RunConfig:
         (), TEXT, "a wrapper, as NAME[:ARG] or module:Name[:ARG]; repeat the flag for more"
     )
     max_episode_steps: int | None = setting(
-        None, COUNT, "cut episodes here (default: the environment's limit, or else 10,000)"
+        None, COUNT, "cut episodes here (default: the environment's limit; if they never end, 10,000)"
     )
     seed: int = setting(0, SEED, "the seed of the weights, the exploration and the environments")
     episodes: int | None = setting(None, COUNT, "the run's total budget in episodes", resumable=True)
@@ -149,7 +151,9 @@ class RunConfig:
     log_every: int = setting(1, COUNT, "steps (episodes, for pg) between rows of metrics.csv", resumable=True)
     verbose: bool = setting(False, SWITCH, "print every row of the log, not only evaluations", resumable=True)
     tensorboard: bool = setting(False, SWITCH, "also write TensorBoard event files", resumable=True)
-    threads: int = setting(1, LANES, "CPU threads for matrix products; wide networks gain", resumable=True)
+    threads: int = setting(
+        1, PROCESSES, "CPU threads for matrix products; wide networks gain", resumable=True
+    )
     _: KW_ONLY
     env_args: Mapping[str, Any] | None = setting(
         None,
@@ -163,6 +167,18 @@ class RunConfig:
     )
     workers: int = setting(0, WORKERS, "step the environments in N subprocesses", resumable=True)
     single_env: bool = setting(False, SWITCH, "for a simulator that can exist only once")
+    mask: bool | None = setting(
+        None, SWITCH, "play only the actions that the environment allows (default: if it offers a mask)"
+    )
+    max_env_errors: int = setting(
+        0,
+        NATURAL,
+        "this many failures of the environment cost an episode each, and not the run",
+        resumable=True,
+    )
+    step_timeout: float | None = setting(
+        None, SECONDS, "seconds after which a step or reset counts as a failure", resumable=True
+    )
     init: str | None = setting(None, TEXT, "start from the weights and statistics of this run or checkpoint")
     save_every: int | None = setting(
         None, COUNT, "keep a numbered policy after every N steps (episodes, for pg)", resumable=True
@@ -220,22 +236,26 @@ class OnlineConfig(RunConfig):
     sums_rewards: ClassVar[bool] = False  # whether its value network needs returns, too, near unit scale
 
     env: str | None = "CartPole-v1"
-    num_envs: int = setting(1, LANES, "copies of the environment, stepped together")
+    num_envs: int = setting(1, NUM_ENVS, "copies of the environment, stepped together")
     gamma: float = setting(0.99, DISCOUNT, "the discount")
     _: KW_ONLY
-    mask: bool = setting(False, SWITCH, "play only the actions that the environment allows")
     auto_scale: bool = setting(
         True, SWITCH, "bring observations and rewards in real units near unit scale", before=False
     )
 
-    def for_single_env(self) -> dict[str, Any]:
-        """The settings that --single-env changes. Whole episodes are played one after another."""
-        return {} if self.unit == "episodes" else {"num_envs": 1}
+    def for_num_envs(self, size: int) -> dict[str, Any]:
+        """The settings that suit this many environments, where they are for another number."""
+        if self.unit != "episodes":
+            return {"num_envs": size}
+        if size <= self.num_envs:  # whole episodes can be played one after another
+            return {}
+        growth = size // self.num_envs
+        return {"num_envs": size} | ({"episodes": self.episodes * growth} if self.episodes else {})
 
 
 @dataclass
 class ReplayConfig(OnlineConfig):
-    """For algorithms that learn from replay. Steps count all lanes together."""
+    """For algorithms that learn from replay. Steps count all environments together."""
 
     batch_size: int = setting(64, COUNT, "steps in each update", most=MAX_STEPS_AT_ONCE)
     max_grad_norm: float = setting(10.0, POSITIVE, "the limit on the norm of all gradients together")

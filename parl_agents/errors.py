@@ -16,3 +16,11 @@ class EnvFault(InputError):
 
 class EnvCrash(RuntimeError):
     """The user's own code raised, usually an environment's. Its traceback is the cause."""
+
+
+class NotFinite(EnvFault):
+    """The environment returned NaN or infinity."""
+
+
+# A simulator has failed. With --max-env-errors, that costs only its episode.
+ENV_FAILURES = (EnvCrash, NotFinite)

@@ -37,4 +37,4 @@ def command(workdir, capsys):
 @pytest.fixture
 def no_curve(monkeypatch):
     """Skip curve.png, which takes longer than the tiny runs that most tests make."""
-    monkeypatch.setattr("parl_agents.runtime.logbook.draw_curve", lambda *arguments: None)
+    monkeypatch.setattr("parl_agents.runtime.logger.draw_curve", lambda *arguments: None)

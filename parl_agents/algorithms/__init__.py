@@ -9,21 +9,23 @@ import json
 from dataclasses import fields
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 from parl_agents.config import RunConfig
-from parl_agents.core import Recipe
 from parl_agents.errors import InputError
 from parl_agents.naming import name_of, resolve
+
+if TYPE_CHECKING:  # it imports Paddle, which --help does without
+    from parl_agents.core import Recipe
 
 FOLDERS = {"pg": "policy_gradient"} | {
     name: name for name in ("ppo", "dqn", "sac", "td3", "bc", "diffusion", "iql")
 }
-AlgorithmSource = str | Recipe
+AlgorithmSource = Union[str, "Recipe"]
 _FUNCTIONS = {"build_agent": ("config", "encoder", "model"), "train": ("config", "run")}
 
 
-def recipe(algo: AlgorithmSource) -> Recipe:
+def recipe(algo: AlgorithmSource) -> "Recipe":
     if _is_built_in(algo):
         return importlib.import_module(f"{_package(algo)}.train")
     return _checked(resolve(algo, "--algo"))
@@ -68,7 +70,7 @@ def _package(algo: Any) -> str:
     return f"{__name__}.{FOLDERS[algo]}"
 
 
-def _checked(found: Any) -> Recipe:
+def _checked(found: Any) -> "Recipe":
     name = name_of(found)
     wanted = {"Config": "Config"} | {key: f"{key}({', '.join(words)})" for key, words in _FUNCTIONS.items()}
     if missing := [text for key, text in wanted.items() if key not in dir(found)]:

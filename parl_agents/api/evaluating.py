@@ -12,21 +12,32 @@ from typing import Any, NamedTuple
 
 from parl_agents.algorithms import AlgorithmSource
 from parl_agents.api.comparing import Dataset, against_dataset
+from parl_agents.api.environments import arguments
 from parl_agents.api.loading import agent_from, read_policy
-from parl_agents.api.tasks import arguments
-from parl_agents.config import ARGUMENTS, COUNT, LANES, MAX_EPISODES, SEED, WORKERS, RunConfig, checked
+from parl_agents.config import (
+    ARGUMENTS,
+    COUNT,
+    MAX_EPISODES,
+    NATURAL,
+    NUM_ENVS,
+    SECONDS,
+    SEED,
+    WORKERS,
+    RunConfig,
+    checked,
+)
 from parl_agents.console import say
-from parl_agents.core import State
+from parl_agents.data.episode_cache import EpisodeCache, EpisodeWriter
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import check_writable, save
-from parl_agents.data.spool import Spool
 from parl_agents.envs.arguments import Arguments
-from parl_agents.envs.lookup import EnvSource, source_name
-from parl_agents.envs.pool import EnvPool
-from parl_agents.envs.single import Slot
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.lookup import EnvSource, has_parameter, source_name
+from parl_agents.envs.probe import Sample, probe
+from parl_agents.envs.shared import SharedEnv
+from parl_agents.envs.vector.failures import ErrorBudget, reporting_hangs
 from parl_agents.envs.wrappers.by_name import as_list
-from parl_agents.errors import InputError
+from parl_agents.errors import EnvFault, InputError
 from parl_agents.files import StrPath, user_path
 from parl_agents.naming import name_of, short_name
 from parl_agents.notebook import Spot, is_notebook
@@ -37,6 +48,7 @@ from parl_agents.runtime.evaluation import Evaluation, play
 from parl_agents.runtime.policies import FunctionPolicy, Policy, RandomPolicy, SampledPolicy
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.storage import own_code
+from parl_agents.types import State
 
 
 class AtRandom(NamedTuple):
@@ -64,7 +76,7 @@ def evaluate(
     overwrite: bool = False,
     device: str | None = None,
     env_args: Mapping[str, Any] | None = None,
-    mask: bool = False,
+    mask: bool | None = None,
     workers: int = 0,
     single_env: bool = False,
     encoder: Any = None,
@@ -72,6 +84,8 @@ def evaluate(
     dataset: Dataset | None = None,
     plot: StrPath | None = None,
     sample: bool = False,
+    max_env_errors: int = 0,
+    step_timeout: float | None = None,
 ) -> Any:
     """Play episodes, as `python evaluate.py` does. Episode i is seeded with `seed + i`.
 
@@ -81,7 +95,7 @@ def evaluate(
 
     By default it plays 100 episodes, or 1 when watched.
     `algo`, `model`, `encoder` and `wrap` give the run's own code again.
-    `env_args` go over the run's. A run's own `mask` and `single_env` hold without being given.
+    `env_args` go over the run's. A run's own `single_env` and `mask=False` hold without being given.
     `task` is for a policy trained with `by_task`. The result is an `Evaluation`.
 
     With `dataset`, nothing is played: the result is a `Comparison` of the policy's actions with those of
@@ -91,7 +105,7 @@ def evaluate(
     episodes = checked("episodes", (1 if watched else 100) if episodes is None else episodes, COUNT)
     if episodes > MAX_EPISODES:
         raise InputError(f"--episodes must be at most {MAX_EPISODES:,}")
-    seed, num_envs = checked("seed", seed, SEED), checked("num_envs", num_envs, LANES)
+    seed, num_envs = checked("seed", seed, SEED), checked("num_envs", num_envs, NUM_ENVS)
     if (record is None) != (format is None):
         raise InputError("--record PATH and --format F go together")
     if record is not None and format is not None:
@@ -105,45 +119,74 @@ def evaluate(
     is_trained = isinstance(policy, str | os.PathLike | TrainedAgent)
     if sample and not (is_trained and dataset is None):
         raise InputError("--sample is for a trained policy that plays an environment; leave it out")
-    agent = None
+    errors = ErrorBudget(checked("max_env_errors", max_env_errors, NATURAL))
+    timeout = None if step_timeout is None else checked("step_timeout", step_timeout, SECONDS)
+    load = None
     if isinstance(policy, str | os.PathLike | TrainedAgent):
         played_in = {"env": env, "wrap": wrap} if dataset is None else {}
-        agent = _trained(policy, played_in, algo, model, device, mask, encoder)
+        header, load = _trained(policy, played_in, algo, model, device, encoder)
         if dataset is not None:
-            return against_dataset(agent.told(task), dataset, episodes, seed, plot, overwrite)
-        header, mask = agent.header, agent.encoder.masked
-        agent = agent.told(header["config"].get("task") if task is None and agent.encoder.tasks else task)
-    elif isinstance(policy, AtRandom):
-        header, mask = policy.header, mask or policy.header["config"].get("mask", False)
+            return against_dataset(load(mask).told(task), dataset, episodes, seed, plot, overwrite)
     else:
-        header = _header_for_function(policy, env, wrap)
+        header = policy.header if isinstance(policy, AtRandom) else _header_for_function(policy, env, wrap)
+    if mask is None and isinstance(policy, TrainedAgent) and policy.encoder.masked:
+        mask = True
+    elif mask is None and not is_trained and callable(policy) and not has_parameter(policy, "mask"):
+        mask = False  # it could not keep to one
 
-    with ExitStack() as cleanup:
+    with reporting_hangs(), ExitStack() as cleanup:
         is_single = single_env or header["config"]["single_env"]
-        slot = cleanup.enter_context(closing(Slot())) if is_single else None
-        options = {"workers": 0 if watched else workers, "slot": slot, "render": watched, "masked": mask}
+        options = {
+            "workers": 0 if watched else workers,
+            "shared": cleanup.enter_context(closing(SharedEnv())) if is_single else None,
+            "render": watched,
+            "masked": header["config"].get("mask") if mask is None else mask,
+            "errors": errors,
+            "timeout": timeout,
+        }
         world = _task_for(header, env, env_args, wrap, max_episode_steps, options)
+        if not is_single:  # the one simulator may be a real machine, which random actions could harm
+            _check_normalizers(probe(world), header)
+        elif not world.has_limit:
+            world.step_cap = (header.get("traits") or {}).get("step_cap", world.step_cap)
+        result = Evaluation(world.title, scored_by=header["config"]["score"])
+        result.threshold = world.threshold if result.scored_by == "return" else None
+        viewers: list[Callable[[Any], None]] = []
+        if watched:
+            viewers.append(lambda frame: None)  # until the real ones are open, after all else is checked
+        one_by_one = watched or not (load or isinstance(policy, AtRandom))  # a function may keep state
+        size = 1 if one_by_one else min(episodes, num_envs)
+        envs = cleanup.enter_context(closing(world.make(size, training=False, seed=seed, viewers=viewers)))
+        if world.masked is None:
+            world.masked = "mask" in envs.reset([seed])
         player: Policy
-        if agent:
-            player = SampledPolicy(agent.fitted_to(world)) if sample else agent.fitted_to(world)
+        if load:
+            agent = load(world.masked).fitted_to(world)
+            agent = agent.told(header["config"].get("task") if task is None and agent.encoder.tasks else task)
+            player = SampledPolicy(agent) if sample else agent
         else:
             player = FunctionPolicy(policy, world.spaces) if callable(policy) else RandomPolicy(world.spaces)
-        result = Evaluation(world.title, scored_by=header["config"]["score"])
-        played = None if record is None else Spool(user_path(record))
+        played = None if record is None else EpisodeCache(user_path(record))
         if played:
             cleanup.callback(played.delete)
-        result.threshold = world.threshold if result.scored_by == "return" else None
-        pool = world.pool(1 if watched or slot or not agent else min(episodes, num_envs), training=False)
-        cleanup.callback(pool.close)
-        if isinstance(pool, EnvPool) and watched:
-            result.video, pool.monitors[0].viewers = _viewers(world, render, video, overwrite, cleanup)
+        if watched:
+            result.video, viewers[:] = _viewers(world, render, video, overwrite, cleanup)
+        seeds = range(seed, seed + episodes)
         try:
-            play(player, pool, range(seed, seed + episodes), result, played)
+            play(
+                player,
+                envs,
+                seeds,
+                result,
+                lambda seed: EpisodeWriter(played) if played else None,
+                one_by_one,
+            )
         except WindowClosed:
             if result.video:
                 say("The window was closed, so the video is cut short.")
+        result.env_errors = len(errors.spent)
         if played and played.count and record is not None and format is not None:
-            _save(Episodes(played), world, record, format, overwrite)
+            _save(Episodes(played), world, envs.traits().frame_skip, record, format, overwrite)
     if not world.has_limit and world.step_cap in result.lengths:
         warnings.warn(
             f"{result.lengths.count(world.step_cap)} of the episodes were cut short at {world.step_cap:,} "
@@ -159,15 +202,31 @@ def _trained(
     algo: AlgorithmSource | None,
     model: Any,
     device: str | None,
-    mask: bool,
     encoder: Any,
-) -> TrainedAgent:
-    if isinstance(policy, TrainedAgent) and (policy.encoder.masked or not mask):
+) -> tuple[State, Callable[[bool | None], TrainedAgent]]:
+    """Its header, and what gives the agent once it is known whether there is a mask."""
+    if isinstance(policy, TrainedAgent):
         own_code.require_named(policy.header, **played_in)
-        return policy
-    state = policy.state_dict() if isinstance(policy, TrainedAgent) else read_policy(policy, model)
-    own_code.require_named(state, algo=algo, model=model, encoder=encoder, **played_in)
-    return agent_from(state, algo, model, device, mask, encoder)
+        agent = policy
+    else:
+        state = read_policy(policy, model)
+        own_code.require_named(state, algo=algo, model=model, encoder=encoder, **played_in)
+        agent = agent_from(state, algo, model, device, None, encoder)
+
+    def load(mask: bool | None) -> TrainedAgent:
+        if mask in (None, agent.encoder.masked):
+            return agent
+        return agent_from(agent.state_dict(), algo, model, device, mask, encoder)
+
+    return agent.header, load
+
+
+def _check_normalizers(sample: Sample, header: State) -> None:
+    """One of observations starts from nothing here. Only a run of an earlier release can have had one."""
+    if any("Reward" not in name for name in sample.traits.normalizers):
+        if header.get("traits") and not header["traits"]["normalizers"]:
+            raise EnvFault(sample.normalizer_problem)
+        warnings.warn(str(sample.normalizer_problem), stacklevel=1)
 
 
 def _header_for_function(policy: Any, env: EnvSource | None, wrap: Any) -> State:
@@ -178,14 +237,23 @@ def _header_for_function(policy: Any, env: EnvSource | None, wrap: Any) -> State
     return {"config": asdict(RunConfig(wrap=tuple(map(name_of, as_list(wrap)))))}
 
 
-def _save(played: Episodes, task: Task, path: StrPath, format: str, overwrite: bool) -> None:
+def _save(
+    played: Episodes, task: EnvFactory, frame_skip: int, path: StrPath, format: str, overwrite: bool
+) -> None:
     spaces: dict[str, Any] = {
         "observation_space": task.spaces.observation,
         "action_space": task.spaces.action,
     }
     env_id = task.name if ":" not in task.name and not task.args else None
     for note in save(
-        played, path, format, overwrite, env_id=env_id, fps=task.frames_per_second, warn=False, **spaces
+        played,
+        path,
+        format,
+        overwrite,
+        env_id=env_id,
+        fps=task.frames_per_second / frame_skip,
+        warn=False,
+        **spaces,
     ):
         say(f"note: {note}")
 
@@ -197,7 +265,7 @@ def _task_for(
     wrap: Any,
     max_episode_steps: int | None,
     options: dict[str, Any],
-) -> Task:
+) -> EnvFactory:
     config = header["config"]
     if env is None and config["env"] is None:
         raise InputError(
@@ -214,7 +282,7 @@ def _task_for(
     args = arguments(source, stored.get(_bare_name(source_name(source))), env_args, "env_args")
     wrappers = own_code.wrappers_for(header, wrap)
     limit = max_episode_steps or config["max_episode_steps"]
-    return Task(source, wrappers, limit, args=args, **options)
+    return EnvFactory(source, wrappers, limit, args=args, **options)
 
 
 def _bare_name(name: str | None) -> str | None:
@@ -222,7 +290,7 @@ def _bare_name(name: str | None) -> str | None:
 
 
 def _viewers(
-    task: Task, render: bool, video: StrPath | None, overwrite: bool, cleanup: ExitStack
+    task: EnvFactory, render: bool, video: StrPath | None, overwrite: bool, cleanup: ExitStack
 ) -> tuple[Path | None, list[Callable[[Any], None]]]:
     """Where the video goes, and what is shown each frame."""
     if render and is_notebook():

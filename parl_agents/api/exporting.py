@@ -6,7 +6,7 @@ from typing import Any
 from parl_agents.algorithms import AlgorithmSource
 from parl_agents.api.loading import load_agent
 from parl_agents.deploy.export import export_graph, export_weights
-from parl_agents.deploy.traced import policy_graph
+from parl_agents.deploy.graph import policy_graph
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
 from parl_agents.imitation.agent import ImitationAgent

@@ -13,22 +13,22 @@ from gymnasium.spaces import Box, Discrete
 from parl_agents.algorithms import AlgorithmSource, recipe
 from parl_agents.api.settings import stored_config
 from parl_agents.compat import parl
-from parl_agents.config import OnlineConfig, RunConfig
-from parl_agents.core import State
+from parl_agents.config import RunConfig
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.naming import name_of, resolve
+from parl_agents.nn.agent_state import AgentState
 from parl_agents.nn.device import select_device
-from parl_agents.nn.holdings import Holdings
 from parl_agents.redaction import has_hidden
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.storage import checkpoint, own_code
 from parl_agents.storage.folder import BEST, LAST, NUMBERED, policy_file
 from parl_agents.storage.paths import reveal_paths
+from parl_agents.types import State
 
 BUILT_IN_POLICY = "parl_agents.algorithms.policy_gradient.model:PolicyModel"
 
@@ -39,13 +39,13 @@ def load_agent(
     algo: AlgorithmSource | None = None,
     model: Any = None,
     device: str | None = None,
-    mask: bool = False,
+    mask: bool | None = None,
     encoder: Any = None,
 ) -> TrainedAgent:
     """The best policy of a run folder, or the one in a checkpoint file, ours or stock PARL's.
 
     A run trained with its own `algo`, `model` or `encoder` needs it again. By default Paddle's device is left
-    as it is. With `mask`, a policy that was trained without one takes one too.
+    as it is. `mask` says whether it keeps to a mask; by default it does if it was trained with one.
     """
     return agent_from(read_policy(path, model), algo, model, device, mask, encoder)
 
@@ -85,7 +85,7 @@ def agent_from(
     algo: AlgorithmSource | None,
     model: Any,
     device: str | None,
-    mask: bool = False,
+    mask: bool | None = None,
     own_encoder: Any = None,
 ) -> TrainedAgent:
     if device is not None:
@@ -97,9 +97,9 @@ def agent_from(
     algo = own_code.algorithm_for(state, algo)
     config = stored_config(algo, state)
     give_encoder(config, own_encoder)
-    encoder = Encoder.from_state_dict(state["encoder"] | ({"masked": True} if mask else {}))
-    if mask and not (isinstance(config, OnlineConfig) and encoder.actions.counts):
-        raise InputError("a mask needs a policy that learned discrete actions by playing; leave out --mask")
+    encoder = Encoder.from_state_dict(state["encoder"] | ({} if mask is None else {"masked": mask}))
+    if mask and not encoder.actions.counts:
+        raise InputError("a mask needs a policy of discrete actions; leave out --mask")
     agent = build_agent(recipe(algo).build_agent, config, resolve(model, "--model"), encoder)
     agent.load_state_dict(state["agent"])
     header = {
@@ -107,6 +107,7 @@ def agent_from(
         "config": asdict(config),
         "model": state["model"],
         "preset": state["preset"],
+        "traits": state.get("traits"),
     }
     trained = TrainedAgent(agent, encoder, header)
     trained.eval()
@@ -127,7 +128,7 @@ def build_agent(
         raise InputError(
             f"{type(agent).__name__} lacks predict(obs), which gives the greedy action for each row"
         )
-    if isinstance(model, type) and not any(isinstance(layer, model) for layer in Holdings(agent).layers()):
+    if isinstance(model, type) and not any(isinstance(layer, model) for layer in AgentState(agent).layers()):
         raise InputError(
             f"this algorithm's build_agent does not use the model {model.__name__}; leave out --model"
         )

@@ -1,4 +1,4 @@
-"""A run's settings: the algorithm's defaults, then tuned ones, then the user's."""
+"""A run's settings: the algorithm's defaults, tuned ones, those that suit the environment, the user's."""
 
 import difflib
 import os
@@ -12,7 +12,7 @@ from typing import Any
 from gymnasium.spaces import flatdim
 
 from parl_agents.algorithms import AlgorithmSource, config_class, presets
-from parl_agents.api.tasks import Given, open_tasks
+from parl_agents.api.environments import Given, open_environments
 from parl_agents.config import (
     ARGUMENTS,
     OnlineConfig,
@@ -21,12 +21,11 @@ from parl_agents.config import (
     checked,
     flag,
 )
-from parl_agents.core import State
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.images import is_image
 from parl_agents.envs.arguments import as_words, storable
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.lookup import EnvSource, source_name
-from parl_agents.envs.task import Task
+from parl_agents.envs.probe import Sample
 from parl_agents.envs.wrappers.by_name import as_list
 from parl_agents.errors import InputError
 from parl_agents.imitation.config import ImitationConfig
@@ -35,6 +34,8 @@ from parl_agents.naming import is_same_code, name_of
 from parl_agents.redaction import has_hidden, hide_secrets
 from parl_agents.resources import require_memory
 from parl_agents.storage.own_code import wrappers_for
+from parl_agents.transforms.images import is_image
+from parl_agents.types import State
 
 BYTES_PER_WEIGHT = 16  # with its gradient and Adam's two moments
 
@@ -42,8 +43,9 @@ BYTES_PER_WEIGHT = 16  # with its gradient and Adam's two moments
 @dataclass
 class Settings:
     config: RunConfig
-    task: Task | None
-    eval_task: Task | None
+    task: EnvFactory | None
+    eval_task: EnvFactory | None
+    sample: Sample  # of random play in `task`
     preset: str | None
     origins: dict[str, str]  # for some settings, where the value came from
     rest: str  # where the others came from
@@ -87,29 +89,55 @@ def new_settings(
         given.get(name, usual[name]) != usual[name] for name in ("eval_env", "max_episode_steps", "score")
     ):
         base = {name: value for name, value in base.items() if name != "target"}
-    config = kind(**base | given)
-    _refuse_hidden(config)
-    task, eval_task = open_tasks(config, passed, cleanup)
-    if (switch or not base) and preset != "none" and _has_images(config, task, episodes):
-        preset, base = "images", tuned["images"]
-        config = kind(**base | given)
-    alone = config.for_single_env() if isinstance(config, OnlineConfig) and config.single_env else {}
-    config = kind(**base | alone | given)
-    if "num_envs" in alone and given.get("num_envs", 1) != 1:
-        raise InputError("--single-env has one environment; leave out --num-envs")
-    if task is None and isinstance(config, OnlineConfig):
+    draft = kind(**base | given)  # enough to make the environment, on which the rest depends
+    _refuse_hidden(draft)
+    draft.check_limits(draft.settings())
+    task, eval_task, sample = open_environments(draft, passed, cleanup, is_new=True)
+    if task is None and isinstance(draft, OnlineConfig):
         raise InputError(f"{name_of(algo)} needs an environment; name one with --env")
+    if (switch or not base) and preset != "none" and _has_images(draft, task, episodes):
+        preset, base = "images", tuned["images"]
+    suited = (
+        _suited_to(task, kind(**base | {n: v for n, v in given.items() if n != "num_envs"}), given)
+        if task
+        else {}
+    )
+    layers = {f"Preset {preset}": base, "For this environment": suited, "Given": given}
+    config = kind(**{name: value for layer in layers.values() for name, value in layer.items()})
     if not config.budget[1]:
         raise InputError(f"{name_of(algo)} has no default budget; give --steps or --episodes")
-    config.check_limits(config.settings())
     _require_memory_for_network(config, task)
-    origins = dict.fromkeys(base, f"Preset {preset}") | dict.fromkeys(alone, "For one environment")
-    origins |= dict.fromkeys(given, "Given")
+    origins = {name: origin for origin, layer in layers.items() for name in layer}
     rest = "Defaults" if base else "Defaults, no preset"
-    return Settings(config, task, eval_task, preset if base else None, origins, rest)
+    return Settings(config, task, eval_task, sample, preset if base else None, origins, rest)
 
 
-def _require_memory_for_network(config: RunConfig, task: Task | None) -> None:
+def _suited_to(task: EnvFactory, usual: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
+    """What the environment changes of the `usual` settings: its mask, and its number of copies."""
+    suited: dict[str, Any] = {"mask": True} if task.masked else {}
+    if not isinstance(usual, OnlineConfig):
+        return suited
+    size = task.fixed_size or (given.get("num_envs") if task.is_vector else None)
+    if size and size != usual.num_envs:
+        suited |= usual.for_num_envs(int(size))
+    if task.is_vector and size:
+        suited["num_envs"] = int(size)
+    if "num_envs" in given:
+        _check_size(task, given["num_envs"], "--num-envs is")
+        if "num_envs" in suited and given["num_envs"] != suited["num_envs"]:
+            raise InputError("--single-env has one environment; leave out --num-envs")
+    return suited
+
+
+def _check_size(task: EnvFactory, size: int, whose: str) -> None:
+    if task.is_vector and task.fixed_size not in (None, size):
+        raise InputError(
+            f"this vector environment always has {task.fixed_size:,} copies, and {whose} {size:,}; make "
+            "the two agree, or name a class or function that takes num_envs"
+        )
+
+
+def _require_memory_for_network(config: RunConfig, task: EnvFactory | None) -> None:
     outputs = flatdim(task.spaces.action) if task else 1
     weights = sum(width * next_width for width, next_width in pairwise([*config.hidden, outputs]))
     require_memory(
@@ -119,7 +147,7 @@ def _require_memory_for_network(config: RunConfig, task: Task | None) -> None:
     )
 
 
-def _has_images(config: RunConfig, task: Task | None, episodes: Episodes | None) -> bool:
+def _has_images(config: RunConfig, task: EnvFactory | None, episodes: Episodes | None) -> bool:
     if task:
         return any(map(is_image, task.spaces.fields.values()))
     return isinstance(config, ImitationConfig) and observes_cameras(config, episodes)
@@ -159,10 +187,13 @@ def resumed_settings(
     config.check_limits(changed)
     if isinstance(env, str) and config.env != stored.env and ":" not in (stored.env or ""):
         raise InputError(f"this run trains on {stored.env or 'no environment'}, not {env}; leave out --env")
+    environments = open_environments(config, passed, cleanup, is_new=False)
+    if isinstance(config, OnlineConfig) and environments[0]:
+        _check_size(environments[0], config.num_envs, "the run has")
     began = f", which began with preset {saved['preset']}" if saved["preset"] else ""
     return Settings(
         config,
-        *open_tasks(config, passed, cleanup),
+        *environments,
         saved["preset"],
         dict.fromkeys(changed, "Given"),
         f"From the run{began}",

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from parl_agents.algorithms import config_class, owner_of
 from parl_agents.api.loading import own_model, read_policy
 from parl_agents.api.settings import named_preset, stored_config
-from parl_agents.config import LANES, TAKEN, TEXT, checked, flag, setting
-from parl_agents.core import State
+from parl_agents.config import PROCESSES, TAKEN, TEXT, checked, flag, setting
 from parl_agents.envs.lookup import source_name
 from parl_agents.envs.wrappers.by_name import as_list, is_outside
 from parl_agents.errors import InputError
@@ -18,13 +17,14 @@ from parl_agents.files import StrPath, user_path
 from parl_agents.naming import is_same_code, name_of, short_name
 from parl_agents.redaction import safe_message
 from parl_agents.storage import own_code, settings_file
+from parl_agents.types import State
 
 Options = dict[str, Any]  # keywords of `train`
 # Besides its algorithm's settings, a file may hold these.
 KEYWORDS = {
     name: setting(None, TEXT, "").metadata for name in ("algo", "model", "preset", "output", "device")
 }
-KEYWORDS["actors"] = setting(None, LANES, "").metadata
+KEYWORDS["actors"] = setting(None, PROCESSES, "").metadata
 OF_ONE_ENVIRONMENT = ("target", "env_args", "eval_env", "eval_env_args")
 NOT_INHERITED = ("seed", "init", "save_every", "tensorboard", "verbose")
 

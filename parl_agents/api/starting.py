@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from parl_agents.config import RunConfig, flag
-from parl_agents.core import State
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
 from parl_agents.naming import is_same_code
 from parl_agents.runtime.agent import BaseAgent
+from parl_agents.types import State
 
 Build = Callable[[Encoder], BaseAgent]
 
@@ -69,9 +69,8 @@ def _take_statistics(stored: Encoder, encoder: Encoder, plays: bool) -> None:
         raise InputError(
             f"--init does not fit: its actions are {theirs.space}, and this run's are {ours.space}"
         )
-    state = stored.state_dict()
-    if encoder.reward_discount is None:
+    state, own = stored.state_dict(), encoder.state_dict()
+    state["reward_discount"] = own["reward_discount"]
+    if own["reward_discount"] is None:
         state["statistics"].pop("return", None)
-    else:  # RewardNorm takes its place
-        state["reward_unit"] = None
     encoder.load_state_dict(state)

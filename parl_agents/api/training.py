@@ -14,19 +14,22 @@ from parl_agents.api.loading import build_agent, give_encoder
 from parl_agents.api.settings import new_settings, resumed_settings
 from parl_agents.api.sources import gather
 from parl_agents.api.starting import Build, started_from
-from parl_agents.config import LANES, OnlineConfig, RunConfig, checked
+from parl_agents.config import PROCESSES, OnlineConfig, RunConfig, checked
 from parl_agents.core import Callback
-from parl_agents.envs.lookup import EnvSource
-from parl_agents.errors import InputError
+from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.lookup import EnvSource, has_parameter
+from parl_agents.envs.vector.failures import reporting_hangs
+from parl_agents.errors import ENV_FAILURES, InputError
 from parl_agents.extras import require
 from parl_agents.files import StrPath, user_path
+from parl_agents.imitation.config import IN_MEMORY
 from parl_agents.imitation.sources import given_episodes
 from parl_agents.naming import name_of, resolve
 from parl_agents.nn.device import select_device, use_threads
 from parl_agents.redaction import safe_errors
-from parl_agents.runtime.plan import IN_MEMORY, Plan, Resumed
 from parl_agents.runtime.result import TrainResult
 from parl_agents.runtime.run import Run
+from parl_agents.runtime.spec import Resumed, RunSpec
 from parl_agents.storage import checkpoint, own_code
 from parl_agents.storage.folder import LAST, RunFolder, refuse_used, run_to_resume
 
@@ -53,10 +56,11 @@ def train(
     `config` is a settings file, which the keywords win over. `init` is a run or checkpoint to start from.
     `dataset` is a path, several, an `Episodes` or a list of dicts; the last two are given again to resume.
 
-    `env` is an id, "module:Id", an environment, or a function that makes one. `algo`, `model`, `encoder` and
-    each of `wrap` may be your own, as an object or as "module:Name". Each of `callbacks` is called as
-    `callback(row, agent)` for each row of the log, and stops the run by returning True. After Ctrl-C the run
-    is saved and KeyboardInterrupt raised.
+    `env` is an id, "module:Id", an environment or a vector one, or a function that makes one. `algo`,
+    `model`, `encoder` and each of `wrap` may be your own, as an object or as "module:Name". Each of
+    `callbacks` is called as `callback(row, agent)` for each row of the log, and stops the run by returning
+    True. One with a parameter `envs` may call `envs.set_attr(name, value)`. After Ctrl-C the run is saved
+    and KeyboardInterrupt raised.
     """
     named = {"algo": algo, "env": env, "preset": preset, "model": model, "output": output}
     if isinstance(settings.get("dataset"), Iterator):  # such as Path.glob gives
@@ -69,8 +73,8 @@ def train(
     device = select_device(settings.pop("device", "auto"))
     output = None if output is None else user_path(output)
     is_remote = actors is not None or ray_address
-    actors = checked("actors", 1 if actors is None else actors, LANES) if is_remote else 0
-    with ExitStack() as cleanup:
+    actors = checked("actors", 1 if actors is None else actors, PROCESSES) if is_remote else 0
+    with reporting_hangs(), ExitStack() as cleanup:
         resumed = None if resume is None else _open_run(run_to_resume(resume), output, cleanup)
         if resumed:
             saved = resumed.state
@@ -95,27 +99,53 @@ def train(
                 refuse_used(output)
 
         give_encoder(chosen.config, settings.get("encoder"))
-        _check_resources(name_of(algo), chosen.config, actors)
+        _check_resources(name_of(algo), chosen.config, chosen.task, actors)
         use_threads(chosen.config.threads)
         header = {"algo": name_of(algo), "config": asdict(chosen.config), "model": model and name_of(model)}
         algorithm = recipe(algo)
         build: Build = partial(build_agent, algorithm.build_agent, chosen.config, resolve(model, "--model"))
         start_agent = started_from(start, header, algorithm, chosen.config, build) if start else None
-        plan = Plan(
-            header | {"preset": chosen.preset}, chosen.config, chosen.task, chosen.eval_task, build, device,
-            chosen.in_words(), output, resumed, actors, ray_address, _callbacks(callbacks), quiet, episodes,
-            start, start_agent,
-        )  # fmt: skip
-        run = Run(plan, cleanup)
-        algorithm.train(chosen.config, run)  # its own loop, such as algorithms/policy_gradient/train.py
-        return run.finish()
+        callbacks = _callbacks(callbacks, chosen.config, chosen.task)
+        normalizers = list(chosen.sample.traits.normalizers)
+        traits = chosen.task and {"step_cap": chosen.task.step_cap, "normalizers": normalizers}
+        spec = RunSpec(
+            header=header | {"preset": chosen.preset, "traits": traits},
+            config=chosen.config,
+            task=chosen.task,
+            eval_task=chosen.eval_task,
+            sample=chosen.sample,
+            build_agent=build,
+            device=device,
+            settings_in_force=chosen.in_words(),
+            output=output,
+            resumed=resumed,
+            actors=actors,
+            ray_address=ray_address,
+            callbacks=callbacks,
+            quiet=quiet,
+            episodes=episodes,
+            start=start,
+            start_agent=start_agent,
+        )
+        run = Run(spec, cleanup)
+        try:
+            algorithm.train(chosen.config, run)  # its own loop, such as algorithms/policy_gradient/train.py
+            return run.finish()
+        except ENV_FAILURES:
+            run.save_after_failure()
+            raise
 
 
-def _check_resources(algo: str, config: RunConfig, actors: int) -> None:
+def _check_resources(algo: str, config: RunConfig, task: EnvFactory | None, actors: int) -> None:
     if actors and not isinstance(config, OnlineConfig):
         raise InputError(f"{algo} learns from a dataset and has no actors; leave out --actors")
     if actors and config.single_env:
         raise InputError("--single-env keeps its one environment in this process; leave out --actors")
+    if actors and task and task.is_vector and (task.fixed_size or not task.repeats):
+        raise InputError(
+            "remote actors each need a vector environment of their own size and seed; name one that takes "
+            "num_envs and follows reset(seed=...), or leave out --actors"
+        )
     if isinstance(config, OnlineConfig) and config.workers > config.num_envs:
         warnings.warn(
             f"--workers {config.workers} has only --num-envs {config.num_envs} to share; raise that",
@@ -138,11 +168,18 @@ def _open_run(path: Path, output: Path | None, cleanup: ExitStack) -> Resumed:
     return Resumed(folder, state)
 
 
-def _callbacks(given: Any) -> list[Callback]:
+def _callbacks(given: Any, config: RunConfig, task: EnvFactory | None) -> list[Callback]:
     callbacks = [given] if callable(given) else list(given or ())
     for callback in callbacks:
+        more = {"envs": None} if callable(callback) and has_parameter(callback, "envs") else {}
+        if more and not (task and isinstance(config, OnlineConfig)):
+            raise InputError(
+                "a callback takes envs, and this algorithm trains in none; leave out that parameter"
+            )
+        if more and task:
+            task.vector_twin = None  # it may not have the attributes that the ordinary form has
         try:
-            inspect.signature(callback).bind("row", "agent")
+            inspect.signature(callback).bind("row", "agent", **more)
         except TypeError as error:
             raise InputError(
                 f"a callback is called as callback(row, agent), which {callback!r} does not take"

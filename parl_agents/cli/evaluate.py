@@ -31,6 +31,8 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--env", help="play this environment (default: the one it was trained on)")
     add_environment(parser)
     add("--workers", type=count, default=0, metavar="N", help="step the environments in N subprocesses")
+    add("--max-env-errors", type=count, default=0, metavar="N", help="replace up to N episodes that fail")
+    add("--step-timeout", type=float, metavar="SECONDS", help="a longer step or reset counts as a failure")
     add_own_code(parser, "algo", "model", "encoder", "wrap")
     add("--task", metavar="TEXT", help="what to do, for a policy trained with --by-task")
     add(
@@ -88,6 +90,8 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
             shell.show(
                 f"info/{key}: mean {mean:.4g}" + f", in the {had} episodes that had it" * (had < len(returns))
             )
+        if result.env_errors:
+            shell.show(f"The environment failed {result.env_errors:,} times; those episodes were replaced.")
     else:
         shell.show("The window was closed before an episode ended.")
     if result.video:

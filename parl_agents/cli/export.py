@@ -29,7 +29,6 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="paddle: make diffusion's noise an input; in ONNX it is an optional one",
     )
-    parser.add_argument("--env", "--wrap", nargs="+", help=argparse.SUPPRESS)  # harmless to repeat
     parser.add_argument("--overwrite", action="store_true", help="replace existing files")
 
 

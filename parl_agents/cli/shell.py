@@ -112,7 +112,11 @@ def add_environment(parser: argparse.ArgumentParser) -> None:
     add(
         "--env-arg", action=KeyValues, dest="env_args", help="an argument of its constructor; repeat for more"
     )
-    add("--mask", action="store_true", help="play only the actions that the environment allows")
+    add(
+        "--mask",
+        action=argparse.BooleanOptionalAction,
+        help="play only allowed actions (default: if it has a mask)",
+    )
     add("--single-env", action="store_true", help="for a simulator that can exist only once")
 
 

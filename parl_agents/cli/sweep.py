@@ -55,7 +55,10 @@ def _report(swept: "Swept", as_json: bool, shell: Shell) -> None:
     from parl_agents.study import compare, tables
     from parl_agents.study.sweep import WINNER
 
-    folder, entries = swept.ledger.folder.path, {name: swept.ledger.entries[name] for name in swept.names}
+    folder, entries = (
+        swept.sweep_state.folder.path,
+        {name: swept.sweep_state.entries[name] for name in swept.names},
+    )
     code = list(dict.fromkeys(p for entry in entries.values() for p in own_code(as_header(entry.options))))
     code = [("env" if keyword == "eval_env" else keyword, name) for keyword, name in code]
     finished = [name for name, entry in entries.items() if entry.result]
@@ -67,7 +70,10 @@ def _report(swept: "Swept", as_json: bool, shell: Shell) -> None:
     lines = [f"{len(finished)} of {len(entries)} runs finished in {folder}"]
     lines += [f"  {name} failed: {entries[name].error}" for name in swept.failed]
     if swept.winner:
-        report["winner"] = {"settings": swept.ledger.entries[swept.winner].values, "file": folder / WINNER}
+        report["winner"] = {
+            "settings": swept.sweep_state.entries[swept.winner].values,
+            "file": folder / WINNER,
+        }
         lines.append(f"The winner's settings, for --config: {folder / WINNER}")
         if any((entries[name].result or {})["score"] is not None for name in finished):
             named = {
@@ -85,7 +91,7 @@ def _report(swept: "Swept", as_json: bool, shell: Shell) -> None:
 
 def _secret_arguments(swept: "Swept") -> dict[str, Any]:
     """The environment's arguments that the runs' files do not hold."""
-    options = swept.ledger.entries[swept.names[0]].options
+    options = swept.sweep_state.entries[swept.names[0]].options
     given = {} if options.get("eval_env") else options.get("env_args", {})
     given = given | options.get("eval_env_args", {})
     return {key: value for key, value in given.items() if hide_secrets(value, key) != value}

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from parl_agents.config import COUNT
-from parl_agents.core import Batch
 from parl_agents.data.source import MAX_READ_BYTES, Memory, Source
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.data.transitions import BUFFER_BYTES, Transitions, all_transitions, shuffled
 from parl_agents.data.views import Change, LazyEpisode, Mapped
 from parl_agents.errors import InputError
 from parl_agents.redaction import escape_controls
+from parl_agents.types import Batch
 
 
 class Episodes:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from parl_agents.errors import InputError
+from parl_agents.transforms.fields import Affine
 
 VERSION = 1
 MIN_RANGE = 1e-4
@@ -21,15 +22,12 @@ class Normalizer:
     def __init__(self, low: Mapping[str, ArrayLike], high: Mapping[str, ArrayLike]) -> None:
         self.low = {name: np.array(values, np.float64) for name, values in low.items()}
         self.high = {name: np.array(high[name], np.float64) for name in low}
-        self._centre, self._radius, self._scale = {}, {}, {}
+        self.affines: dict[str, Affine] = {}
         for name in self.low:
             span = self.high[name] - self.low[name]
             if not np.isfinite(span).all():
                 raise InputError(f"{name!r} holds NaN or infinity, so it has no range; drop those steps")
-            varies = span >= MIN_RANGE
-            self._centre[name] = self.low[name] + span / 2
-            self._radius[name] = varies * span / 2
-            self._scale[name] = varies * 2 / np.maximum(span, MIN_RANGE)
+            self.affines[name] = Affine(name, self.low[name] + span / 2, (span >= MIN_RANGE) * span / 2)
 
     @classmethod
     def fit(cls, columns: Mapping[str, ArrayLike]) -> "Normalizer":
@@ -39,22 +37,18 @@ class Normalizer:
             {name: np.max(values, axis=0) for name, values in columns.items()},
         )
 
-    def terms(self, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each column's centre, its radius, and the factor that scales it."""
-        return self._centre[name], self._radius[name], self._scale[name]
-
     def normalize(self, batch: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         """Scale fields with any leading axes. Those without statistics, such as images, pass through."""
         result = self._checked(batch)
         for name in result.keys() & self.low.keys():
-            result[name] = ((result[name] - self._centre[name]) * self._scale[name]).astype(np.float32)
+            result[name] = self.affines[name].apply(result[name])
         return result
 
     def unnormalize(self, batch: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         """The inverse of `normalize`."""
         result = self._checked(batch)
         for name in result.keys() & self.low.keys():
-            result[name] = (result[name] * self._radius[name] + self._centre[name]).astype(np.float32)
+            result[name] = self.affines[name].invert(result[name]).astype(np.float32)
         return result
 
     def state_dict(self) -> dict[str, Any]:

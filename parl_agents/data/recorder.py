@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from parl_agents.config import POSITIVE
+from parl_agents.data.episode_cache import EpisodeCache, EpisodeWriter
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.fields import as_numbers, cast_exactly, check_finite, check_shape
 from parl_agents.data.formats import ConversionWarning, check_destination, save
-from parl_agents.data.images import is_image
 from parl_agents.data.source import TEXT, check_names, spec_of, within
 from parl_agents.data.specs import ArraySpec
-from parl_agents.data.spool import Spool, Take
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, free_name, user_path
+from parl_agents.transforms.images import is_image
 
 RECORDED = ("zarr", "lerobot", "aloha")
 UNSTORED = "The step is not stored."
@@ -88,7 +88,7 @@ class Recorder:
         self._check_open()
         if not isinstance(step, Mapping) or not (given := dict(_flattened(step, ""))):
             raise InputError("a step is a dict, such as {'obs': obs, 'action': action}")
-        fields = self._spool.fields
+        fields = self._cache.fields
         if not fields:
             check_names(given)
         elif given.keys() != fields.keys():
@@ -104,9 +104,9 @@ class Recorder:
             raise InputError("this episode has no steps; call add before end_episode")
         self._take.keep()
         try:
-            notes = self._dataset.add(Episodes(self._spool))
+            notes = self._dataset.add(Episodes(self._cache))
         finally:
-            self._spool.episodes.clear()
+            self._cache.episodes.clear()
         self.discard()
         for note in [note for note in notes if note not in self._warned]:
             self._warned.add(note)
@@ -116,22 +116,22 @@ class Recorder:
         """Drop the steps since the last episode ended."""
         self._check_open()
         self._rescue_at_exit.detach()
-        self._spool.delete()
+        self._cache.delete()
         self._begin()
 
     def close(self) -> None:
         """Steps that no `end_episode` followed are saved beside the dataset, as NAME-unfinished.npz."""
         if self._lock.is_locked:
-            _rescue(self._spool, self._take, self.path, self._metadata)
+            _rescue(self._cache, self._take, self.path, self._metadata)
             self._rescue_at_exit.detach()
             self._lock.release()
 
     def _begin(self) -> None:
-        self._spool = Spool(self.path, self._dataset.fields)
-        self._take = Take(self._spool)
+        self._cache = EpisodeCache(self.path, self._dataset.fields)
+        self._take = EpisodeWriter(self._cache)
         # For a program that an exception ends outside a `with` block.
         self._rescue_at_exit = weakref.finalize(
-            self, _rescue, self._spool, self._take, self.path, self._metadata
+            self, _rescue, self._cache, self._take, self.path, self._metadata
         )
 
     def _check_open(self) -> None:
@@ -162,17 +162,17 @@ class Recorder:
         return value if value.dtype == spec.dtype else cast_exactly(name, given, value, spec.dtype)
 
 
-def _rescue(spool: Spool, take: Take, dataset: Path, metadata: Mapping[str, Any]) -> None:
+def _rescue(cache: EpisodeCache, take: EpisodeWriter, dataset: Path, metadata: Mapping[str, Any]) -> None:
     """Save an unfinished take apart from the dataset, where half a motion would be learned from."""
-    spool.stop_thread()
+    cache.stop_thread()
     if not take.steps:
-        spool.delete()
+        cache.delete()
         return
-    spool.episodes.clear()
+    cache.episodes.clear()
     take.keep()
     path = free_name(dataset.with_suffix(".npz"), "unfinished")
-    save(Episodes(spool, metadata), path, "npz", warn=False)
-    spool.delete()
+    save(Episodes(cache, metadata), path, "npz", warn=False)
+    cache.delete()
     warnings.warn(
         f"no end_episode() followed the last {take.steps:,} steps, so they are in {path}. To keep them, join "
         f"that file and {dataset.name} with `parl-agents data convert`",

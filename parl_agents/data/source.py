@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -151,3 +151,33 @@ def as_episode(episode: Mapping[str, ArrayLike], index: int) -> dict[str, np.nda
             "a final observation goes in 'next_obs'"
         )
     return arrays
+
+
+class Readable(Protocol):
+    """As much of `Episodes` as the views that it is built on need."""
+
+    source: Source
+    format: Any
+    path: Any
+
+    @property
+    def fields(self) -> Any: ...
+
+    @property
+    def lengths(self) -> np.ndarray: ...
+
+    @property
+    def metadata(self) -> Any: ...
+
+    @property
+    def notes(self) -> list[str]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> dict[str, np.ndarray]: ...
+
+    def read(self, index: int, fields: Any = ..., steps: Any = ...) -> dict[str, np.ndarray]: ...
+
+    def episode_metadata(self, index: int) -> dict[str, Any]: ...
+
+    def close(self) -> None: ...

@@ -1,18 +1,14 @@
 """From episodes to batches: n-step transitions for offline RL, and a shuffled stream of steps."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from parl_agents.config import COUNT, FRACTION
-from parl_agents.core import Batch
-from parl_agents.data.source import FLAGS, TEXT, within
+from parl_agents.data.source import FLAGS, TEXT, Readable, within
 from parl_agents.data.specs import spec_bytes
 from parl_agents.errors import InputError
-
-if TYPE_CHECKING:
-    from parl_agents.data.episodes import Episodes
+from parl_agents.types import Batch
 
 BUFFER_BYTES = 256 << 20
 PIECES_IN_BUFFER = 64  # at least, so that a batch mixes many episodes however long they are
@@ -23,7 +19,7 @@ Piece = Callable[[int, int, int], Batch]  # episode, start, stop
 class Transitions:
     """Gives the transitions that begin in a run of one episode's steps."""
 
-    def __init__(self, episodes: "Episodes", n_step: int, gamma: float) -> None:
+    def __init__(self, episodes: Readable, n_step: int, gamma: float) -> None:
         self._episodes = episodes
         self._n_step, self._gamma = COUNT.check("n_step", n_step), FRACTION.check("gamma", gamma)
         self._lengths, fields = episodes.lengths, episodes.fields
@@ -86,7 +82,7 @@ class Transitions:
         return done & ~truncated, truncated
 
 
-def all_transitions(episodes: "Episodes", n_step: int, gamma: float) -> Batch:
+def all_transitions(episodes: Readable, n_step: int, gamma: float) -> Batch:
     if not len(episodes):
         raise InputError("there are no episodes to take transitions from")
     piece = Transitions(episodes, n_step, gamma)
@@ -96,7 +92,7 @@ def all_transitions(episodes: "Episodes", n_step: int, gamma: float) -> Batch:
 
 
 def shuffled(
-    episodes: "Episodes", piece: Piece, size: int, seed: int | None, buffer_bytes: int
+    episodes: Readable, piece: Piece, size: int, seed: int | None, buffer_bytes: int
 ) -> Iterator[Batch]:
     """Every row once: runs of steps are read in random order, and mixed in a buffer."""
     random, lengths = np.random.default_rng(seed), episodes.lengths

@@ -3,19 +3,17 @@
 import bisect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from parl_agents.data.images import image_shape, is_image
-from parl_agents.data.source import SPACES, TEXT, Source, as_episode, check_names, spec_of, within
+from parl_agents.data.source import SPACES, TEXT, Readable, Source, as_episode, check_names, spec_of, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
-
-if TYPE_CHECKING:
-    from parl_agents.data.episodes import Episodes
+from parl_agents.transforms.images import image_shape, is_image
 
 Change = Callable[[dict[str, np.ndarray]], Mapping[str, ArrayLike]]
 
@@ -23,7 +21,7 @@ Change = Callable[[dict[str, np.ndarray]], Mapping[str, ArrayLike]]
 class LazyEpisode(Mapping[str, np.ndarray]):
     """One episode, whose fields are read when they are looked up."""
 
-    def __init__(self, episodes: "Episodes", index: int) -> None:
+    def __init__(self, episodes: Readable, index: int) -> None:
         self._episodes, self._index = episodes, index
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -44,7 +42,7 @@ class LazyEpisode(Mapping[str, np.ndarray]):
 class Mapped(Source):
     """What `change` makes of each episode. The first sets the fields, and the last one made is kept."""
 
-    def __init__(self, episodes: "Episodes", change: Change) -> None:
+    def __init__(self, episodes: Readable, change: Change) -> None:
         self._episodes, self._change = episodes, change
         self._lengths: dict[int, int] = {}
         self._last: tuple[int, dict[str, np.ndarray]] | None = None
@@ -122,7 +120,7 @@ class Mapped(Source):
 class Joined(Source):
     """Several sets, one after the other."""
 
-    def __init__(self, parts: Sequence["Episodes"]) -> None:
+    def __init__(self, parts: Sequence[Readable]) -> None:
         formats = {part.format for part in parts}
         super().__init__(formats.pop() if len(formats) == 1 else None)
         self._parts, self._current = parts, parts[0]
@@ -167,7 +165,7 @@ class Joined(Source):
             )
         return spec_of(model.shape, np.result_type(*(part.fields[name].dtype for part in self._parts)))
 
-    def _locate(self, index: int) -> tuple["Episodes", int]:
+    def _locate(self, index: int) -> tuple[Readable, int]:
         place = bisect.bisect_right(self._starts, index) - 1
         if self._parts[place] is not self._current:
             self._current.close()  # there may be more sources than a process can keep open
@@ -198,17 +196,17 @@ def _fits(name: str, spec: ArraySpec, model: ArraySpec) -> bool:
     return not telling or (spec.dtype.kind == "f") == (model.dtype.kind == "f")
 
 
-def _scale(episodes: "Episodes", name: str) -> int | None:
+def _scale(episodes: Readable, name: str) -> int | None:
     """White in a colour camera of floats, going by its first frame."""
     spec = episodes.fields[name]
     if not (len(episodes) and spec.dtype.kind == "f" and is_image(spec) and image_shape(spec.shape)[0] == 3):
         return None
-    with episodes:
+    with closing(episodes):
         brightest = episodes.read(0, [name], slice(1))[name].max()
     return (1 if brightest <= 1 else 255) if brightest > 0 else None
 
 
-def part_labels(episodes: "Episodes", name: str) -> list[str]:
+def part_labels(episodes: Readable, name: str) -> list[str]:
     """What the metadata calls the parts of a vector, if anything."""
     known = episodes.metadata.get("names")
     labels = known.get(name) if isinstance(known, dict) else None

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 
 from parl_agents.config import COUNT
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.images import ImageStore, is_image
+from parl_agents.data.images import ImageStore
 from parl_agents.data.normalizer import Normalizer
 from parl_agents.data.source import within
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
+from parl_agents.transforms.images import is_image
 
 Columns = slice | Sequence[int]
 CHUNK_BYTES = 32 << 20

@@ -123,6 +123,7 @@ def _convert_to_onnx(graph: Traced, about: dict[str, object], prefix: str) -> li
     arrays |= {
         "optional": list(arrays),
         "inputs": [port.name for port in graph.inputs],
+        "outputs": [port.name for port in graph.outputs],
         "about": json.dumps(about),
     }
     for place, (port, values) in enumerate(zip(graph.inputs, graph.trial, strict=True)):

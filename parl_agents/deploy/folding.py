@@ -19,73 +19,57 @@ from parl_agents.nn.tensors import tensor
 
 ROWS = 4
 COARSE_FROM = 1e5  # standard deviations from zero
+CANNOT_FOLD = (
+    "this policy's observations or actions are scaled, and that cannot be folded into this Model's weights; "
+    "use --format paddle or --format onnx"
+)
 Call = tuple[nn.Layer, np.ndarray, np.ndarray]  # a layer, what it took, and what it gave
-
-
-def takes_plain_input(model: Any, encoder: Encoder, touched: np.ndarray) -> bool:
-    """Whether the `touched` values of an observation go straight into Linear or Conv2D layers."""
-    rows = _trial_rows(encoder)
-    try:
-        expected, calls = _watch(model, encoder, rows)
-    except Exception:  # it is called in a way of its own
-        return False
-    entries = _entries(calls, rows[:, : encoder.width])
-    shift, divisor = 0.5 * touched, 1.0 + touched
-    raw = rows.copy()
-    raw[:, : encoder.width] = rows[:, : encoder.width] * divisor + shift
-    with _restored(model):
-        _fold_input(entries, shift, divisor)
-        folded = _watch(model, encoder, raw)[0]
-    unfolded = _watch(model, encoder, raw)[0]
-    is_reached = any(touched[places[places >= 0]].any() for places in entries.values())
-    return is_reached and all(
-        abs(ours - wanted).max() <= 1e-5 + 0.01 * abs(other - wanted).max()
-        for ours, other, wanted in zip(folded, unfolded, expected, strict=True)
-    )
-
-
-def speaks_real_units(model: Any, encoder: Encoder) -> bool:
-    """Whether an untrained Model already aims at the action space, by a squashing function or a bias."""
-    actions = encoder.actions
-    try:
-        results, calls = _watch(model, encoder, _trial_rows(encoder))
-    except Exception:
-        return False
-    values = results[0][:, actions.options :]
-    is_inside = ((actions.low <= values) & (values <= actions.high)).all()
-    return bool(is_inside and (_exit(calls, values) is None or abs(values.mean(axis=0)).max() > 5))
 
 
 def fold(model: Any, encoder: Encoder) -> None:
     """Make the Model take observations and give actions in their own units."""
     actions, rows = encoder.actions, _trial_rows(encoder)
-    if not (encoder.rescaling or actions.is_scaled):
+    affine = encoder.normalizer.affine() if encoder.normalizer else None
+    if not (affine or actions.is_scaled):
         return
-    shift, divisor = (
-        encoder.affine() if encoder.rescaling else (np.zeros(encoder.width), np.ones(encoder.width))
-    )
-    touched = (shift != 0) | (divisor != 1)
     results, calls = _watch(model, encoder, rows)
-    last = _exit(calls, results[0][:, actions.options :]) if actions.is_scaled else None
-    if (touched.any() and not takes_plain_input(model, encoder, touched)) or (actions.is_scaled and not last):
-        raise InputError(
-            "this policy's observations or actions are scaled, and that cannot be folded into this Model's "
-            "weights; use --format paddle or --format onnx"
-        )
-    if abs(shift / divisor).max() > COARSE_FROM:
-        raise InputError(
-            "an observation lies so far from zero that bare float32 weights would lose its changes; use "
-            "--format paddle or --format onnx"
-        )
-    _fold_input(_entries(calls, rows[:, : encoder.width]), shift, divisor)
-    if last:
-        gain = np.concatenate([np.ones(actions.options), actions.radius])
+    if affine:
+        if abs(affine.shift / affine.scale).max() > COARSE_FROM:
+            raise InputError(
+                "an observation lies so far from zero that bare float32 weights would lose its changes; use "
+                "--format paddle or --format onnx"
+            )
+        entries = _entries(calls, rows[:, : encoder.width])
+        if not _folds_exactly(model, encoder, entries, (affine.shift != 0) | (affine.scale != 1)):
+            raise InputError(CANNOT_FOLD)
+        _fold_input(entries, affine.shift, affine.scale)
+    if actions.is_scaled:
+        if not (last := _exit(calls, results[0][:, actions.options :])):
+            raise InputError(CANNOT_FOLD)
+        gain = np.concatenate([np.ones(actions.options), actions.scaling.scale])
+        offset = np.concatenate([np.zeros(actions.options), actions.scaling.shift])
         _set(last.weight, last.weight.numpy() * gain)
-        _set(
-            last.bias, last.bias.numpy() * gain + np.concatenate([np.zeros(actions.options), actions.centre])
-        )
+        _set(last.bias, last.bias.numpy() * gain + offset)
         if (log_std := getattr(model, "log_std", None)) is not None and log_std.size == gain.size:
             _set(log_std, log_std.numpy() + np.log(gain))
+
+
+def _folds_exactly(
+    model: Any, encoder: Encoder, entries: dict[nn.Layer, np.ndarray], touched: np.ndarray
+) -> bool:
+    """Whether the `touched` values of an observation go straight into those layers, and nowhere else."""
+    rows, shift, divisor = _trial_rows(encoder), 0.5 * touched, 1.0 + touched
+    raw = rows.copy()
+    raw[:, : encoder.width] = rows[:, : encoder.width] * divisor + shift
+    with _restored(model):
+        _fold_input(entries, shift, divisor)
+        folded = _watch(model, encoder, raw)[0]
+    expected, unfolded = (_watch(model, encoder, each)[0] for each in (rows, raw))
+    is_reached = any(touched[places[places >= 0]].any() for places in entries.values())
+    return is_reached and all(
+        abs(ours - wanted).max() <= 1e-5 + 0.01 * abs(other - wanted).max()
+        for ours, other, wanted in zip(folded, unfolded, expected, strict=True)
+    )
 
 
 def _trial_rows(encoder: Encoder) -> np.ndarray:

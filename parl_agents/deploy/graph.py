@@ -1,117 +1,114 @@
-"""The Encoder's work and the policy as one network: observations in, probabilities or actions out."""
+"""A policy that learnt by playing as one network: observations in, probabilities or actions out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import paddle
+from paddle.jit import not_to_static
 
-from parl_agents.envs.actions import Actions, first_option
+from parl_agents.deploy.traced import Port, Traced, input_dtype, sampled, trial_mask
+from parl_agents.envs.actions import Action
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.wrappers.normalization import OBS_CLIP, is_warm
-from parl_agents.nn.sight import to_channel_first
+from parl_agents.envs.masks import as_rows, flat_order
+from parl_agents.errors import InputError
+from parl_agents.transforms.arrays import as_float, joined
+from parl_agents.types import Fields
+
+TRIAL_ROWS = 16
 
 
-class Greedy(paddle.nn.Layer):
-    """From a network of action values to 1 for the best action and 0 for the rest."""
-
-    def __init__(self, values: paddle.nn.Layer) -> None:
-        super().__init__()
-        self.values = values
-
-    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        values = self.values(obs)
-        return paddle.nn.functional.one_hot(values.argmax(1), values.shape[1])
+def policy_graph(policy: paddle.nn.Layer, encoder: Encoder, act: Callable[[Fields], Action]) -> Traced:
+    """It must choose as `act` does."""
+    spaces, actions = encoder.spaces.fields, encoder.actions
+    fields = {name: sampled(spaces[name], TRIAL_ROWS) for name in encoder.observed}
+    inputs = [
+        Port(name, spaces[name].shape, input_dtype(spaces[name]), "as the environment gives it")
+        for name in fields
+    ]
+    outputs, trial = _outputs(encoder), list(fields.values())
+    if encoder.masked:
+        columns, given = flat_order(actions), trial_mask(actions, TRIAL_ROWS)
+        fields["mask"] = as_rows(given, actions, at_end=np.zeros(TRIAL_ROWS, bool))
+        parts = ", ".join(f"{name} in columns {at.start} to {at.stop - 1}" for name, at in columns.items())
+        inputs.append(
+            Port("mask", (actions.options,), "float32", f"1 for each option that is allowed: {parts}")
+        )
+        trial.append(given)
+    if encoder.memory:
+        inputs.append(
+            Port("memory", (encoder.memory,), "float32", "the last step's; zeros as an episode starts")
+        )
+        outputs.append(Port("next_memory", (encoder.memory,), "float32", "the next step's `memory`"))
+        trial.append(np.zeros((TRIAL_ROWS, encoder.memory)))
+    horizons = dict.fromkeys(("obs_horizon", "pred_horizon", "action_horizon"), 1)
+    layer = Deployed(policy, encoder, [port.name for port in inputs])
+    traced, chosen = Traced(layer, inputs, outputs, trial, horizons), act(fields)
+    try:
+        agrees = _agrees(traced.outputs_of(traced.layer), chosen, encoder)
+    except (AttributeError, TypeError, ValueError):  # it gave a tuple, say
+        agrees = False
+    if not agrees:
+        raise InputError(
+            "the Model's forward does not give what this agent's predict chooses from: the probability of "
+            "each discrete action, or the continuous action. Give the agent a policy_network() that "
+            "returns a layer which does"
+        )
+    return traced
 
 
 class Deployed(paddle.nn.Layer):
-    """Takes the observation, then any mask and memory. Gives the action's parts, then any memory."""
+    """The encoder's transforms, the network, and the inverse for its greedy action."""
 
-    def __init__(self, policy: paddle.nn.Layer, encoder: Encoder) -> None:
+    def __init__(self, policy: paddle.nn.Layer, encoder: Encoder, names: list[str]) -> None:
         super().__init__()
-        self.policy, self.encode, self.decode = policy, _Encode(encoder), _Decode(encoder.actions)
-        self.shape, self.has_memory = encoder.shape, bool(encoder.memory)
+        self.policy, self.encoder, self.names = policy, encoder, names
 
     def forward(self, inputs: list[paddle.Tensor]) -> Any:
-        obs, more = inputs[0], inputs[1:]
-        rows = paddle.concat([self.encode(obs), *more], axis=1) if len(more) else self.encode(obs)
-        rows = rows.reshape([-1, *self.shape])
+        rows = self.encode(inputs)
         outputs = self.decode(self.policy(rows))
-        if self.has_memory:
-            outputs.append(self.policy.remember(rows))
+        if self.encoder.memory:
+            outputs.append(self.policy.next_memory(rows))
         return outputs if len(outputs) > 1 else outputs[0]
 
+    @not_to_static
+    def encode(self, inputs: list[paddle.Tensor]) -> paddle.Tensor:
+        fields, actions = dict(zip(self.names, inputs, strict=True)), self.encoder.actions
+        if "mask" in fields:
+            columns = flat_order(actions)
+            fields["mask"] = joined([fields["mask"][:, columns[name]] for name in actions.choosing])
+        return self.encoder.encode(fields)
 
-class Constants(paddle.nn.Layer):
-    def hold(self, **constants: Any) -> None:
-        self.held = set(constants)
-        for name, value in constants.items():
-            self.register_buffer(name, paddle.to_tensor(np.array(value, np.float32)))
-
-
-class _Encode(Constants):
-    """From [batch, *input_shape] to [batch, width]."""
-
-    def __init__(self, encoder: Encoder) -> None:
-        super().__init__()
-        self.width = encoder.width
-        self.picture = encoder.input_shape if len(encoder.model_shape) > 1 else None
-        constants: dict[str, Any] = {}
-        if span := encoder.observed.get("obs"):
-            constants["full_scale"] = [span[1]]
-        stats = encoder.statistics.get("obs")
-        self.clips = bool(stats and is_warm(stats))
-        if self.clips or encoder.rescaling:
-            moments = (
-                [encoder.in_network_order(x[None]).ravel() for x in (stats.mean, stats.std)] if stats else ()
-            )
-            mean, std = moments or encoder.affine()
-            # In float32 the mean alone would be too coarse for a small spread far from zero.
-            constants |= {"mean": mean, "mean_remainder": mean - mean.astype("float32"), "std": std}
-        self.hold(**constants)
-
-    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        if "full_scale" in self.held:
-            obs = obs / self.full_scale
-        if self.picture:
-            obs = to_channel_first(obs, self.picture)
-        obs = obs.reshape([-1, self.width])
-        if "mean" in self.held:
-            obs = (obs - self.mean - self.mean_remainder) / self.std
-        return paddle.clip(obs, -OBS_CLIP, OBS_CLIP) if self.clips else obs
-
-
-class _Decode(Constants):
-    """What `Actions.decode` does to the greedy action. The probabilities of a plain Discrete pass through."""
-
-    def __init__(self, actions: Actions) -> None:
-        super().__init__()
-        self.discrete, self.options, self.choices = actions.discrete, actions.options, actions.spans
-        self.rounds = bool(actions.whole.any())
-        self.parts = [
-            (actions.columns[n].start, actions.columns[n].stop, p.shape) for n, p in actions.parts.items()
-        ]
-        constants: dict[str, Any] = {}
-        if actions.choosing and not actions.discrete:
-            firsts = [np.broadcast_to(first_option(p), p.shape).ravel() for p in actions.choosing.values()]
-            constants["first"] = np.concatenate(firsts)
-        if actions.boxes:
-            largest = np.finfo(np.float32).max
-            constants |= {"low": actions.low.clip(-largest), "high": actions.high.clip(max=largest)}
-            constants |= {"centre": actions.centre, "radius": actions.radius, "whole": actions.whole}
-        self.hold(**constants)
-
-    def forward(self, output: paddle.Tensor) -> list[paddle.Tensor]:
-        if self.discrete:
+    @not_to_static
+    def decode(self, output: paddle.Tensor) -> list[Any]:
+        """The probabilities of a plain Discrete pass through."""
+        actions = self.encoder.actions
+        if actions.discrete:
             return [output]
-        columns = []
-        if "first" in self.held:
-            best = [output[:, start:stop].argmax(1, keepdim=True) for start, stop in self.choices]
-            columns.append(paddle.concat(best, axis=1).astype("float32") + self.first)
-        if "low" in self.held:
-            values = output.reshape([-1, self.options + self.low.shape[0]])[:, self.options :]
-            values = paddle.minimum(paddle.maximum(values * self.radius + self.centre, self.low), self.high)
-            if self.rounds:
-                values = self.whole * paddle.floor(values + 0.5) + (1 - self.whole) * values
-            columns.append(values)
-        row = paddle.concat(columns, axis=1)
-        return [row[:, start:stop].reshape([-1, *shape]) for start, stop, shape in self.parts]
+        output = output.reshape([-1, actions.outputs])
+        parts = [as_float(output[:, start:stop].argmax(1, keepdim=True)) for start, stop in actions.spans]
+        parts += [output[:, actions.options :]] if actions.boxes else []
+        return list(actions.named(actions.decode(joined(parts))).values())
+
+
+def _outputs(encoder: Encoder) -> list[Port]:
+    if encoder.discrete:
+        space: Any = encoder.spaces.action
+        meaning = f"of each action, from action {space.start} on; the greedy one has the largest"
+        return [Port("probabilities", (encoder.act_dim,), "float32", meaning)]
+    parts = encoder.actions.parts.items()
+    return [Port(name, part.shape, "float32", "as the environment takes it") for name, part in parts]
+
+
+def _agrees(outputs: list[np.ndarray], chosen: Any, encoder: Encoder) -> bool:
+    if not encoder.discrete:
+        pairs = zip(outputs, encoder.actions.named(chosen).values(), strict=False)
+        return all(
+            np.allclose(*pair, rtol=1e-3, atol=1e-3 * encoder.actions.scaling.scale.max(initial=1))
+            for pair in pairs
+        )
+    output = outputs[0]
+    space: Any = encoder.spaces.action
+    if output.shape != (len(chosen), encoder.act_dim) or not np.allclose(output.sum(1), 1, atol=1e-3):
+        return False
+    return np.allclose(output[np.arange(len(chosen)), chosen - space.start], output.max(1), atol=1e-3)

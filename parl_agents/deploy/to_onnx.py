@@ -1,7 +1,7 @@
 """A program of its own, because paddle2onnx exits when it meets an operator that it does not know.
 
-It converts PREFIX.json and PREFIX.pdiparams to PREFIX. PREFIX.npz brings the description, the defaults of
-optional inputs and a trial batch, and is replaced by the outputs for that batch.
+It converts PREFIX.json and PREFIX.pdiparams to PREFIX. PREFIX.npz brings the description, the names of the
+outputs, the defaults of optional inputs and a trial batch. It is replaced by the outputs for that.
 """
 
 import sys
@@ -28,6 +28,9 @@ def convert(prefix: str, metadata_key: str) -> None:
     if not any(node.op_type in ("If", "Loop") for node in graph.node):  # whose bodies use names too
         for node in [n for n in graph.node if n.op_type == "Constant" and n.output[0] not in used]:
             graph.node.remove(node)  # onnxruntime would warn of each
+    for port, name in zip(graph.output, given["outputs"].tolist(), strict=True):
+        graph.node.append(onnx.helper.make_node("Identity", [port.name], [name]))
+        port.name = name
     onnx.save(model, prefix)
     inputs = {name: given[f"input{place}"] for place, name in enumerate(given["inputs"])}
     np.savez(f"{prefix}.npz", *onnxruntime.InferenceSession(prefix).run(None, inputs))

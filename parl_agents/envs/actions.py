@@ -8,21 +8,24 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary
 
-from parl_agents.core import State
 from parl_agents.data.fields import choice_counts
 from parl_agents.data.specs import ArraySpec
-from parl_agents.envs.spaces import Fields, Spaces, assemble
+from parl_agents.envs.spaces import Spaces, assemble
+from parl_agents.transforms.arrays import as_float, constant, flat, joined, library
+from parl_agents.transforms.choosing import NO_BOUND
+from parl_agents.transforms.fields import Affine
+from parl_agents.types import Fields, State
 
 # For a batch: one array, or for a Dict or Tuple an array for each "action/NAME".
 Action = np.ndarray | Fields
-NO_BOUND = 2**31 - 1  # people write the largest number of a dtype for a bound that is not there
 
 
 class Actions:
     """`counts` has the number of options of each choice, and `low` and `high` the bounds of each value.
 
     A network has one output for each option, then one for each value. A policy's action is a row with the
-    index of each choice, then the values; for a plain Discrete it is that index alone.
+    index of each choice, then the values; for a plain Discrete it is that index alone. `scaling` maps the
+    environment's values to the network's.
     """
 
     def __init__(self, spaces: Spaces) -> None:
@@ -38,7 +41,8 @@ class Actions:
         self.low = np.concatenate([[], *(box.low.ravel() for box in boxes)], dtype=np.float64)
         self.high = np.concatenate([[], *(box.high.ravel() for box in boxes)], dtype=np.float64)
         self.whole = np.array([box.dtype.kind != "f" for box in boxes for _ in box.low.flat], bool)
-        self.centre, self.radius = np.zeros(len(self.low)), np.ones(len(self.low))
+        self._firsts = np.array([first for part in self.choosing.values() for first in _firsts(part)])
+        self.load_state_dict({})
         self.options, self.outputs = sum(self.counts), sum(self.counts) + len(self.low)
 
         self.columns, end = dict[str, slice](), 0  # of each part in a policy's action
@@ -49,38 +53,38 @@ class Actions:
 
     @property
     def is_scaled(self) -> bool:
-        return bool(self.centre.any() or (self.radius != 1).any())
+        return bool(self.scaling.shift.any() or (self.scaling.scale != 1).any())
 
     @property
     def is_bounded(self) -> np.ndarray:
         return (self.low > -NO_BOUND) & (self.high < NO_BOUND)
 
-    def own_range(self) -> tuple[np.ndarray, np.ndarray]:
-        """The centre and radius that put -1 and 1 at the bounds. A range near that already is left alone."""
+    def unit_range(self) -> Affine:
+        """Puts -1 and 1 at the bounds. A missing bound is taken to be -1 or 1, or 2 from the other."""
         has_low, has_high = self.low > -NO_BOUND, self.high < NO_BOUND
         low = np.where(has_low, self.low, np.where(has_high, np.minimum(self.high - 2, -1), -1))
         high = np.where(has_high, self.high, np.maximum(low + 2, 1))
         low, high = np.where(has_high, low, np.maximum(low, -1)), np.where(has_low, high, np.minimum(high, 1))
-        centre, radius = (low + high) / 2, (high - low) / 2
-        is_near = (abs(centre) < 0.1 * radius) & (radius >= 0.5) & (radius <= 2)
-        return np.where(is_near, 0, centre), np.where(is_near | (radius == 0), 1, radius)
+        return Affine("action", (low + high) / 2, np.where(low == high, 1, (high - low) / 2))
 
-    def decode(self, chosen: np.ndarray) -> Action:
-        """A batch of a policy's actions as the environment's."""
+    def decode(self, chosen: Any) -> Action:
+        """A batch of a policy's actions as the environment's. Tensors, which an export has, stay float32."""
         if self.discrete:
-            return chosen + self.space.start  # type: ignore[attr-defined]
-        rows = chosen.reshape(len(chosen), -1)
-        values = rows[:, len(self.counts) :] * self.radius + self.centre
-        values = np.minimum(np.maximum(values, self.low), self.high)
-        if self.whole.any():
-            values = np.where(self.whole, np.floor(values + 0.5), values)
+            return chosen + int(self.space.start)  # type: ignore[attr-defined]
+        rows, xp, parts = flat(chosen), library(chosen), []
         if self.counts:
-            values = np.concatenate([rows[:, : len(self.counts)], values], axis=1)
-        fields = {}
+            parts.append(rows[:, : len(self.counts)] + constant(self._firsts, rows))
+        if self.boxes:
+            values = self.scaling.invert(rows[:, len(self.counts) :])
+            values = xp.minimum(xp.maximum(values, constant(self.low, rows)), constant(self.high, rows))
+            if self.whole.any():
+                whole = constant(self.whole, rows)
+                values = whole * xp.floor(values + 0.5) + (1 - whole) * values
+            parts.append(values)
+        rows, fields = joined(parts), {}
         for name, part in self.parts.items():
-            numbers = values[:, self.columns[name]].reshape(len(rows), *part.shape)
-            numbers = numbers if name in self.boxes else numbers + first_option(part)
-            fields[name] = numbers.astype(part.dtype)
+            numbers = rows[:, self.columns[name]].reshape([-1, *part.shape])
+            fields[name] = numbers.astype(part.dtype) if xp is np else as_float(numbers)
         return fields if self.is_nested else fields["action"]
 
     def named(self, action: Action) -> Fields:
@@ -96,36 +100,38 @@ class Actions:
             for row in zip(*columns, strict=True)
         ]
 
-    def chosen_options(self, action: Action) -> np.ndarray:
-        """For each row, the columns of a mask that must allow it."""
+    def are_allowed(self, action: Action, mask: np.ndarray) -> Any:
+        """For each row."""
         fields = self.named(action)
         indices = [
             (fields[name] - first_option(part)).reshape(len(fields[name]), -1)
             for name, part in self.choosing.items()
         ]
-        return np.concatenate(indices, axis=1) + self.starts
+        return np.take_along_axis(mask, np.concatenate(indices, axis=1) + self.starts, axis=1).all(axis=1)
 
-    def random(self, rng: np.random.Generator, allowed: np.ndarray | None = None) -> Action:
-        """One action, in a batch of its own: any option that is `allowed`, and any value within bounds."""
-        luck = rng.random(self.options) + (0 if allowed is None else allowed)
+    def random(self, rng: np.random.Generator, rows: int = 1, allowed: np.ndarray | None = None) -> Action:
+        """Any option that is `allowed`, and any value within bounds."""
+        luck = rng.random((rows, self.options)) + (0 if allowed is None else allowed)
         if self.discrete:
-            return self.decode(luck.argmax(0, keepdims=True))
-        choices = [luck[start:stop].argmax() for start, stop in self.spans]
-        row = np.concatenate([choices, (rng.uniform(*self._span) - self.centre) / self.radius])
-        return self.decode(row.astype(self.spec.dtype).reshape(1, *self.spec.shape))
+            return self.decode(luck.argmax(1))
+        choices = [luck[:, start:stop].argmax(1, keepdims=True) for start, stop in self.spans]
+        values = (rng.uniform(*self._span, (rows, len(self.low))) - self.scaling.shift) / self.scaling.scale
+        return self.decode(np.hstack([*choices, values]).astype(self.spec.dtype))
 
     @cached_property
     def _span(self) -> tuple[np.ndarray, np.ndarray]:
-        is_bounded, (centre, radius) = self.is_bounded, self.own_range()
-        low = np.where(is_bounded, self.low, centre - radius)
-        return low, np.where(is_bounded, self.high, centre + radius)
+        is_bounded, unit = self.is_bounded, self.unit_range()
+        low = np.where(is_bounded, self.low, unit.shift - unit.scale)
+        return low, np.where(is_bounded, self.high, unit.shift + unit.scale)
 
     def state_dict(self) -> State:
-        return {"centre": self.centre, "radius": self.radius} if self.is_scaled else {}
+        return {"centre": self.scaling.shift, "radius": self.scaling.scale} if self.is_scaled else {}
 
     def load_state_dict(self, state: State) -> None:
-        self.centre = state.get("centre", np.zeros(len(self.low)))
-        self.radius = state.get("radius", np.ones(len(self.low)))
+        size = len(self.low)
+        self.scaling = Affine(
+            "action", state.get("centre", np.zeros(size)), state.get("radius", np.ones(size))
+        )
 
 
 def option_counts(space: Any) -> list[int]:
@@ -134,6 +140,10 @@ def option_counts(space: Any) -> list[int]:
 
 def first_option(space: Any) -> Any:
     return 0 if isinstance(space, MultiBinary) else space.start
+
+
+def _firsts(space: Any) -> np.ndarray:
+    return np.broadcast_to(first_option(space), space.shape).ravel()
 
 
 def _copies(values: np.ndarray, space: Any) -> list[Any]:

@@ -1,6 +1,5 @@
 """`check`: play an environment at random, and say what would spoil training."""
 
-import copy
 import statistics
 import time
 import warnings
@@ -15,13 +14,15 @@ from gymnasium.utils.env_checker import check_env
 
 from parl_agents.config import COUNT, checked
 from parl_agents.envs import probe
+from parl_agents.envs.actions import Actions
 from parl_agents.envs.arguments import as_words, storable
 from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.lookup import EnvSource
-from parl_agents.envs.masks import as_flags, offered_mask
-from parl_agents.envs.pool import EnvPool
-from parl_agents.envs.single import Slot
-from parl_agents.envs.task import Task
+from parl_agents.envs.masks import MaskReader, as_flags
+from parl_agents.envs.shared import SharedEnv
+from parl_agents.envs.vector.base import VecEnv
+from parl_agents.envs.vector.failures import reporting_hangs, with_cause
 from parl_agents.envs.wrappers.by_name import as_list
 from parl_agents.errors import EnvCrash, EnvFault, InputError
 from parl_agents.naming import is_importable, name_of, spelled
@@ -62,7 +63,7 @@ def check(
     env_args: Mapping[str, Any] | None = None,
     wrap: Any = None,
     max_episode_steps: int | None = None,
-    mask: bool = False,
+    mask: bool | None = None,
     single_env: bool = False,
 ) -> Report:
     """As `parl-agents check` does. Each of the report's `problems` is a sentence with its fix."""
@@ -73,65 +74,62 @@ def check(
     ]
     flags += [word for source in as_list(wrap) for word in ("--wrap", hide_secrets(name_of(source)))]
     flags += ["--max-episode-steps", str(limit)] * bool(limit) + ["--single-env"] * single_env
+    flags += ["--no-mask"] * (mask is False)
     with ExitStack() as cleanup, warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        slot = cleanup.enter_context(closing(Slot())) if single_env else None
+        cleanup.enter_context(reporting_hangs())
+        shared = cleanup.enter_context(closing(SharedEnv())) if single_env else None
         try:
-            task = Task(env, as_list(wrap), limit, args=env_args, masked=mask, slot=slot)
+            task = EnvFactory(env, as_list(wrap), limit, args=env_args, masked=mask, shared=shared)
             report.env = task.title
             _examine(task, report, flags)
         except EnvFault as error:
             report.problems.append(str(error))
         except EnvCrash as error:
-            report.problems.append(f"{_with_cause(error)}. Mend that first")
+            report.problems.append(f"{with_cause(error)}. Mend that first")
     ours = [str(item.message) for item in said if "parl_agents" in item.filename]
     report.problems = [_sentence(text) for text in dict.fromkeys(ours + report.problems)]
     report.notes = list(map(_sentence, report.notes))
     return report
 
 
-def _examine(task: Task, report: Report, flags: list[str]) -> None:
+def _examine(task: EnvFactory, report: Report, flags: list[str]) -> None:
     Encoder.for_task(task, images=True)  # refuses what is too large to encode
-    with closing(task.local_pool(1, training=False)) as pool:
-        has_mask = task.masked or probe.offers_mask(pool)
-    if has_mask and not task.masked:
-        report.notes.append("it offers a mask of allowed actions, which --mask uses, as this check did")
-        task = copy.copy(task)
-        task.masked = True
-    flags = flags + ["--mask"] * has_mask
-
-    with closing(task.local_pool(1, training=True)) as pool:
-        sample = probe.probe(task, pool, long=False)
-        report.problems += sample.problems
-        _play_on(task, pool, sample, report)
-        faults = probe.value_problems(task, sample)
+    sample = probe.probe(task)
+    report.problems += filter(None, [sample.normalizer_problem, *sample.problems])
+    if task.masked:
+        report.notes.append("it offers a mask of allowed actions, which training uses, as this check did")
+    with closing(task.make(1, training=True)) as envs:
+        _play_on(task, envs, sample, report)
+        faults = probe.value_problems(task.spaces, sample)
         report.problems += faults
-        complaint = _gymnasiums_complaint(task, pool)
+        complaint = None if task.is_vector else envs.call(_gymnasiums_complaint, envs.actions, task.masked)[0]
         if complaint and not (faults and "observation space" in complaint):
             report.problems.append(complaint)
-    if not task.slot:
+    if task.fixed_size != 1:
         try:
             _compare_copies(task, sample, report)
         except (EnvCrash, InputError) as error:
-            report.problems.append(_with_cause(error))
+            report.problems.append(with_cause(error))
             flags = flags + ["--single-env"] * ("single" in str(error))
-    is_slow = (report.steps_per_second or 0) < SLOW_STEPS_PER_SECOND and "--single-env" not in flags
+    is_slow = (report.steps_per_second or 0) < SLOW_STEPS_PER_SECOND
+    if is_slow and not (task.is_vector or "--single-env" in flags):
+        flags = [*flags, "--workers", "2"]
     if is_importable(task.name):
-        report.command = spelled(
-            ["train", "--algo", "ppo", "--env", task.name, *flags, *["--workers", "2"] * is_slow]
-        )
+        report.command = spelled(["train", "--algo", "ppo", "--env", task.name, *flags])
 
 
-def _play_on(task: Task, pool: EnvPool, sample: probe.Sample, report: Report) -> None:
+def _play_on(task: EnvFactory, envs: VecEnv, sample: probe.Sample, report: Report) -> None:
     returns, steps, spent, began = list[float](), 0, 0.0, time.perf_counter()
     lengths = set[float]()
-    for obs, reward in probe.random_steps(pool, 0, np.random.default_rng(0)):
+    envs.reset([0])
+    for obs, reward, episode in probe.first_row(envs, np.random.default_rng(0)):
         spent += time.perf_counter() - began
-        probe.add_step(task, sample, obs, reward)
+        sample.add(task.spaces, obs, reward)
         steps += reward is not None
-        for _, numbers in pool.take_episodes():
-            returns.append(numbers["train_return"])
-            lengths.add(numbers["episode_length"])
+        if episode:
+            returns.append(episode["train_return"])
+            lengths.add(episode["episode_length"])
         has_enough = len(returns) >= ENOUGH_EPISODES and steps >= ENOUGH_STEPS and min(returns) < max(returns)
         if has_enough or steps >= MOST_STEPS or spent > MOST_SECONDS:
             break
@@ -139,7 +137,11 @@ def _play_on(task: Task, pool: EnvPool, sample: probe.Sample, report: Report) ->
     report.episodes, report.steps_per_second = len(returns), steps / spent
     report.random_score = statistics.fmean(returns) if returns else None
 
-    if not task.has_limit and (not returns or task.step_cap in lengths):
+    if (
+        not task.has_limit
+        and task.step_cap < probe.LONG_STEP_CAP
+        and (not returns or task.step_cap in lengths)
+    ):
         report.problems.append(
             f"it has no time limit, and an episode had not ended after {min(steps, task.step_cap):,} steps. "
             "End it with truncated=True, register it with max_episode_steps, or add --max-episode-steps"
@@ -158,19 +160,12 @@ def _play_on(task: Task, pool: EnvPool, sample: probe.Sample, report: Report) ->
         )
 
 
-def _compare_copies(task: Task, sample: probe.Sample, report: Report) -> None:
+def _compare_copies(task: EnvFactory, sample: probe.Sample, report: Report) -> None:
     """Two at once, as training has them, with different seeds and the same actions."""
-    with closing(task.local_pool(2, training=False)) as pool:
-        obs, rng, are_alike = pool.reset([1, 2]), np.random.default_rng(0), True
-        for _ in range(4 * probe.SHORT_STEPS):
-            if not (are_alike and all(np.array_equal(*values) for values in obs.values())):
+    with closing(task.make(2, training=False)) as envs:
+        for seeds in ([1, 2], [3, 4], [5, 6], [7, 8]):
+            if not np.array_equal(*probe.side_by_side(envs, seeds, 4 * probe.SHORT_STEPS)):
                 return
-            one = pool.actions.named(pool.actions.random(rng, obs["mask"][0] if task.masked else None))
-            both = {name: values.repeat(2, axis=0) for name, values in one.items()}
-            obs, reward, terminated, truncated = pool.step(both.get("action", both))
-            are_alike = reward[0] == reward[1]
-            if (ended := terminated | truncated).any():
-                obs = pool.restart(np.flatnonzero(ended))
     if sample.trace is None:
         report.problems.append(
             "its copies all play the same episodes, whatever their seeds, so more of them add nothing. "
@@ -182,8 +177,8 @@ def _compare_copies(task: Task, sample: probe.Sample, report: Report) -> None:
         )
 
 
-def _gymnasiums_complaint(task: Task, pool: EnvPool) -> str | None:
-    env = _Obedient(pool.envs[0], pool) if task.masked else pool.envs[0]
+def _gymnasiums_complaint(env: Any, actions: Actions, masked: bool) -> str | None:
+    env = _Obedient(env, actions) if masked else env
     spec, env.unwrapped.spec = env.unwrapped.spec, None  # or the checker would make copies of its own
     try:
         with warnings.catch_warnings():
@@ -199,6 +194,10 @@ def _gymnasiums_complaint(task: Task, pool: EnvPool) -> str | None:
             return f"Gymnasium's checker says: {str(error).rstrip('.')}. {fix}"
     except OverflowError:  # it cannot draw from a Box as wide as a float
         return None
+    except InputError:
+        raise
+    except Exception as error:
+        raise EnvCrash("the environment raised the exception above in Gymnasium's checker") from error
     finally:
         env.unwrapped.spec = spec
     return None
@@ -207,23 +206,21 @@ def _gymnasiums_complaint(task: Task, pool: EnvPool) -> str | None:
 class _Obedient(gymnasium.Wrapper):
     """Gymnasium's checker knows no masks, so this plays an allowed action in place of its own."""
 
-    def __init__(self, env: gymnasium.Env, pool: EnvPool) -> None:
+    def __init__(self, env: gymnasium.Env, actions: Actions) -> None:
         super().__init__(env)
-        self._actions = pool.actions
+        self._actions, self._masks = actions, MaskReader(env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self._last = self.env.reset(seed=seed, options=options)
-        return self._last
+        obs, self._info = self.env.reset(seed=seed, options=options)
+        return obs, self._info
 
     def step(self, action: Any) -> Any:
-        allowed = as_flags(offered_mask(self.env, *self._last), self._actions, at_end=True)
-        result = self.env.step(self._actions.rows(self._actions.random(np.random.default_rng(0), allowed))[0])
-        self._last = result[0], result[4]
+        allowed = as_flags(self._masks.read(self._info), self._actions, at_end=True)
+        result = self.env.step(
+            self._actions.rows(self._actions.random(np.random.default_rng(0), 1, allowed))[0]
+        )
+        self._info = result[4]
         return result
-
-
-def _with_cause(error: Exception) -> str:
-    return str(error).replace("the exception above", f"{type(error.__cause__).__name__}: {error.__cause__}")
 
 
 def _sentence(text: str) -> str:

@@ -5,14 +5,17 @@ import dataclasses
 import difflib
 import functools
 import importlib.util
+import inspect
 import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator, parse_env_id
+from gymnasium.vector import VectorEnv
 
 from parl_agents.envs.arguments import check_accepted
 from parl_agents.envs.legacy import LegacyEnv, accepts, is_modern
@@ -22,7 +25,7 @@ from parl_agents.extras import require
 from parl_agents.naming import import_module
 
 # An id, "module:Id", an environment, or a function that makes one.
-EnvSource = str | gymnasium.Env | Callable[[], Any]
+EnvSource = str | gymnasium.Env | VectorEnv | Callable[[], Any]
 
 # The packages that register ids when they are imported, each with its extra and what marks its ids.
 _PROVIDERS = {
@@ -57,7 +60,7 @@ def is_built(found: Any) -> bool:
     return not isinstance(found, type) and hasattr(found, "step")
 
 
-def create(found: Any, args: Mapping[str, Any], render: bool, limit: int | None) -> gymnasium.Env:
+def create(found: Any, args: Mapping[str, Any], render: bool, limit: int | None) -> Any:
     """A new environment from what `find` gave. `limit` replaces a registered time limit."""
     quiet_pygame()
     env = _create(found, args, render, limit)
@@ -80,8 +83,8 @@ def _create(found: Any, args: Mapping[str, Any], render: bool, limit: int | None
         ) from error
 
 
-def modernised(env: Any) -> gymnasium.Env:
-    return env if is_modern(env) else LegacyEnv(env)
+def modernised(env: Any) -> Any:
+    return env if isinstance(env, VectorEnv) or is_modern(env) else LegacyEnv(env)
 
 
 def _look_up(name: str) -> Any:
@@ -124,10 +127,33 @@ def _with_version(env_id: str) -> str:
     return env_id if latest is None else f"{env_id}-v{latest}"
 
 
+def vector_form(spec: Any) -> Any:
+    """What makes a registration's vector environment, with the registered arguments, or None."""
+    entry = getattr(spec, "vector_entry_point", None)
+    if not entry or spec.additional_wrappers:
+        return None
+    return functools.partial(creator_of(dataclasses.replace(spec, entry_point=entry)), **spec.kwargs)
+
+
+def takes_size(found: Any) -> bool:
+    """Whether it makes as many environments as `num_envs` asks for."""
+    if is_registration(found) or is_built(found) or "num_envs" in getattr(found, "keywords", ()):
+        return False
+    kind = getattr(found, "func", found)
+    is_vector_class = isinstance(kind, type) and issubclass(kind, VectorEnv)
+    return accepts(found, "num_envs") if is_vector_class else has_parameter(found, "num_envs")
+
+
+def has_parameter(function: Any, name: str) -> bool:
+    with suppress(ValueError):  # written in C
+        return name in inspect.signature(function).parameters
+    return False
+
+
 def creator_of(spec: Any) -> Any:
     """What a registration calls to make its environment."""
     if spec.entry_point is None:
-        raise InputError(f"{spec.id} is registered with no entry_point; give it one that makes a single copy")
+        raise InputError(f"{spec.id} has no entry_point that makes a single copy")
     if str(spec.entry_point).startswith("gymnasium.envs.box2d"):
         require("Box2D", "box2d")
     elif str(spec.entry_point).startswith("gymnasium.envs.mujoco"):
@@ -171,7 +197,7 @@ def _copied(args: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _mode(creator: Any, render: bool) -> dict[str, Any]:
-    metadata = getattr(creator, "metadata", None)
+    metadata = getattr(getattr(creator, "func", creator), "metadata", None)
     listed = not isinstance(metadata, dict) or "rgb_array" in metadata.get("render_modes", [])
     return {"render_mode": "rgb_array"} if render and listed and accepts(creator, "render_mode") else {}
 

@@ -1,46 +1,146 @@
 """Which actions an environment allows: a row of flags, one for each option of each choice."""
 
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Dict, Tuple
+from gymnasium.spaces import Dict, Discrete, Tuple
 
+from parl_agents.envs import introspection
 from parl_agents.envs.actions import Actions, option_counts
+from parl_agents.envs.own_reward import RewardTap
 from parl_agents.envs.spaces import leaves
-from parl_agents.errors import EnvCrash, EnvFault
+from parl_agents.errors import EnvFault
+from parl_agents.transforms.fields import Flatten
 
 METHOD, KEY = "action_masks", "action_mask"
+LAST_OBSERVED = "_parl_agents_mask"
 SOURCES = f'{METHOD}(), info["{KEY}"] or an observation named {KEY}'
 
 
-def offered_mask(env: gymnasium.Env, obs: Any, info: Any) -> Any:
-    """The mask as the environment gives it, or None."""
-    if env.has_wrapper_attr(METHOD):
-        method = env.get_wrapper_attr(METHOD)
-        try:
-            return method() if callable(method) else method
-        except Exception as error:
-            raise EnvCrash(f"the environment raised the exception above in {METHOD}()") from error
+class MaskReader:
+    """Finds an environment's mask under any wrappers, which may stack, flatten or drop an observed one."""
+
+    def __init__(self, env: Any) -> None:
+        self._layers = introspection.layers(env)
+        below = list(takewhile(lambda layer: not _renames_actions(layer), self._layers))
+        observing = [layer for layer in below if KEY in _parts_of(layer.observation_space)]
+        # The outermost that has not changed its form, as a wrapper may forbid more.
+        forms = [layer.observation_space[KEY] for layer in observing]
+        self._observer = [at for at, form in zip(observing, forms, strict=True) if form == forms[0]][-1:]
+        for layer in self._observer:
+            for name in ("reset", "step"):
+                setattr(layer, name, _remembering(getattr(layer, name), layer))
+
+    @cached_property
+    def _method_holder(self) -> Any:
+        """Looked for after the first reset, which may create it."""
+        return method_holder(self._layers[-1])
+
+    def read(self, info: Any) -> Any:
+        """The mask as the environment gives it, or None."""
+        if (source := self._method_holder) is not None:
+            given = getattr(source, METHOD)
+            given = given() if callable(given) else given
+        elif self._observer:
+            source, given = self._observer[0], getattr(self._observer[0], LAST_OBSERVED)
+        else:
+            source, given = self._layers[0], held_in(None, info)
+        for layer in self._layers[self._layers.index(source) + 1 :] if given is not None else ():
+            if _renames_actions(layer):
+                given = _through(layer, given)
+        return given
+
+
+def method_holder(env: Any) -> Any:
+    holder = introspection.holder_of(env, METHOD)
+    return holder if getattr(holder, METHOD, None) is not None else None
+
+
+def _parts_of(space: Any) -> Any:
+    return space.spaces if isinstance(space, Dict) else ()
+
+
+def _remembering(method: Any, layer: Any) -> Any:
+    """`reset` or `step`, which now also leaves the observed mask on the layer."""
+    if isinstance(method, RewardTap):
+        method.step = _remembering(method.step, layer)
+        return method
+
+    def remember(*arguments: Any, **options: Any) -> Any:
+        result = method(*arguments, **options)
+        setattr(layer, LAST_OBSERVED, (result if isinstance(result, dict) else result[0])[KEY])
+        return result
+
+    return method if method.__name__ == remember.__name__ else remember
+
+
+def _renames_actions(layer: Any) -> bool:
+    """Whether a wrapper declares discrete actions of its own, and changes nothing else, such as the mask."""
+    if getattr(type(layer), "step", None) is not gymnasium.ActionWrapper.step:
+        return False
+    outer, inner = layer.action_space, layer.env.action_space
+    return isinstance(outer, Discrete) and isinstance(inner, Discrete) and outer is not inner
+
+
+def _through(wrapper: Any, given: Any) -> Any:
+    """A wrapper's choice is allowed if the choice that it stands for is."""
+    outer, inner = wrapper.action_space, wrapper.env.action_space
+    if np.size(given) != inner.n:
+        return given
+    return [np.ravel(given)[wrapper.action(outer.start + n) - inner.start] for n in range(outer.n)]
+
+
+def held_in(obs: Any, info: Any) -> Any:
     return next((place[KEY] for place in (obs, info) if isinstance(place, dict) and KEY in place), None)
 
 
 def as_flags(given: Any, actions: Actions, at_end: bool = False) -> np.ndarray:
     """One mask as a row. After an episode's last step, nothing need be allowed."""
-    if given is None and not at_end:
-        raise EnvFault(f"--mask needs {SOURCES} after each reset and step, and the environment gave none")
-    if given is None:
+    if given is None and at_end:
         return np.ones(actions.options, bool)
-    flags = _in_order(given, actions)
+    return _checked(_in_order(_required(given), actions)[None], actions, np.array([at_end]))[0]
+
+
+def as_rows(given: Any, actions: Actions, at_end: np.ndarray) -> np.ndarray:
+    """The same for a batch of masks."""
+    size, given = len(at_end), _required(given)
+    if isinstance(given, dict):
+        given = [{key: part[row] for key, part in given.items()} for row in range(size)]
+    if not hasattr(given, "__len__") or len(given) != size:
+        raise EnvFault(f"a batch of {size} observations needs {size} masks, not {np.size(given)} values")
+    if actions.is_nested or not isinstance(given, np.ndarray) or given.dtype == object:
+        return np.array([as_flags(row, actions, end) for row, end in zip(given, at_end, strict=True)])
+    _flat(given[0], actions.options, actions)  # refuses a wrong size
+    return _checked(given.reshape(size, -1), actions, at_end)
+
+
+def _required(given: Any) -> Any:
+    if given is None:
+        raise EnvFault(
+            f"a mask needs {SOURCES} after each reset and step, and got none. Give one, or add --no-mask"
+        )
+    return given
+
+
+def _checked(flags: np.ndarray, actions: Actions, at_end: np.ndarray) -> np.ndarray:
     if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
         raise _misfit(actions, f"the value {flags[(flags != 0) & (flags != 1)][0]}")
     flags = flags.astype(bool)
-    has_option = np.logical_or.reduceat(flags, actions.starts)
+    has_option = np.logical_or.reduceat(flags, actions.starts, axis=1)
     if has_option.all():
         return flags
-    if not at_end:
+    if not has_option[~at_end].all():
         raise EnvFault("the mask allows no action; end the episode there, or allow one that does nothing")
-    return flags | np.repeat(~has_option, actions.counts)
+    return flags | np.repeat(~has_option, actions.counts, axis=1)
+
+
+def flat_order(actions: Actions) -> dict[str, slice]:
+    """The columns of each choosing part in a flat mask, which follows the space's own order."""
+    parts = [name for name, _ in leaves(actions.space, actions.space, "action") if name in actions.choosing]
+    return Flatten({name: sum(option_counts(actions.choosing[name])) for name in parts}).columns
 
 
 def _in_order(given: Any, actions: Actions) -> np.ndarray:
@@ -83,5 +183,5 @@ def _flat(given: Any, size: int, actions: Actions) -> np.ndarray:
 def _misfit(actions: Actions, what: str) -> EnvFault:
     return EnvFault(
         f"a mask for {actions.space} holds True or 1 for each allowed option and False or 0 for the rest, "
-        f"{actions.options} in all; got {what}"
+        f"{actions.options} in all; got {what}. Mend it, or add --no-mask"
     )

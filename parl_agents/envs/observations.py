@@ -1,4 +1,4 @@
-"""The latest observation of each lane, copied at once, because some environments reuse one buffer."""
+"""The latest observation of each environment, copied at once, because some environments reuse one buffer."""
 
 import math
 import warnings
@@ -7,27 +7,33 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.fields import check_finite, check_shape
-from parl_agents.envs.spaces import Fields, Spaces
-from parl_agents.errors import EnvFault
+from parl_agents.envs.spaces import Spaces
+from parl_agents.errors import EnvFault, NotFinite
+from parl_agents.types import Fields
 
 
 class Observations:
-    def __init__(self, spaces: Spaces, lanes: int) -> None:
+    def __init__(self, spaces: Spaces, size: int) -> None:
         self._spaces = spaces
-        self._columns = {name: np.zeros((lanes, *s.shape), s.dtype) for name, s in spaces.fields.items()}
+        self._columns = {name: np.zeros((size, *s.shape), s.dtype) for name, s in spaces.fields.items()}
 
-    def store(self, lane: int, obs: Any) -> None:
+    def store(self, index: int | slice, obs: Any) -> None:
+        """One environment's, or with `slice(None)` a batch of all."""
         for name, value in (("obs", obs),) if "obs" in self._columns else self._parts(obs):
             column, value = self._columns[name], np.asarray(value)
-            if value.shape != column.shape[1:]:
-                value = self._reshaped(name, value)
+            shape = column.shape if isinstance(index, slice) else column.shape[1:]
+            if value.shape != shape:
+                value = _reshaped(name, value, shape, math.prod(column.shape[1:]) == 1)
             if value.dtype != column.dtype:
                 column = self._wide_enough(name, value)
-            column[lane] = value
+            column[index] = value
+
+    def check(self, index: int | slice = slice(None)) -> None:
+        for name, column in self._columns.items():
+            check_finite(name, column[index], "Mend the environment's observations", NotFinite)
 
     def copy(self) -> Fields:
-        for name, column in self._columns.items():
-            check_finite(name, column, "Mend the environment's observations.", EnvFault)
+        self.check()
         return {name: column.copy() for name, column in self._columns.items()}
 
     def _parts(self, obs: Any) -> Any:
@@ -38,13 +44,6 @@ class Observations:
                 f"the environment's observation lacks a part of its observation_space ({error!r}). Make the "
                 "two agree."
             ) from error
-
-    def _reshaped(self, name: str, value: np.ndarray) -> np.ndarray:
-        shape = self._columns[name].shape[1:]
-        if not value.size == math.prod(shape) == 1:
-            label, by = f"the environment's {name}", "but its observation_space says"
-            check_shape(label, value.shape, shape, "Make the two agree.", by, EnvFault)
-        return value.reshape(shape)
 
     def _wide_enough(self, name: str, value: np.ndarray) -> np.ndarray:
         """The field's column, as floats from now on if its declared dtype would change this value."""
@@ -62,3 +61,10 @@ class Observations:
                 )
                 column = self._columns[name] = column.astype(np.float64)
         return column
+
+
+def _reshaped(name: str, value: np.ndarray, shape: tuple[int, ...], is_one_number: bool) -> np.ndarray:
+    if not (is_one_number and value.size == math.prod(shape)):
+        label, by = f"the environment's {name}", "but its observation_space says"
+        check_shape(label, value.shape, shape, "Make the two agree.", by, EnvFault)
+    return value.reshape(shape)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.core import Row
 from parl_agents.errors import EnvFault
+from parl_agents.types import Row
 
 INFO = "info/"
 MAX_INFO_KEYS = 100
@@ -42,7 +42,7 @@ def info_numbers(info: Any) -> Row:
         is_number = isinstance(value, float | int | np.ndarray | np.generic) and is_one_number(value)
         if is_number and name.isprintable() and key != "TimeLimit.truncated" and len(numbers) < MAX_INFO_KEYS:
             number = one_number(value, name)
-            if np.asarray(value).dtype == bool or (_names_success(key) and number in (0, 1)):
+            if np.asarray(value).dtype == bool or (names_success(key) and number in (0, 1)):
                 numbers[name] = bool(number)
             elif math.isfinite(number):
                 numbers[name] = number
@@ -51,16 +51,17 @@ def info_numbers(info: Any) -> Row:
 
 def note_successes(info: Any, so_far: dict[str, bool]) -> None:
     """Keep, for each flag of success in a step's `info`, whether it has been true in this episode."""
-    for key in filter(_names_success, info if isinstance(info, dict) else ()):
+    for key in filter(names_success, info if isinstance(info, dict) else ()):
         for name, value in info_numbers({key: info[key]}).items():
             if isinstance(value, bool):
                 so_far[name] = value or so_far.get(name, False)
 
 
-def final_numbers(info: Any, successes: dict[str, bool]) -> Row:
-    """Those of an episode's last `info`, and as KEY_once, whether it succeeded at any step."""
+def episode_statistics(total: float, length: int, info: Any, successes: dict[str, bool]) -> Row:
+    """With the numbers in its last `info`, and as KEY_once, whether it succeeded at any step."""
     once = {f"{name}_once": value for name, value in successes.items()}
-    return {**dict.fromkeys(successes, False), **once, **info_numbers(info)}
+    numbers = {**dict.fromkeys(successes, False), **once, **info_numbers(info)}
+    return {"train_return": total, "episode_length": length, **numbers}
 
 
 def flags_in(episodes: Iterable[Row]) -> list[str]:
@@ -69,5 +70,15 @@ def flags_in(episodes: Iterable[Row]) -> list[str]:
 
 
 @functools.lru_cache(1024)
-def _names_success(key: Any) -> bool:
+def names_success(key: Any) -> bool:
     return str(key).strip().lower().endswith(("success", "successful", "succeeded"))
+
+
+def digest(values: np.ndarray) -> float:
+    """One number for an observation. Unlike a hash, it changes little when the values do."""
+    return float(values.ravel() @ _weights(values.size))
+
+
+@functools.cache
+def _weights(size: int) -> np.ndarray:
+    return 2 + np.cos(np.arange(size))

@@ -1,8 +1,8 @@
-"""A few random steps before training: what the environment shows, and what would spoil a run."""
+"""A few random steps before any policy plays: what the environment is like, and what would spoil a run."""
 
-import functools
-import random
+import copy
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -10,17 +10,22 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from parl_agents.data.images import is_image
-from parl_agents.envs import insides
 from parl_agents.envs.actions import first_option, option_counts
-from parl_agents.envs.masks import offered_mask
-from parl_agents.envs.pool import EnvPool
-from parl_agents.envs.spaces import Fields
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.outcomes import digest
+from parl_agents.envs.spaces import Spaces
+from parl_agents.envs.vector.base import Step, Traits, VecEnv, rollout
+from parl_agents.errors import EnvCrash, InputError
+from parl_agents.transforms.images import is_image
+from parl_agents.types import Fields, Row
 
 SHORT_STEPS, LONG_STEPS = 16, 128
 MOST_ROWS = 500
 FIRST_SEED = 900_000  # neither evaluation's nor training's
+# With no time limit, a random episode that ends by itself within this range shows that episodes are long.
+LONG_EPISODE, LONGEST_EPISODE = 1000, 120_000
+LONG_STEP_CAP = 1_000_000
+TWIN_EPISODES, TWIN_STEPS = 3, 1000  # that an id's two forms must agree on, and within how many steps
 
 
 @dataclass
@@ -30,79 +35,86 @@ class Sample:
     seen: dict[str, list[np.ndarray]] = field(default_factory=dict)
     rewards: list[float] = field(default_factory=list)
     trace: np.ndarray | None = None  # a digest of the first steps, if they can be repeated
-    problems: list[str] = field(default_factory=list)  # of seeds and lasting state
+    episodes: int = 0  # that ended
+    traits: Traits = field(default_factory=Traits)
+    problems: list[str] = field(default_factory=list)
 
+    def add(self, spaces: Spaces, obs: Fields, reward: float | None) -> None:
+        self.rewards += [] if reward is None else [reward]
+        for name, space in spaces.fields.items():
+            rows = self.seen.setdefault(name, [])
+            rows.append(obs[name][0])
+            if len(rows) > (2 if is_image(space) else MOST_ROWS):
+                rows[:] = np.min(rows, axis=0), np.max(rows, axis=0)
 
-def probe(task: Task, pool: EnvPool, long: bool) -> Sample:
-    """Play in a pool of one lane. A `long` sample is enough to judge the scale of observations by."""
-    sample, shared = Sample(), _shared_generators()
-    first, start = _play(task, pool, FIRST_SEED, SHORT_STEPS, sample)
-    second, other_start = _play(task, pool, FIRST_SEED + 1, SHORT_STEPS, sample)
-    for number, steps in enumerate([1] * 6 + [LONG_STEPS] if long else []):
-        _play(task, pool, FIRST_SEED + 2 + number, steps, sample)
-    repeats = np.array_equal(first, _play(task, pool, FIRST_SEED, SHORT_STEPS, Sample())[0])
-    sample.trace = np.concatenate([first, second]) if repeats else None
-
-    keepers = insides.running_statistics(pool.envs[0])
-    if keepers:
-        sample.problems.append(
-            f"{' and '.join(keepers)}, inside the environment, keeps statistics that a checkpoint cannot "
-            "hold, so an evaluation or a loaded policy would get other values than training did. Take it "
-            "out, and use --wrap ObsNorm or --wrap RewardNorm"
+    @property
+    def normalizer_problem(self) -> str | None:
+        if not self.traits.normalizers:
+            return None
+        return (
+            f"{' and '.join(self.traits.normalizers)}, inside the environment, keeps statistics that a "
+            "checkpoint cannot hold, so an evaluation or a loaded policy would get other values than "
+            "training did. Take it out, and use --wrap ObsNorm or --wrap RewardNorm"
         )
-    elif not repeats:
+
+
+def probe(factory: EnvFactory, long: bool = False) -> Sample:
+    """Tell the factory what its environment is like. A `long` sample is enough to choose a scale by."""
+    sample, failures = Sample(), len(factory.errors.spent)
+    with _one_env(factory) as envs:
+        first, start = _play(factory, envs, FIRST_SEED, SHORT_STEPS, sample)
+        factory.masked = "mask" in envs.obs
+        second, other_start = _play(factory, envs, FIRST_SEED + 1, SHORT_STEPS, sample)
+        for number, steps in enumerate([1] * 6 + [LONG_STEPS] if long else []):
+            _play(factory, envs, FIRST_SEED + 2 + number, steps, sample)
+        factory.repeats = np.array_equal(first, _play(factory, envs, FIRST_SEED, SHORT_STEPS, Sample())[0])
+        sample.traits = envs.traits()
+    factory.uses_shared_generators = sample.traits.uses_shared_generators
+    sample.trace = np.concatenate([first, second]) if factory.repeats else None
+    if not (factory.repeats or factory.fixed_size or factory.is_vector):
+        factory.takes_turns = _who_takes_turns(factory)
+    if not (factory.has_limit or sample.episodes) and _has_long_episodes(factory):
+        factory.step_cap = LONG_STEP_CAP
+    factory.vector_twin = _vector_twin(factory)
+    if factory.takes_turns:
+        sample.problems.append(
+            "it goes through a list of episodes, whatever the seed. Its copies share that list out by extra "
+            "resets, and a resume begins it anew. To spare both, choose each episode with self.np_random"
+        )
+    elif not (factory.repeats or sample.traits.normalizers or len(factory.errors.spent) > failures):
         sample.problems.append(
             "the same seed does not repeat an episode, so runs and resumes will not repeat either. Call "
             "super().reset(seed=seed) and draw only from self.np_random. State that lasts between episodes "
             "is not saved, and each copy starts it anew; for a normaliser, use --wrap ObsNorm"
         )
-    elif np.array_equal(first, second) and any(
-        _same(state, other_start.get(name)) and not _same(state, shared.get(name))
-        for name, state in start.items()
-    ):
+    elif np.array_equal(first, second) and set(start.random_states) & set(other_start.random_states):
         sample.problems.append(
             "reset seeds its generator with a constant, so all copies play the same episode every time. Call "
-            "super().reset(seed=seed) and draw from self.np_random"
-        )
-    elif unseeded := _unseeded_generators(task, pool):
-        sample.problems.append(
-            f"reset(seed) does not seed the environment's {unseeded}, so by itself it does not repeat a "
-            "seed, and its copies can all play the same episodes. Runs seed it for you; to mend it, call "
             "super().reset(seed=seed) and draw from self.np_random"
         )
     return sample
 
 
-def offers_mask(pool: EnvPool) -> bool:
-    env = pool.envs[0]
-    return bool(pool.actions.counts) and offered_mask(env, *env.reset(seed=FIRST_SEED)) is not None
+def random_rollout(envs: VecEnv, rng: np.random.Generator, episodes: int | None = None) -> Iterator[Step]:
+    steps = rollout(envs, lambda obs: envs.actions.random(rng, envs.size, obs.get("mask")), episodes)
+    return (step for _, _, step in steps)
 
 
-def random_steps(pool: EnvPool, seed: int, rng: np.random.Generator) -> Iterator[tuple[Fields, float | None]]:
-    """Each observation without end, with the reward that came with it, or None after a reset."""
-    obs = pool.reset([seed])
-    yield obs, None
-    while True:
-        action = pool.actions.random(rng, obs["mask"][0] if "mask" in obs else None)
-        obs, reward, terminated, truncated = pool.step(action)
-        yield obs, float(reward[0])
-        if terminated[0] or truncated[0]:
-            obs = pool.restart([0])
-            yield obs, None
+def first_row(envs: VecEnv, rng: np.random.Generator) -> Iterator[tuple[Fields, float | None, Row | None]]:
+    """Endless random play: each observation, its reward or None after a reset, and any ended episode."""
+    yield envs.obs, None, None
+    for step in random_rollout(envs, rng):
+        if step.valid[0]:
+            yield step.final_obs, float(step.reward[0]), step.episodes.get(0)
+        if not step.valid[0] or (
+            step.obs is not step.final_obs and (step.terminated[0] or step.truncated[0])
+        ):
+            yield step.obs, None, None
 
 
-def add_step(task: Task, sample: Sample, obs: Fields, reward: float | None) -> None:
-    sample.rewards += [] if reward is None else [reward]
-    for name, space in task.spaces.fields.items():
-        rows = sample.seen.setdefault(name, [])
-        rows.append(obs[name][0])
-        if len(rows) > (2 if is_image(space) else MOST_ROWS):
-            rows[:] = np.min(rows, axis=0), np.max(rows, axis=0)
-
-
-def value_problems(task: Task, sample: Sample) -> list[str]:
+def value_problems(spaces: Spaces, sample: Sample) -> list[str]:
     problems = []
-    for name, space in task.spaces.fields.items():
+    for name, space in spaces.fields.items():
         values = np.array(sample.seen[name], np.float64)
         low, high = _bounds(space)
         slack = 1e-5 * np.maximum(abs(values), 1) * isinstance(space, Box)
@@ -120,53 +132,107 @@ def value_problems(task: Task, sample: Sample) -> list[str]:
     return problems
 
 
-def digest(values: np.ndarray) -> float:
-    """One number for an observation. Unlike a hash, it changes little when the values do."""
-    return float(values.ravel() @ _weights(values.size))
+def side_by_side(envs: VecEnv, seeds: list[int], steps: int = SHORT_STEPS) -> np.ndarray:
+    """A digest of each step of one episode in each row, as [row, ...]. All get the first row's action."""
+    rng, digests = np.random.default_rng(0), []
+
+    def act(obs: Fields) -> Any:
+        allowed = obs["mask"][:1] if "mask" in obs else None
+        one = envs.actions.named(envs.actions.random(rng, 1, allowed))
+        same = {name: values.repeat(envs.size, axis=0) for name, values in one.items()}
+        return same.get("action", same)
+
+    obs, reward = envs.reset(seeds), np.zeros(envs.size)
+    playing = (step for _, _, step in islice(rollout(envs, act, len(seeds)), steps))
+    while True:
+        digests.append([_digest(obs, reward[row], row) for row in range(len(seeds))])
+        masks_differ = "mask" in obs and (obs["mask"] != obs["mask"][0]).any()
+        if masks_differ or (step := next(playing, None)) is None:
+            return np.array(digests).swapaxes(0, 1)
+        obs, reward = step.final_obs, step.reward
 
 
-@functools.cache
-def _weights(size: int) -> np.ndarray:
-    return 2 + np.cos(np.arange(size))
+def _one_env(factory: EnvFactory, training: bool = True) -> AbstractContextManager[VecEnv]:
+    """In this process, unless the run is to survive the environment's failures."""
+    here = copy.copy(factory)
+    here.workers = factory.workers if factory.errors.limit or factory.timeout else 0
+    return closing(here.make(1, training))
 
 
 def _play(
-    task: Task, pool: EnvPool, seed: int, steps: int, sample: Sample
-) -> tuple[np.ndarray, dict[str, Any]]:
-    """A digest of each step, and the state in which the reset left each generator."""
-    digests, start = list[list[float]](), dict[str, Any]()
-    rng = np.random.default_rng(0 if steps == SHORT_STEPS else seed)
-    for obs, reward in islice(random_steps(pool, seed, rng), steps + 1):
-        if not digests:
-            own = insides.at_paths(pool.envs[0], insides.generator_paths(pool.envs[0]))
-            start = {path: insides.state_of(generator) for path, generator in own.items()}
-            start |= _shared_generators()
-        add_step(task, sample, obs, reward)
-        digests.append([reward or 0, *(digest(obs[name]) for name in sorted(task.spaces.fields))])
-    pool.take_episodes()
+    factory: EnvFactory, envs: VecEnv, seed: int, steps: int, sample: Sample
+) -> tuple[np.ndarray, Traits]:
+    """A digest of each step, and the traits just after the reset."""
+    envs.reset([seed])
+    digests, start = [], envs.traits() if steps == SHORT_STEPS else Traits()
+    for obs, reward, episode in islice(
+        first_row(envs, np.random.default_rng(0 if steps == SHORT_STEPS else seed)), steps + 1
+    ):
+        sample.add(factory.spaces, obs, reward)
+        sample.episodes += bool(episode)
+        digests.append(_digest({name: obs[name] for name in factory.spaces.fields}, reward or 0))
     return np.array(digests), start
 
 
-def _unseeded_generators(task: Task, pool: EnvPool) -> str:
-    """The names of those that Monitor seeds, if the environment would not repeat itself without that."""
-    monitor = pool.monitors[0]
-    paths, monitor.unseeded = monitor.unseeded or [], []
-    traces = [_play(task, pool, FIRST_SEED, SHORT_STEPS, Sample())[0] for _ in range(2 if paths else 0)]
-    monitor.unseeded = paths
-    if not paths or np.array_equal(traces[0], traces[1]):
-        return ""
-    names = [path.partition(".")[2].lstrip("_") for path in paths]
-    return " and ".join([name for name in names if name != "np_random"] or names[:1])
+def _digest(obs: Fields, reward: float, row: int = 0) -> list[float]:
+    return [reward, *(digest(obs[name][row]) for name in sorted(obs))]
 
 
-def _shared_generators() -> dict[str, Any]:
-    return {"numpy": np.random.get_state(legacy=False), "random": random.getstate()}
+def _who_takes_turns(factory: EnvFactory) -> str | None:
+    """Whether it is only the count of resets, of a copy or of its process, that chooses an episode."""
+    with _one_env(factory, training=False) as envs:
+        first, second = (side_by_side(envs, [FIRST_SEED]) for _ in range(2))
+    with _one_env(factory, training=False) as envs:
+        envs.reset([FIRST_SEED])
+        if not np.array_equal(first, second) and np.array_equal(second, side_by_side(envs, [FIRST_SEED])):
+            return "copy"
+    if factory.workers > 1 and not np.array_equal(first, second):
+        with closing(factory.make(2, training=False)) as envs:
+            return "process" if np.array_equal(*side_by_side(envs, [FIRST_SEED] * 2)) else None
+    return None
 
 
-def _same(first: Any, second: Any) -> bool:
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(_same(first[key], second[key]) for key in first)
-    return np.array_equal(first, second) if isinstance(first, np.ndarray) else first == second
+def _has_long_episodes(factory: EnvFactory) -> bool:
+    unlimited = copy.copy(factory)
+    unlimited.step_cap = LONGEST_EPISODE
+    with _one_env(unlimited, training=False) as envs:
+        seed, episodes = FIRST_SEED, dict[int, Row]()
+        while not episodes:  # again only if the simulator has failed
+            envs.reset([seed := seed + 1])
+            for step in random_rollout(envs, np.random.default_rng(0), episodes=1):
+                episodes = step.episodes
+    return LONG_EPISODE < episodes[0]["episode_length"] < LONGEST_EPISODE
+
+
+def _vector_twin(factory: EnvFactory) -> EnvFactory | None:
+    """The id's vector form, if from one seed it plays the very episodes that the ordinary form does."""
+    has_extras = (
+        factory.wrappers or factory.masked or factory.workers or factory.shared or factory.errors.limit
+    )
+    if has_extras or factory.is_vector or not getattr(factory.spec, "vector_entry_point", None):
+        return None
+    try:
+        twin = factory.vector_form()
+        if twin.spaces.describe() != factory.spaces.describe() or twin.fixed_size:
+            return None
+        (ours, our_episodes), (theirs, their_episodes) = map(_first_episodes, (factory, twin))
+    except (InputError, EnvCrash):  # such as for an argument that only the ordinary form takes
+        return None
+    is_same = (
+        len(our_episodes) == TWIN_EPISODES and our_episodes == their_episodes and ours.shape == theirs.shape
+    )
+    return twin if is_same and np.allclose(ours, theirs, rtol=1e-4, atol=1e-6) else None
+
+
+def _first_episodes(factory: EnvFactory) -> tuple[np.ndarray, list[Row]]:
+    digests, episodes = [], list[Row]()
+    with _one_env(factory) as envs:
+        for seed in range(FIRST_SEED, FIRST_SEED + TWIN_EPISODES):
+            digests.append(_digest(envs.reset([seed]), 0))
+            for step in islice(random_rollout(envs, np.random.default_rng(seed), episodes=1), TWIN_STEPS):
+                digests.append(_digest(step.final_obs, step.reward[0] + 2 * step.terminated[0]))
+                episodes += step.episodes.values()
+    return np.array(digests), episodes
 
 
 def _bounds(space: Any) -> tuple[Any, Any]:

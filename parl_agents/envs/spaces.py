@@ -11,8 +11,6 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 from parl_agents.data.spaces import describe, rebuild
 from parl_agents.errors import EnvFault
 
-# Observations by name, as in episode datasets: "obs", or "obs/NAME" for the parts of a Dict or Tuple.
-Fields = dict[str, np.ndarray]
 ARRAY_SPACES = Box | Discrete | MultiDiscrete | MultiBinary
 
 

@@ -6,22 +6,23 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_agents.core import State
-from parl_agents.data.images import shrink
 from parl_agents.data.normalizer import Normalizer
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.spaces import Fields
 from parl_agents.errors import InputError
 from parl_agents.imitation.cameras import shifted
+from parl_agents.imitation.chunks import ChunkState
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.frames import Frame
 from parl_agents.imitation.observing import feature_width, split
+from parl_agents.nn.agent_state import AgentState
 from parl_agents.nn.distributions import draw
-from parl_agents.nn.holdings import Holdings
-from parl_agents.nn.observer import Observer
 from parl_agents.nn.optim import zero_faded_moments
 from parl_agents.nn.tensors import borrowed
+from parl_agents.nn.vision import FeatureExtractor
 from parl_agents.runtime.agent import PlanningAgent, acting
+from parl_agents.transforms.arrays import as_float
+from parl_agents.transforms.images import shrink
+from parl_agents.types import Fields, State
 
 Inputs = list[paddle.Tensor]
 ACTING_STREAM = 3  # keeps the noise apart from what an environment draws with the same seed
@@ -30,11 +31,11 @@ ACTING_STREAM = 3  # keeps the noise apart from what an environment draws with t
 class ImitationAgent(PlanningAgent):
     """A subclass adds `window`, `_learn` and `_loss`, which work on scaled values in the chosen frame.
 
-    `predict` and `sample` take one encoded step of a batch of episodes that advance together.
+    `predict` and `sample` take one encoded step of a batch of episodes.
     """
 
     # `state_dict` adds the first two, and the rest last for one episode.
-    unsaved = ("normalizer", "updates", "_history", "_planned", "_tasks", "_acting_seed", "_acting_rngs")
+    unsaved = ("normalizer", "updates", "_rows", "_acting_seed", "_acting_rngs")
 
     def __init__(self, algorithm: Any, config: ImitationConfig, encoder: Encoder, frame: Frame) -> None:
         super().__init__(algorithm, config.seed)
@@ -61,12 +62,14 @@ class ImitationAgent(PlanningAgent):
         raise NotImplementedError
 
     def networks(self) -> list[paddle.nn.Layer]:
-        return list(Holdings(self).networks.values())
+        return list(AgentState(self).networks.values())
 
-    def observers(self) -> list[Observer]:
+    def observers(self) -> list[FeatureExtractor]:
         """The one that is trained, and then any copy of it."""
         return list(
-            {id(layer): layer for layer in Holdings(self).layers() if isinstance(layer, Observer)}.values()
+            {
+                id(layer): layer for layer in AgentState(self).layers() if isinstance(layer, FeatureExtractor)
+            }.values()
         )
 
     def freeze_cameras(self) -> None:
@@ -83,7 +86,8 @@ class ImitationAgent(PlanningAgent):
         Scaling by the extremes would leave ordinary actions far smaller than the diffusion noise.
         """
         rng = np.random.default_rng(0)
-        pieces = [self._in_frame(batch, rng) for batch in batches]
+        windows = (self._in_frame(batch, rng) for batch in batches)
+        pieces = [{"features": self.frame.features(w["state"]), "action": w["action"]} for w in windows]
         low, high = {}, {}
         for name in self.normalizer.low:
             values = np.concatenate([piece[name] for piece in pieces])
@@ -114,14 +118,16 @@ class ImitationAgent(PlanningAgent):
         """Of each discrete action, if `obs` came next. The history is left as it is."""
         if not self.discrete:
             raise InputError("continuous actions have no probabilities; use predict")
-        inputs, _ = self._prepare(self._remember(split(self.encoder, obs)))
-        return self.window(inputs, None).numpy()[:, self.config.obs_horizon - 1]
+        fields, mask = split(self.encoder, obs)
+        inputs = self.inputs(self._state_of(len(obs)).history_with(fields))
+        probabilities = self.window(inputs, None).numpy()[:, self.config.obs_horizon - 1]
+        return probabilities if mask is None else keep_to(probabilities, mask)
 
     @acting
     @paddle.no_grad()
     def plan(self, history: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         """The greedy chunk after [batch, observed steps, ...]. Nothing is remembered."""
-        fields = split(self.encoder, history.reshape(-1, history.shape[-1]))
+        fields, mask = split(self.encoder, history.reshape(-1, history.shape[-1]))
         fields = {
             name: values.reshape(*history.shape[:2], *values.shape[1:]) for name, values in fields.items()
         }
@@ -129,26 +135,45 @@ class ImitationAgent(PlanningAgent):
             wanted = f"noise of shape {self.noise_shape}" if self.noise_shape else "no noise"
             raise InputError(f"this policy takes {wanted}, and is given {np.shape(noise)}")
         noise = self.default_noise() if noise is None else np.asarray(noise)
-        return self._chunk(fields, True, np.broadcast_to(noise, (len(history), *self.noise_shape)))
+        chunk = self._new_chunk(fields, True, np.broadcast_to(noise, (len(history), *self.noise_shape)))
+        if mask is not None:
+            chunk = keep_to(chunk, mask.reshape(*history.shape[:2], -1)[:, -1:])
+        return chunk.argmax(-1) if self.discrete else chunk
+
+    def inputs(self, history: Fields, rng: np.random.Generator | None = None) -> Inputs:
+        """From [batch, observed steps, ...] to the network's. An export runs this and `chunk` on tensors."""
+        parts = [self._frames(history[name], rng) for name in self.encoder.cameras]
+        if (scale := self.normalizer.affines["features"]).shift.size:
+            parts.insert(0, scale.apply(self.frame.features(history["state"])))
+        return [borrowed(part) if isinstance(part, np.ndarray) else part for part in parts]
+
+    def chunk(self, window: Any, state: Any) -> Any:
+        """From the network's window to the actions from now on, or the probabilities of discrete ones."""
+        if not self.discrete:
+            window = self.frame.to_world(state, as_float(self.normalizer.affines["action"].invert(window)))
+        now = self.config.obs_horizon - 1  # earlier rows belong to steps already taken
+        return window[:, now : now + self.config.action_horizon]
 
     def default_noise(self) -> np.ndarray:
         """One fixed draw. Zeros would aim between two ways of doing a task."""
         return np.random.default_rng([0, ACTING_STREAM]).standard_normal((1, *self.noise_shape))
 
     def predict(self, obs: np.ndarray) -> np.ndarray:
-        return self._act(split(self.encoder, obs), greedy=True)
+        return self._act(obs, greedy=True)
 
     def sample(self, obs: np.ndarray) -> np.ndarray:
-        return self._act(split(self.encoder, obs), greedy=False)
+        return self._act(obs, greedy=False)
 
     def reset(self, seed: int | None = None) -> None:
         """Forget the observations and the plan. A seed makes the coming episodes repeatable."""
-        self._history: Fields = {}
-        self._planned: list[np.ndarray] = []
-        self._tasks = np.empty(0)
+        self._rows: ChunkState | None = None
         if seed is not None:
             self._acting_seed = seed
             self._acting_rngs: list[np.random.Generator] = []
+
+    def reset_rows(self, rows: np.ndarray) -> None:
+        if self._rows:
+            self._rows.reset(rows)
 
     def state_dict(self) -> State:
         return {**super().state_dict(), "normalizer": self.normalizer.state_dict(), "updates": self.updates}
@@ -175,67 +200,73 @@ class ImitationAgent(PlanningAgent):
         raise NotImplementedError
 
     @paddle.no_grad()
-    def _act(self, obs: Fields, greedy: bool) -> np.ndarray:
-        if self._history and len(self._history["state"]) != len(obs["state"]):
-            self.reset()  # another number of episodes cannot be the same episodes
-        self._history, tasks = self._remember(obs), len(self.encoder.tasks)
-        if tasks and not np.array_equal(self._tasks, self._tasks_in(obs)):
-            self._history["state"][..., -tasks:], self._planned = self._tasks_in(obs)[:, None], []
-            self._tasks = self._tasks_in(obs)
-        if not self._planned:
-            generators = self._generators(len(obs["state"])) if self.noise_shape else []
-            noise = np.array([rng.standard_normal(self.noise_shape) for rng in generators])
-            self._planned = list(self._chunk(self._history, greedy, noise).swapaxes(0, 1))
-        return self._planned.pop(0)
-
-    def _tasks_in(self, obs: Fields) -> np.ndarray:
-        return obs["state"][:, -len(self.encoder.tasks) :]
-
-    def _chunk(self, history: Fields, greedy: bool, noise: np.ndarray) -> np.ndarray:
-        scaled = borrowed(self.noise_scale(greedy) * noise) if self.noise_shape else None
-        plan = self.window(self._prepare(history)[0], scaled).numpy()
-        if not self.discrete:
-            plan = self.frame.to_world(
-                history["state"], self.normalizer.unnormalize({"action": plan})["action"]
+    def _act(self, encoded: np.ndarray, greedy: bool) -> np.ndarray:
+        fields, mask = split(self.encoder, encoded)
+        rows = self._rows = self._state_of(len(encoded))
+        if (tasks := len(self.encoder.tasks)) and rows.history:  # a new task takes effect at once
+            told, before = fields["state"][:, None, -tasks:], rows.history["state"][:, :, -tasks:]
+            rows.drop_chunk((told != before).any(axis=(1, 2)))
+            before[...] = told
+        rows.observe(fields)
+        generators = self._generators(len(encoded))
+        if (due := rows.needs_chunk).any():
+            noise = [
+                generators[row].standard_normal(self.noise_shape)
+                for row in np.flatnonzero(due)
+                if self.noise_shape
+            ]
+            history = (
+                rows.history if due.all() else {name: values[due] for name, values in rows.history.items()}
             )
-        elif greedy:
-            plan = plan.argmax(-1)
-        else:
-            plan = np.stack([draw(*lane) for lane in zip(plan, self._generators(len(plan)), strict=True)])
-        now = self.config.obs_horizon - 1  # earlier rows belong to steps already taken
-        return plan[:, now : now + self.config.action_horizon]
+            rows.set_chunk(due, self._new_chunk(history, greedy, np.array(noise)))
+        if not self.discrete:
+            return rows.take()
+        probabilities = rows.take() if mask is None else keep_to(rows.take(), mask)
+        if greedy:
+            return probabilities.argmax(-1)
+        return np.array([draw(*row) for row in zip(probabilities, generators, strict=True)])
+
+    def _state_of(self, size: int) -> ChunkState:
+        """Another number of episodes cannot be the same episodes."""
+        if self._rows and self._rows.rows == size:
+            return self._rows
+        return ChunkState(size, self.config.obs_horizon, self.config.action_horizon)
+
+    def _new_chunk(self, history: Fields, greedy: bool, noise: np.ndarray) -> np.ndarray:
+        scaled = borrowed(self.noise_scale(greedy) * noise) if self.noise_shape else None
+        return self.chunk(self.window(self.inputs(history), scaled).numpy(), history["state"])
 
     def _generators(self, count: int) -> list[np.random.Generator]:
         """Episode i draws from seed + i, so its noise is the same alone as in a batch."""
-        for lane in range(len(self._acting_rngs), count):
-            self._acting_rngs.append(np.random.default_rng([self._acting_seed + lane, ACTING_STREAM]))
+        for row in range(len(self._acting_rngs), count):
+            self._acting_rngs.append(np.random.default_rng([self._acting_seed + row, ACTING_STREAM]))
         return self._acting_rngs[:count]
 
-    def _remember(self, obs: Fields) -> Fields:
-        """The history with `obs` as its newest step. It starts as repeats of the first observation."""
-        step = {name: values[:, None] for name, values in obs.items()}
-        if not self._history or len(self._history["state"]) != len(obs["state"]):
-            return {name: values.repeat(self.config.obs_horizon, axis=1) for name, values in step.items()}
-        return {name: np.concatenate([self._history[name][:, 1:], step[name]], axis=1) for name in step}
-
     def _in_frame(self, batch: Fields, rng: np.random.Generator | None) -> Fields:
-        """With `rng`, the frame may also vary the windows."""
-        state = batch["state"]
+        """With the actions in the frame. With `rng`, the frame may also vary the windows."""
         if "action" not in batch:
-            return {"features": self.frame.features(state)}
-        state, action = self.frame.augment(state, batch["action"], rng) if rng else (state, batch["action"])
-        return {"features": self.frame.features(state), "action": self.frame.from_world(state, action)}
+            return batch
+        state, action = batch["state"], batch["action"]
+        if rng:
+            state, action = self.frame.augment(state, action, rng)
+        return batch | {"state": state, "action": self.frame.from_world(state, action)}
 
     def _prepare(self, batch: Fields, rng: np.random.Generator | None = None) -> tuple[Inputs, Any]:
         """The network's input, and the actions that it should give if the batch has any."""
-        scaled = self.normalizer.normalize(self._in_frame(batch, rng))
-        features = [scaled["features"]] if scaled["features"].size else []
-        cameras = [self._frames(batch[name], rng) for name in self.encoder.cameras]
-        return [borrowed(values) for values in features + cameras], scaled.get("action")
+        batch = self._in_frame(batch, rng)
+        if "action" in batch and not self.discrete:
+            batch = self.normalizer.affines["action"](batch)
+        return self.inputs(batch, rng), batch.get("action")
 
-    def _frames(self, frames: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+    def _frames(self, frames: Any, rng: np.random.Generator | None) -> Any:
         if frames.ndim == 2:  # a frozen encoder's features
             return frames
         frames = shrink(frames[:, -self.config.seen_steps :], self.config.resolution)
         frames = shifted(frames, self.config.shift, rng) if rng else frames
-        return frames.reshape(len(frames), -1, *frames.shape[-2:])
+        return frames.reshape([-1, frames.shape[1] * frames.shape[2], *frames.shape[-2:]])
+
+
+def keep_to(probabilities: Any, mask: Any) -> Any:
+    """Those of the allowed actions, even if they have all rounded to 0."""
+    weights = (probabilities + 1e-30) * mask
+    return weights / weights.sum(-1)[..., None]

@@ -11,8 +11,8 @@ from parl_agents.data.windows import check_horizons
 from parl_agents.errors import InputError
 from parl_agents.files import user_path
 from parl_agents.redaction import has_hidden
-from parl_agents.runtime.plan import IN_MEMORY
 
+IN_MEMORY = "<given in Python>"  # stored as the dataset of a run that was handed its episodes
 HORIZON = up_to(1024)
 BATCH = up_to(65536)
 ENCODERS = ("keypoints", "resnet18", "stacked")

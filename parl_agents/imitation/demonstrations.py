@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.core import State
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.windows import WindowDataset
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.spaces import Fields
 from parl_agents.errors import InputError
 from parl_agents.imitation import matching
 from parl_agents.imitation.fingerprint import are_the_same
 from parl_agents.imitation.frozen import Features
+from parl_agents.transforms.arrays import as_float, joined
+from parl_agents.transforms.fields import transformed
+from parl_agents.transforms.images import channels_last
+from parl_agents.types import Fields, State
 
 CHUNK = 4096
 VALIDATION_WINDOWS = 4096
@@ -28,7 +30,7 @@ class Demonstrations:
 
     windows: WindowDataset
     encoder: Encoder
-    sources: Mapping[str, matching.Source]
+    sources: Mapping[str, matching.FieldSource]
     action_fields: Sequence[str]
     fingerprint: State  # so that a run is not resumed on others
     camera_steps: int
@@ -66,6 +68,10 @@ class Demonstrations:
                 if self.features and rng
                 else self.windows.take(stored, seen)
             )
+            picture = self.encoder.pictures[name]
+            if batch[name].ndim > 2 and picture.are_last != channels_last(picture.shape):
+                # A stored run keeps the axis that its release took for the channels.
+                batch[name] = np.moveaxis(batch[name], *((-1, -3) if picture.are_last else (-3, -1)))
         return batch
 
     def state_dict(self) -> State:
@@ -84,7 +90,8 @@ class Demonstrations:
             source = self.sources[name]
             values = source.take({source.field: self.windows.take(prefix + source.field, flat)})
             vectors[name] = values.reshape(len(flat), *encoder.spaces.fields[name].shape)
-        state = encoder.join(vectors, list(vectors)) if vectors else np.empty((len(flat), 0), np.float32)
+        numbers = transformed(vectors, [each for each in encoder.to_numbers if each.name in vectors])
+        state = joined([np.empty((len(flat), 0), np.float32), *map(as_float, numbers.values())])
         if self.task_of_step is not None:  # a window's task is that of its last observed step
             tasks = self.task_of_step[steps[:, -1]].repeat(steps.shape[1])
             state = np.hstack([state, tasks[:, None] == np.arange(len(encoder.tasks))])
@@ -105,7 +112,7 @@ def join_actions(raw: Fields, fields: Sequence[str]) -> np.ndarray:
 
 
 def telling_fields(
-    encoder: Encoder, sources: Mapping[str, matching.Source], actions: Sequence[str]
+    encoder: Encoder, sources: Mapping[str, matching.FieldSource], actions: Sequence[str]
 ) -> list[str]:
     """What tells episodes apart. Frames would change in a layout that stores video."""
     return [*actions, *(source.field for name, source in sources.items() if name not in encoder.cameras)]

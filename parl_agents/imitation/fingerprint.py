@@ -5,10 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from parl_agents.core import State
-from parl_agents.data.images import shrink
 from parl_agents.data.windows import WindowDataset
-from parl_agents.envs.spaces import Fields
+from parl_agents.transforms.images import shrink
+from parl_agents.types import Fields, State
 
 THUMBNAILS, THUMBNAIL_SIDE = 256, 8
 VIDEO_ERROR = 12  # of 255: the most that compression changes a pixel of a thumbnail

@@ -9,20 +9,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import paddle
 
-
-def library(values: Any) -> Any:
-    return np if isinstance(values, np.ndarray) else paddle
-
-
-def joined(parts: Sequence[Any]) -> Any:
-    """Each part flat after its batch axis, side by side."""
-    if library(parts[0]) is np:
-        return np.concatenate(
-            [part.reshape(len(part), np.prod(part.shape[1:], dtype=int)) for part in parts], 1
-        )
-    return paddle.concat([part.flatten(1) for part in parts], 1)
+from parl_agents.transforms.arrays import joined, library
 
 
 class Frame:

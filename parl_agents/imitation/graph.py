@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 import paddle
-from gymnasium.spaces import Discrete, MultiDiscrete
+from paddle.jit import not_to_static
 
-from parl_agents.data.fields import choice_counts
-from parl_agents.data.images import BYTES, averaging, image_shape, shrunk_shape
-from parl_agents.deploy.graph import Constants
-from parl_agents.deploy.traced import Port, Traced, sampled
+from parl_agents.deploy.traced import Port, Traced, input_dtype, sampled, trial_mask
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
-from parl_agents.imitation.agent import ImitationAgent
-from parl_agents.nn.sight import to_channel_first
+from parl_agents.imitation.agent import ImitationAgent, keep_to
+from parl_agents.imitation.observing import state_and_cameras
 from parl_agents.runtime.trained import TrainedAgent
+from parl_agents.transforms.arrays import as_float, constant, flat
+from parl_agents.transforms.fields import OneHot, transformed
+from parl_agents.transforms.images import BYTES, shrink
 
 TRIAL_ROWS = 3
 
@@ -27,31 +27,41 @@ def chunk_graph(trained: TrainedAgent, takes_noise: bool) -> Traced:
     fields = {name: _trial(encoder, name, steps) for name in encoder.observed}
     for name, values in fields.items():
         span = encoder.observed[name]
-        is_colour = name in encoder.cameras and image_shape(values.shape[2:])[0] % 3 == 0
+        is_colour = name in encoder.cameras and encoder.pictures[name].output_shape[0] % 3 == 0
         scale = f", from {span[0]:g} to {span[1]:g}" if span and is_colour else ""
         inputs.append(Port(name, values.shape[1:], values.dtype.name, f"the last steps, oldest first{scale}"))
         trial.append(values)
-    task = noise = None
+    told: dict[str, Any] = {}
+    if encoder.masked:
+        inputs.append(
+            Port("mask", (encoder.act_dim,), "float32", "1 for each action that the chunk may hold")
+        )
+        told["mask"] = trial_mask(encoder.actions, TRIAL_ROWS)
+        trial.append(told["mask"])
     if encoder.tasks:
         inputs.append(Port("task", (), "int64", "the task's place in `tasks`"))
         trial.append(rng.integers(len(encoder.tasks), size=TRIAL_ROWS))
-        task = [encoder.tasks[place] for place in trial[-1]]
+        told["task"] = [encoder.tasks[place] for place in trial[-1]]
     if takes_noise and agent.noise_shape:
         default = agent.default_noise().astype(np.float32)
         inputs.append(
             Port("noise", agent.noise_shape, "float32", "standard normal, new for each chunk", default)
         )
-        trial.append(noise := rng.standard_normal((TRIAL_ROWS, *agent.noise_shape), np.float32))
-
+        told["noise"] = rng.standard_normal((TRIAL_ROWS, *agent.noise_shape), np.float32)
+        trial.append(told["noise"])
     graph, space = Chunks(agent, [port.name for port in inputs]), encoder.spaces.action
     dtype = "int64" if encoder.discrete else "float32"
     output = Port(
         "action", (config.action_horizon, *(space.shape or ())), dtype, "the actions to take, in order"
     )
-    horizons = {name: getattr(config, name) for name in ("obs_horizon", "pred_horizon", "action_horizon")}
-    traced = Traced(graph, inputs, [output], trial, horizons | ({"tasks": encoder.tasks} if task else {}))
-    planned = trained.plan(fields, task=task, noise=noise)
-    if not np.allclose(traced.outputs_of(graph)[0], planned, rtol=1e-3, atol=1e-3 * graph.reach):
+    about = {name: getattr(config, name) for name in ("obs_horizon", "pred_horizon", "action_horizon")}
+    traced = Traced(
+        graph, inputs, [output], trial, about | ({"tasks": encoder.tasks} if encoder.tasks else {})
+    )
+    reach = 0 if encoder.discrete else agent.normalizer.affines["action"].scale.max()
+    if not np.allclose(
+        traced.outputs_of(graph)[0], trained.plan(fields, **told), rtol=1e-3, atol=1e-3 * reach
+    ):
         raise InputError(
             "this agent plans in a way of its own, which its `window` does not show, so it has no export"
         )
@@ -63,107 +73,60 @@ def _trial(encoder: Encoder, name: str, steps: tuple[int, int]) -> np.ndarray:
     if name in encoder.cameras and span:
         values = np.random.default_rng(0).uniform(*span, (*steps, *space.shape))
         return values.astype(np.uint8 if space.dtype == np.uint8 and tuple(span) == BYTES else np.float32)
-    values = sampled(space, steps[0] * steps[1]).reshape(*steps, *space.shape)
-    return values.astype(np.int64 if isinstance(space, Discrete | MultiDiscrete) else np.float32)
+    return sampled(space, steps[0] * steps[1]).reshape(*steps, *space.shape).astype(input_dtype(space))
 
 
-class Chunks(Constants):
-    """What the encoder and the agent do in NumPy, around the agent's `window`."""
+class Chunks(paddle.nn.Layer):
+    """The encoder's transforms and the agent's own, around its `window`."""
 
     def __init__(self, agent: ImitationAgent, names: list[str]) -> None:
         super().__init__()
-        encoder, config = agent.encoder, agent.config
         self.networks = paddle.nn.LayerList(agent.networks())  # so that their weights are saved
-        self.names, self.window, self.frame = names, agent.window, agent.frame
-        self.places = [names.index(name) for name in encoder.observed if name not in encoder.cameras]
-        self.vectors = paddle.nn.LayerList([_Vector(encoder, names[place]) for place in self.places])
-        self.camera_places = [names.index(name) for name in encoder.cameras]
-        self.cameras = paddle.nn.LayerList(
-            [_Frames(encoder, name, config.seen_steps, config.resolution) for name in encoder.cameras]
-        )
-        self.steps, self.taken = config.obs_horizon, config.action_horizon
-        self.tasks, self.discrete = len(encoder.tasks), encoder.discrete
-        space: Any = encoder.spaces.action
-        self.first, self.shape = int(space.start) if encoder.discrete else 0, list(space.shape)
-        self.rounds, self.noise_scale = bool(encoder.actions.whole.any()), agent.noise_scale(greedy=True)
-        constants: dict[str, Any] = {"noise": agent.default_noise()} if agent.noise_shape else {}
-        centre, _, scale = agent.normalizer.terms("features")
-        if centre.size:  # in float32 the centre alone would be too coarse for a small spread far from zero
-            constants |= {"centre": centre, "remainder": centre - centre.astype("float32"), "scale": scale}
-        self.reach = 0.0
-        if not encoder.discrete:
-            middle, radius, _ = agent.normalizer.terms("action")
-            largest, self.reach = np.finfo(np.float32).max, float(radius.max())
-            bounds = {
-                "low": encoder.actions.low.clip(-largest),
-                "high": encoder.actions.high.clip(max=largest),
-            }
-            constants |= {"middle": middle, "radius": radius} | bounds
-        self.hold(**constants)
+        self.agent, self.names = agent, names
 
     def forward(self, inputs: list[paddle.Tensor]) -> paddle.Tensor:
-        parts, obs, state, noise = [], [], None, None
-        for number in range(len(self.places)):
-            parts.append(self.vectors[number](inputs[self.places[number]]))
-        if self.tasks:
-            marks = paddle.nn.functional.one_hot(inputs[self.names.index("task")], self.tasks)
-            parts.append(paddle.stack([marks] * self.steps, axis=1))
-        if len(parts):
-            state = paddle.concat(parts, axis=2)
-            obs.append((self.frame.features(state) - self.centre - self.remainder) * self.scale)
-        for number in range(len(self.camera_places)):
-            obs.append(self.cameras[number](inputs[self.camera_places[number]]))
-        if "noise" in self.held:
-            each_row = paddle.zeros_like(obs[0].flatten(1)[:, :1]).unsqueeze(2)
-            noise = self.noise_scale * (each_row + (inputs[-1] if "noise" in self.names else self.noise))
-        plan = self.window(obs, noise)
-        if self.discrete:
-            plan = plan.argmax(2) + self.first
-        else:
-            plan = self.frame.to_world(state, plan * self.radius + self.middle)
-            plan = paddle.minimum(paddle.maximum(plan, self.low), self.high)
-            plan = paddle.floor(plan + 0.5) if self.rounds else plan
-        return plan[:, self.steps - 1 : self.steps - 1 + self.taken].reshape([-1, self.taken, *self.shape])
+        history, obs, noise = self.before(inputs)
+        return self.after(self.agent.window(obs, noise), history, inputs)
 
+    @not_to_static
+    def before(self, inputs: list[paddle.Tensor]) -> Any:
+        agent, encoder, given = self.agent, self.agent.encoder, dict(zip(self.names, inputs, strict=True))
+        config, rows = agent.config, {}
+        for name in encoder.observed:
+            values = (
+                as_float(given[name])[:, -config.seen_steps :] if name in encoder.cameras else given[name]
+            )
+            rows[name] = values.reshape([-1, *encoder.spaces.fields[name].shape])
+        if count := len(encoder.tasks):
+            marks = OneHot("task", np.zeros(1), np.array([count])).apply(given["task"])
+            rows["task"] = paddle.stack([marks] * config.obs_horizon, axis=1).reshape([-1, count])
+        # Pixels are scaled last, once there are fewer of them.
+        of_pixels = [each for each in encoder.to_numbers if each.name in encoder.cameras]
+        rows = transformed(rows, [each for each in encoder.to_numbers if each not in of_pixels])
+        rows = state_and_cameras(encoder, rows)
+        rows = transformed(
+            rows | {name: shrink(rows[name], config.resolution) for name in encoder.cameras}, of_pixels
+        )
+        history = {
+            name: values.reshape(
+                [-1, config.obs_horizon if name == "state" else config.seen_steps, *values.shape[1:]]
+            )
+            for name, values in rows.items()
+        }
+        obs, noise = agent.inputs(history), None
+        if agent.noise_shape:
+            noise = given["noise"] if "noise" in given else constant(agent.default_noise(), obs[0])
+            each_row = paddle.zeros_like(flat(obs[0])[:, :1]).unsqueeze(2)
+            noise = agent.noise_scale(greedy=True) * (each_row + noise)
+        return history, obs, noise
 
-class _Vector(Constants):
-    """From [batch, steps, ...] to [batch, steps, columns]."""
-
-    def __init__(self, encoder: Encoder, name: str) -> None:
-        super().__init__()
-        space = encoder.spaces.fields[name]
-        self.width, (self.black, self.white) = int(np.prod(space.shape)), encoder.observed[name] or (0.0, 1.0)
-        self.hold()
-        if isinstance(space, Discrete | MultiDiscrete):  # one-hot, as a comparison with each option
-            counts = choice_counts(space)
-            options = [
-                first + np.arange(count) for first, count in zip(np.ravel(space.start), counts, strict=True)
-            ]
-            self.hold(options=np.concatenate(options), spread=np.eye(self.width).repeat(counts, axis=1))
-
-    def forward(self, values: paddle.Tensor) -> paddle.Tensor:
-        values = values.astype("float32").reshape([-1, values.shape[1], self.width])
-        if "options" in self.held:
-            return paddle.nn.functional.relu(1 - (values @ self.spread - self.options).abs())
-        return (values - self.black) / (self.white - self.black)
-
-
-class _Frames(Constants):
-    """From [batch, steps, ...] to the last steps, shrunk and stacked as channels."""
-
-    def __init__(self, encoder: Encoder, name: str, steps: int, resolution: int | None) -> None:
-        super().__init__()
-        self.shape, self.steps = encoder.spaces.fields[name].shape, steps
-        self.black, self.white = encoder.observed[name] or (0.0, 1.0)
-        before = image_shape(self.shape)
-        self.after = shrunk_shape(before, resolution)
-        self.hold()
-        if self.after != before:
-            self.hold(rows=averaging(before[1], self.after[1]).T, columns=averaging(before[2], self.after[2]))
-
-    def forward(self, frames: paddle.Tensor) -> paddle.Tensor:
-        frames = to_channel_first(frames.astype("float32")[:, -self.steps :], self.shape)
-        if "rows" in self.held:
-            frames = self.rows @ (frames @ self.columns)
-        frames = (frames - self.black) / (self.white - self.black)
-        return frames.reshape([-1, self.steps * self.after[0], self.after[1], self.after[2]])
+    @not_to_static
+    def after(self, window: paddle.Tensor, history: Any, inputs: list[paddle.Tensor]) -> paddle.Tensor:
+        agent, actions = self.agent, self.agent.encoder.actions
+        chunk = agent.chunk(window, history.get("state"))
+        if agent.encoder.masked:
+            chunk = keep_to(chunk, inputs[self.names.index("mask")].unsqueeze(1))
+        if agent.discrete:
+            return actions.decode(chunk.argmax(2))
+        decoded: Any = actions.decode(chunk.reshape([-1, agent.act_dim]))
+        return decoded.reshape([-1, agent.config.action_horizon, *decoded.shape[1:]])

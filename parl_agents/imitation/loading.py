@@ -11,25 +11,27 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.images import BYTES, UNIT, Range, image_shape, is_image, shrunk_shape
 from parl_agents.data.source import TextSpec
 from parl_agents.data.specs import ArraySpec
 from parl_agents.data.windows import WindowDataset
 from parl_agents.envs.encoder import MAX_ONE_HOT, Encoder, value_range
-from parl_agents.envs.spaces import Fields, Spaces
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.masks import KEY as MASK_KEY
+from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
 from parl_agents.imitation import matching
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.demonstrations import CHUNK, Demonstrations, join_actions
 from parl_agents.imitation.fingerprint import fingerprint
 from parl_agents.imitation.observing import COLUMNS
+from parl_agents.transforms.images import BYTES, UNIT, Range, image_shape, is_image, shrunk_shape
+from parl_agents.types import Fields
 
 MAX_BATCH_BYTES = 1 << 30
 
 
 def load_demonstrations(
-    config: ImitationConfig, episodes: Episodes, task: Task | None, stored: Encoder | None = None
+    config: ImitationConfig, episodes: Episodes, task: EnvFactory | None, stored: Encoder | None = None
 ) -> tuple[Demonstrations, Demonstrations | None]:
     """The training windows and, if any episodes are held out, the validation windows."""
     if task and (task.normalize_obs or task.reward_discount is not None):
@@ -54,7 +56,9 @@ def load_demonstrations(
         if source.field in windows.image_ranges
     }
     vectors = {name: value_range(spaces.fields[name]) for name in sources if name not in ranges}
-    encoder = Encoder(spaces, observed=vectors | ranges, cameras=list(ranges), tasks=tasks)
+    has_mask = task.masked if task else f"obs/{MASK_KEY}" in sources and config.mask is None
+    masked = bool(has_mask or config.mask) and isinstance(spaces.action, Discrete)
+    encoder = Encoder(spaces, observed=vectors | ranges, cameras=list(ranges), tasks=tasks, masked=masked)
     marks = fingerprint(windows, _low_dimensional(windows), tasks, task_of_step)
     marks["has_video"] = bool(episodes.metadata.get("videos"))
     whole_set = Demonstrations(
@@ -69,7 +73,7 @@ def load_demonstrations(
 def _cut_windows(
     config: ImitationConfig,
     episodes: Episodes,
-    sources: Mapping[str, matching.Source],
+    sources: Mapping[str, matching.FieldSource],
     actions: Mapping[str, ArraySpec],
 ) -> WindowDataset:
     fields = {source.field: episodes.fields[source.field] for source in sources.values()}
@@ -94,7 +98,7 @@ def _cut_windows(
 
 def _own_spaces(
     windows: WindowDataset,
-    sources: Mapping[str, matching.Source],
+    sources: Mapping[str, matching.FieldSource],
     actions: Mapping[str, ArraySpec],
     metadata: Mapping[str, Any],
     stored: Encoder | None,
@@ -119,7 +123,7 @@ def _own_spaces(
     return spaces
 
 
-def _check_named_fields(config: ImitationConfig, sources: Mapping[str, matching.Source]) -> None:
+def _check_named_fields(config: ImitationConfig, sources: Mapping[str, matching.FieldSource]) -> None:
     """Each must be what `state_frame` will take it for, which knows only the policy's names."""
     vectors = {name: source for name, source in sources.items() if not is_image(source.spec)}
     whole = [source.field for source in vectors.values() if source.columns is None]
@@ -166,7 +170,10 @@ def _low_dimensional(windows: WindowDataset) -> Iterator[Fields]:
 
 
 def _check_values(
-    windows: WindowDataset, sources: Mapping[str, matching.Source], actions: Sequence[str], spaces: Spaces
+    windows: WindowDataset,
+    sources: Mapping[str, matching.FieldSource],
+    actions: Sequence[str],
+    spaces: Spaces,
 ) -> None:
     for raw in _low_dimensional(windows):
         action = join_actions(raw, actions)

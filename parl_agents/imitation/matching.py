@@ -11,7 +11,6 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space, Tuple
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.fields import checked_choices, refuse_outside
-from parl_agents.data.images import BYTES, Range, image_shape, is_image
 from parl_agents.data.source import within
 from parl_agents.data.spaces import rebuild
 from parl_agents.data.specs import ArraySpec
@@ -19,12 +18,13 @@ from parl_agents.data.windows import select_fields
 from parl_agents.envs.encoder import MAX_ONE_HOT
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
+from parl_agents.transforms.images import BYTES, Range, image_shape, is_image
 
 # Recorders often store an action from before it was clipped; further out than this, the units differ.
 ACTION_SLACK = 0.1
 
 
-class Source(NamedTuple):
+class FieldSource(NamedTuple):
     """A field of the dataset, or some of its columns."""
 
     field: str
@@ -65,9 +65,9 @@ def action_fields(episodes: Episodes, spaces: Spaces | None) -> dict[str, ArrayS
 
 def match_observations(
     episodes: Episodes, observe: Sequence[str], spaces: Spaces | None
-) -> dict[str, Source]:
+) -> dict[str, FieldSource]:
     """For each part of an observation that the policy sees, where the dataset has it."""
-    available = {name: Source(name, spec) for name, spec in numeric_fields(episodes, "obs").items()}
+    available = {name: FieldSource(name, spec) for name, spec in numeric_fields(episodes, "obs").items()}
     chosen = [_parse(text, episodes, available) for text in observe]
     if spaces is None:
         chosen = chosen or list(available.items())
@@ -111,7 +111,11 @@ def check_values(field: str, values: np.ndarray, space: Any) -> None:
 
 
 def infer_spaces(
-    sources: Mapping[str, Source], ranges: Mapping[str, Range], low: np.ndarray, high: np.ndarray, whole: bool
+    sources: Mapping[str, FieldSource],
+    ranges: Mapping[str, Range],
+    low: np.ndarray,
+    high: np.ndarray,
+    whole: bool,
 ) -> Spaces:
     """The spaces that demonstrations imply. Their actions lie from `low` to `high`, and may be `whole`."""
     observation = Dict()
@@ -157,7 +161,7 @@ def with_declared(inferred: Spaces, metadata: Mapping[str, Any]) -> Spaces:
     return Spaces(observation, action)
 
 
-def _find(name: str, spaces: Spaces, available: Mapping[str, Source]) -> Source:
+def _find(name: str, spaces: Spaces, available: Mapping[str, FieldSource]) -> FieldSource:
     """The field of that name. For an environment with one array, the only field of its shape will do."""
     if name in available:
         return available[name]
@@ -171,7 +175,7 @@ def _find(name: str, spaces: Spaces, available: Mapping[str, Source]) -> Source:
     )
 
 
-def _parse(text: str, episodes: Episodes, available: Mapping[str, Source]) -> tuple[str, Source]:
+def _parse(text: str, episodes: Episodes, available: Mapping[str, FieldSource]) -> tuple[str, FieldSource]:
     if text in available:
         return text, available[text]
     match = re.fullmatch(r"(?:(obs(?:/[^=]+)?)=)?(.+?)(?::(\d{1,9})-(\d{1,9}))?", text)
@@ -186,4 +190,6 @@ def _parse(text: str, episodes: Episodes, available: Mapping[str, Source]) -> tu
     if is_image(available[field].spec):
         raise InputError(f"{field!r} is an image, which has no columns to choose; give it whole")
     columns = slice(int(first), int(last) + 1)
-    return name or field, Source(field, select_fields(episodes, [field], {field: columns})[field], columns)
+    return name or field, FieldSource(
+        field, select_fields(episodes, [field], {field: columns})[field], columns
+    )

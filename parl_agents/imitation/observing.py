@@ -5,35 +5,39 @@ import re
 import numpy as np
 from gymnasium.spaces import Box
 
-from parl_agents.data.images import channel_first, image_shape, shrunk_shape
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.spaces import Fields
 from parl_agents.errors import InputError
 from parl_agents.imitation.cameras import encoder_kind
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.frames import Frame, StateFrame
-from parl_agents.nn.observer import Observer
+from parl_agents.nn.vision import FeatureExtractor
+from parl_agents.transforms.arrays import as_float, joined
+from parl_agents.transforms.images import shrunk_shape
+from parl_agents.types import Fields
 
 COLUMNS = re.compile(r"(.+?)(?::(\d{1,9})(?:-(\d{1,9}))?)?")
 
 
-def split(encoder: Encoder, encoded: np.ndarray) -> Fields:
-    """Encoded observations as "state", [batch, columns], and each camera, channel-first.
+def split(encoder: Encoder, encoded: np.ndarray) -> tuple[Fields, np.ndarray | None]:
+    """Encoded observations as `state_and_cameras`, and their mask if there is one."""
+    parts = encoder.pack.invert(encoded)
+    fields = state_and_cameras(encoder, parts | encoder.flatten.invert(parts["obs"]))
+    return {"state": encoded[:, :0]} | fields, parts.get("mask")
 
-    The state ends with the task, one-hot, if the policy is told that.
-    """
-    parts = {name: encoded[:, columns] for name, columns in encoder.columns().items()}
-    cameras = {
-        name: channel_first(parts.pop(name).reshape(-1, *encoder.spaces.fields[name].shape))
-        for name in encoder.cameras
-    }
-    return {"state": np.concatenate([*parts.values(), encoded[:, encoder.width :]], axis=1), **cameras}
+
+def state_and_cameras(encoder: Encoder, fields: Fields) -> Fields:
+    """Each camera, channel-first, and as "state" the other observed fields and then any task, one-hot."""
+    names = [name for name in encoder.observed if name not in encoder.cameras] + ["task"] * bool(
+        encoder.tasks
+    )
+    state = {"state": joined([as_float(fields[name]) for name in names])} if names else {}
+    return state | {name: encoder.pictures[name].apply(fields[name]) for name in encoder.cameras}
 
 
 def state_columns(encoder: Encoder) -> dict[str, slice]:
     """Where each field that is no camera lies in the state."""
     places, start = {}, 0
-    for name, columns in encoder.columns().items():
+    for name, columns in encoder.flatten.columns.items():
         if name not in encoder.cameras:
             places[name] = slice(start, start := start + columns.stop - columns.start)
     return places
@@ -46,13 +50,12 @@ def feature_width(config: ImitationConfig, encoder: Encoder, frame: Frame) -> in
     return frame.features(np.zeros((1, config.obs_horizon, width), np.float32)).shape[1]
 
 
-def build_observer(config: ImitationConfig, encoder: Encoder, frame: Frame) -> Observer:
+def build_observer(config: ImitationConfig, encoder: Encoder, frame: Frame) -> FeatureExtractor:
     features = feature_width(config, encoder, frame)
     shapes = [
-        shrunk_shape(image_shape(encoder.spaces.fields[name].shape), config.resolution)
-        for name in encoder.cameras
+        shrunk_shape(encoder.pictures[name].output_shape, config.resolution) for name in encoder.cameras
     ]
-    return Observer(features, shapes, config.seen_steps, encoder_kind(config))
+    return FeatureExtractor(features, shapes, config.seen_steps, encoder_kind(config))
 
 
 def state_frame(config: ImitationConfig, encoder: Encoder) -> Frame:

@@ -10,14 +10,17 @@ import numpy as np
 from parl_agents.data.blocks import spans
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.fields import check_finite
-from parl_agents.data.images import channel_first, channels_last
 from parl_agents.data.specs import step_bytes
+from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.masks import KEY as MASK_KEY
+from parl_agents.envs.masks import as_rows
 from parl_agents.errors import InputError
 from parl_agents.imitation import matching
 from parl_agents.imitation.agent import ImitationAgent
 from parl_agents.imitation.demonstrations import checksum, join_actions, telling_fields
 from parl_agents.reporting.episodes import column_labels
 from parl_agents.runtime.trained import TrainedAgent
+from parl_agents.transforms.images import channel_first, channels_last
 
 
 @dataclass
@@ -51,7 +54,7 @@ def compare(trained: TrainedAgent, episodes: Episodes, most: int, seed: int) -> 
             f"the policy {problem}, so its errors may be far smaller than on new ones", stacklevel=1
         )
         chosen = list(range(min(most, len(episodes))))
-    if encoder.tasks and encoder.task is None and "task" not in episodes.fields:
+    if encoder.tasks and trained.task is None and "task" not in episodes.fields:
         raise InputError("the dataset has no 'task', and this policy needs one; give --task")
 
     predicted = [_replay(trained, episodes, index, sources, seed) for index in chosen]
@@ -77,11 +80,11 @@ def compare(trained: TrainedAgent, episodes: Episodes, most: int, seed: int) -> 
 
 
 def _replay(
-    trained: TrainedAgent, episodes: Episodes, index: int, sources: dict[str, matching.Source], seed: int
+    trained: TrainedAgent, episodes: Episodes, index: int, sources: dict[str, matching.FieldSource], seed: int
 ) -> np.ndarray:
     encoder, actions = trained.encoder, []
     names = list({source.field for source in sources.values()})
-    told = ["task"] if encoder.tasks and encoder.task is None else []
+    told = ["task"] if encoder.tasks and trained.task is None else []
     trained.reset(seed + index)
     for span in spans(int(episodes.lengths[index]), sum(step_bytes(episodes.fields[name]) for name in names)):
         block = episodes.read(index, names + told, slice(*span))
@@ -96,7 +99,16 @@ def _replay(
                     else channel_first(values)
                 )
             fields[name] = values.reshape(len(values), *shape)
+        if encoder.masked:
+            fields["mask"] = _recorded_masks(encoder, fields.get(f"obs/{MASK_KEY}"), span[1] - span[0])
         for step in range(span[1] - span[0]):
             action = trained.act({name: rows[step : step + 1] for name, rows in fields.items()})
             actions.append(encoder.actions.named(action)["action"].ravel())
     return np.array(actions)
+
+
+def _recorded_masks(encoder: Encoder, observed: np.ndarray | None, steps: int) -> np.ndarray:
+    """A dataset has them only if they were part of the observation."""
+    options = encoder.actions.options
+    given = np.ones((steps, options)) if observed is None else observed.reshape(steps, -1)[:, -options:]
+    return as_rows(given, encoder.actions, at_end=np.ones(steps, bool))

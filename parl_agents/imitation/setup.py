@@ -14,6 +14,7 @@ from parl_agents.imitation.demonstrations import Demonstrations, checksum, telli
 from parl_agents.imitation.frozen import Features
 from parl_agents.imitation.loading import load_demonstrations
 from parl_agents.imitation.sources import open_dataset
+from parl_agents.runtime.inputs import as_marks
 from parl_agents.runtime.run import Run
 from parl_agents.startup import keep_freed_memory
 
@@ -53,9 +54,8 @@ def set_up_from(config: ImitationConfig, run: Run, episodes: Episodes) -> tuple[
 
 def _choose_task(config: ImitationConfig, run: Run, training: Demonstrations) -> None:
     encoder = training.encoder
-    encoder.task = config.task
     if config.task is not None:
-        encoder.one_hot(config.task, 1)
+        as_marks(config.task, encoder.tasks, 1)
     elif len(encoder.tasks) > 1 and run.has_task:
         warnings.warn("no --task says what to do in --env, so the policy is not scored there", stacklevel=1)
         run.do_not_play()

@@ -8,13 +8,12 @@ from typing import Any
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import load
-from parl_agents.data.images import is_image
 from parl_agents.data.source import within
 from parl_agents.data.views import Joined
 from parl_agents.errors import InputError
-from parl_agents.imitation.config import ImitationConfig
+from parl_agents.imitation.config import IN_MEMORY, ImitationConfig
 from parl_agents.redaction import safe_message
-from parl_agents.runtime.plan import IN_MEMORY
+from parl_agents.transforms.images import is_image
 
 CONVERT_FLAGS = ("--rename", "--episode-length", "--fields", "--fill-missing-chunks")
 

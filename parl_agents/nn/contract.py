@@ -13,7 +13,7 @@ import paddle
 from parl_agents.compat import parl
 from parl_agents.errors import InputError
 from parl_agents.naming import name_of, short_name
-from parl_agents.nn import private, quick
+from parl_agents.nn import fused, private
 from parl_agents.nn.modes import Modes
 from parl_agents.nn.tensors import tensor
 
@@ -69,7 +69,7 @@ def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> A
             f"{name} has no weights to train. Layers in a plain list do not count; use nn.LayerList"
         )
     _warn_of_loose_layers(model, name)
-    quick.quicken(model)
+    fused.fuse_layers(model)
     first = {
         key: try_out(model, key, method)
         for key, method in methods.items()
@@ -102,7 +102,7 @@ def try_out(model: Any, method_name: str, method: Method) -> paddle.Tensor:
             result = call(*map(_trial, method.inputs.values()))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if "paddle" not in f.filename and f.filename != quick.__file__]
+        own = [f for f in frames if "paddle" not in f.filename and f.filename != fused.__file__]
         given = ", ".join(f"{name} {_shape_in_words(shape)}" for name, shape in method.inputs.items())
         raise InputError(
             f"{label} failed on a trial batch of {given}, at {own[-1].filename} line {own[-1].lineno}: "

@@ -7,26 +7,26 @@ import paddle
 from paddle import nn
 
 from parl_agents.compat import parl
-from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
 from parl_agents.nn.contract import Method, Output, build_model, has_method
+from parl_agents.nn.fused import FusedSequential
 from parl_agents.nn.layers import as_rows, linear, mlp
-from parl_agents.nn.quick import Stack
 
 SEEN_FEATURES = 64  # of pictures; few, so that a critic does not overlook the action beside them
 
 
 class WithCritics(parl.Model):
-    """Only the critics train the `sight`, which an actor's gradient would blur."""
+    """The feature extractor is shared, and only the critics' loss updates it. Checkpoints call it `sight`."""
 
     def __init__(
-        self, obs_dim: int, act_dim: int, outputs: int, hidden: Sequence[int], sight: nn.Layer | None
+        self, obs_dim: int, act_dim: int, outputs: int, hidden: Sequence[int], extractor: nn.Layer | None
     ) -> None:
         super().__init__()
-        self.sight, inputs = sight, SEEN_FEATURES if sight else obs_dim
-        self.actor = Stack(*mlp([inputs, *hidden], nn.ReLU), linear(hidden[-1], outputs))
+        self.sight, inputs = extractor, SEEN_FEATURES if extractor else obs_dim
+        self.actor = FusedSequential(*mlp([inputs, *hidden], nn.ReLU), linear(hidden[-1], outputs))
         self.critic1, self.critic2 = (
-            Stack(*mlp([inputs + act_dim, *hidden], nn.ReLU), linear(hidden[-1], 1)) for _ in range(2)
+            FusedSequential(*mlp([inputs + act_dim, *hidden], nn.ReLU), linear(hidden[-1], 1))
+            for _ in range(2)
         )
 
     def act(self, obs: paddle.Tensor) -> paddle.Tensor:
@@ -47,12 +47,12 @@ class WithCritics(parl.Model):
         return [w for part in (self.sight, self.critic1, self.critic2) if part for w in part.parameters()]
 
 
-def own_model(kind: Any, encoder: Encoder, **methods: Method) -> parl.Model:
+def own_model(kind: Any, obs_shape: tuple[int, ...], act_dim: int, **methods: Method) -> parl.Model:
     """A user's Model, built as kind(obs_shape, act_dim) and tried out. `methods` are its actor's others."""
-    obs, size = {"obs": encoder.model_shape}, (encoder.act_dim,)
+    obs, size = {"obs": obs_shape}, (act_dim,)
     model = build_model(
         kind,
-        {"obs_shape": encoder.model_shape, "act_dim": encoder.act_dim},
+        {"obs_shape": obs_shape, "act_dim": act_dim},
         forward=Method(obs, [Output("actions from -1 to 1", size, is_squashed=True)]),
         value=Method(obs | {"action": size}, [Output("values", [1]), Output("second values", [1])]),
         **methods,

@@ -9,12 +9,24 @@ from typing import Any
 import paddle
 from paddle import nn
 
-from parl_agents.nn.quick import RowConv2D, RowLinear, Stack
+from parl_agents.nn.fused import FusedConv2D, FusedLinear, FusedSequential
 
 # (filters, kernel, stride) of each convolution
 NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]
 SMALL_CNN = [(16, 3, 2), (32, 3, 1)]
 NATURE_MIN_SIDE = 36
+
+
+class Greedy(nn.Layer):
+    """From a network of action values to 1 for the best action and 0 for the rest."""
+
+    def __init__(self, values: nn.Layer) -> None:
+        super().__init__()
+        self.values = values
+
+    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        values = self.values(obs)
+        return nn.functional.one_hot(values.argmax(1), values.shape[1])
 
 
 def as_rows(batch: paddle.Tensor) -> paddle.Tensor:
@@ -24,12 +36,14 @@ def as_rows(batch: paddle.Tensor) -> paddle.Tensor:
 
 def linear(inputs: int, outputs: int, gain: float | None = None) -> nn.Linear:
     """Orthogonal weights scaled by `gain`, or else uniform ones within 1 / sqrt(inputs), as in PyTorch."""
-    return RowLinear(inputs, outputs, *_initializers(inputs, gain))
+    return FusedLinear(inputs, outputs, *_initializers(inputs, gain))
 
 
 def mlp(sizes: Sequence[int], activation: Any, gain: float | None = None) -> nn.Sequential:
     """A linear layer and an activation between each pair of sizes."""
-    return Stack(*[part for size in pairwise(sizes) for part in (linear(*size, gain), activation())])
+    return FusedSequential(
+        *[part for size in pairwise(sizes) for part in (linear(*size, gain), activation())]
+    )
 
 
 def image_encoder(
@@ -51,11 +65,13 @@ def image_encoder(
     for filters, kernel, stride in convolutions:
         weight, bias = _initializers(channels * kernel**2, gain)
         layers += [
-            RowConv2D(channels, filters, kernel, stride, weight_attr=weight, bias_attr=bias),
+            FusedConv2D(channels, filters, kernel, stride, weight_attr=weight, bias_attr=bias),
             nn.ReLU(),
         ]
         channels, sides = filters, [(side - kernel) // stride + 1 for side in sides]
-    return Stack(*layers, nn.Flatten(), linear(channels * math.prod(sides), features, gain), nn.ReLU())
+    return FusedSequential(
+        *layers, nn.Flatten(), linear(channels * math.prod(sides), features, gain), nn.ReLU()
+    )
 
 
 def _initializers(fan_in: int, gain: float | None) -> tuple[paddle.ParamAttr, paddle.ParamAttr]:

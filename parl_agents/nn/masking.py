@@ -7,15 +7,14 @@ import paddle
 from paddle.nn import functional as F
 
 from parl_agents.compat import parl
-from parl_agents.envs.encoder import Encoder
 from parl_agents.nn.contract import has_method
-from parl_agents.nn.policies import NEVER
+from parl_agents.nn.distributions import NEVER
 
 
-def masked(model: parl.Model, encoder: Encoder, probabilities: bool, shape: Sequence[int] = ()) -> parl.Model:
+def masked(model: parl.Model, encoder: Any, probabilities: bool, shape: Sequence[int] = ()) -> parl.Model:
     """`model` itself unless the run has a mask. Its forward gives `probabilities`, or else logits or values.
 
-    `shape` is what the model takes, if that is not the encoder's `model_shape`.
+    `shape` is what the model takes, if that is not the Encoder's `model_shape`.
     """
     if not encoder.masked:
         return model

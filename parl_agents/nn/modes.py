@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from paddle.nn import Flatten, Layer, ReLU, Tanh
 
-from parl_agents.nn.quick import RowConv2D, RowLinear, Stack
+from parl_agents.nn.fused import FusedConv2D, FusedLinear, FusedSequential
 
-_SAME_IN_BOTH = {Flatten, ReLU, Tanh, RowConv2D, RowLinear, Stack}  # so they need no switching
+_SAME_IN_BOTH = {Flatten, ReLU, Tanh, FusedConv2D, FusedLinear, FusedSequential}  # so they need no switching
 
 
 class Modes:

@@ -10,7 +10,7 @@ from parl_agents.nn import private
 from parl_agents.nn.private import FusedAdam as FusedAdam
 
 
-def descend(optimizer: paddle.optimizer.Optimizer, loss: paddle.Tensor, max_grad_norm: float) -> None:
+def gradient_step(optimizer: paddle.optimizer.Optimizer, loss: paddle.Tensor, max_grad_norm: float) -> None:
     """Step down `loss`, with all gradients scaled together to a norm of at most `max_grad_norm`.
 
     `paddle.nn.ClipGradByGlobalNorm` does the same with several times as many calls.
@@ -49,7 +49,7 @@ def zero_faded_moments(optimizer: paddle.optimizer.Optimizer, *more: paddle.opti
                 moment.multiply_((moment.abs() > 1e-25).astype(moment.dtype))
 
 
-class Follower:
+class PolyakAverage:
     """Keeps a copy of a network in step with it. PARL's `sync_weights_to` would leave buffers behind."""
 
     unsaved = ("_pairs",)
@@ -63,7 +63,7 @@ class Follower:
             (own, value, private.is_parameter(value)) for own, value in pairs if id(value) not in skipped
         ]
 
-    def follow(self, decay: float = 0.0) -> None:
+    def update(self, decay: float = 0.0) -> None:
         """Move the copy's weights towards the network's, keeping `decay` of them. Buffers are copied."""
         with paddle.no_grad():
             for own, value, is_weight in self._pairs:

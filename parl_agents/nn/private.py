@@ -83,7 +83,7 @@ def is_parameter(value: Any) -> bool:
 def own_attributes(layer: paddle.nn.Layer) -> dict[str, Any]:
     """What a layer holds that its `state_dict` leaves out, such as a tensor assigned to an attribute."""
     loose = {name: layer._buffers[name] for name in sorted(layer._non_persistable_buffer_names_set)}
-    if type(layer).__module__.startswith(("paddle.", "parl_agents.nn.quick")):
+    if type(layer).__module__.startswith(("paddle.", "parl_agents.nn.fused")):
         return loose
     return loose | {name: value for name, value in vars(layer).items() if name not in _LAYER_ATTRIBUTES}
 

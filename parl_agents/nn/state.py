@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_agents.core import State
 from parl_agents.errors import InputError
 from parl_agents.nn import private
-from parl_agents.nn.holdings import Holdings, place
+from parl_agents.nn.agent_state import AgentState, place
 from parl_agents.nn.values import fingerprint, from_stored, to_stored
+from parl_agents.types import State
 
 OTHER = "other state"  # with a space, so that it is no attribute's name
 Tensors = dict[str, paddle.Tensor]
@@ -25,44 +25,44 @@ class StateMismatch(InputError, UserWarning):
 class Baseline:
     """An agent as it was built. Values that have not changed since are no state: they follow the settings."""
 
-    def __init__(self, holdings: Holdings) -> None:
-        self._marks = {path: fingerprint(value.now) for path, value in holdings.values.items()}
-        self._paths = {*holdings.networks, *holdings.weights, *holdings.optimizers, *holdings.parts}
-        self._holders, self._constants = set(holdings.holders), holdings.constants
+    def __init__(self, held: AgentState) -> None:
+        self._marks = {path: fingerprint(value.now) for path, value in held.values.items()}
+        self._paths = {*held.networks, *held.weights, *held.optimizers, *held.parts}
+        self._holders, self._constants = set(held.holders), held.constants
 
-    def changed(self, holdings: Holdings) -> State:
+    def changed(self, held: AgentState) -> State:
         return {
             path: to_stored(value.now)
-            for path, value in holdings.values.items()
+            for path, value in held.values.items()
             if self._marks.get(path) != fingerprint(value.now)
         }
 
-    def unsaveable(self, holdings: Holdings) -> list[str]:
+    def unsaveable(self, held: AgentState) -> list[str]:
         """What a resumed run would not get back, in words."""
-        found = [*holdings.networks, *holdings.weights, *holdings.optimizers, *holdings.parts]
+        found = [*held.networks, *held.weights, *held.optimizers, *held.parts]
         late = [path for path in found if path not in self._paths] or [
             path
-            for path in holdings.values
+            for path in held.values
             if path not in self._marks and path.rpartition(".")[0] not in self._holders
         ]
-        replaced = [path for path, item in holdings.constants.items() if self._constants.get(path) != item]
+        replaced = [path for path, item in held.constants.items() if self._constants.get(path) != item]
         return [
-            *(f"{path}, a {type(item).__name__}" for path, item in holdings.unknown.items()),
+            *(f"{path}, a {type(item).__name__}" for path, item in held.unknown.items()),
             *(f"{path}, which is in nothing that the agent had when it was built" for path in late[:3]),
             *(f"{path}, which has changed and is not numbers or text" for path in replaced[:3]),
         ]
 
 
-def capture(holdings: Holdings, baseline: Baseline) -> State:
+def capture(held: AgentState, baseline: Baseline) -> State:
     """A dict of arrays for each network and optimiser, and the rest under OTHER."""
     state: State = {
         path: {key: value.numpy() for key, value in tensors.items()}
-        for path, tensors in (_weights(holdings) | _moments(holdings)).items()
+        for path, tensors in (_weights(held) | _moments(held)).items()
     }
-    other = {"networks": list(holdings.networks), "optimizers": list(holdings.optimizers)}
-    parts = {path: part.state_dict() for path, part in holdings.parts.items()}
+    other = {"networks": list(held.networks), "optimizers": list(held.optimizers)}
+    parts = {path: part.state_dict() for path, part in held.parts.items()}
     return state | {
-        OTHER: {**other, "weights": state[OTHER], "parts": parts, "values": baseline.changed(holdings)}
+        OTHER: {**other, "weights": state[OTHER], "parts": parts, "values": baseline.changed(held)}
     }
 
 
@@ -72,27 +72,27 @@ def for_acting(state: State) -> State:
     return kept | {OTHER: state[OTHER] | {"optimizers": None}}
 
 
-def restore(holdings: Holdings, state: State) -> None:
+def restore(held: AgentState, state: State) -> None:
     """Weights of other shapes are refused before anything changes. What only one side has is named."""
     other = state.get(OTHER, {"networks": [], "optimizers": [], "parts": {}, "values": {}})
     saved = state | ({OTHER: other["weights"]} if OTHER in state else {})
-    groups = _weights(holdings) | ({} if other["optimizers"] is None else _moments(holdings, saved))
+    groups = _weights(held) | ({} if other["optimizers"] is None else _moments(held, saved))
     lacking = [path for path in groups if path not in saved and path != "model" and groups[path]]
-    lacking += [path for path in holdings.parts if path not in other["parts"]]
+    lacking += [path for path in held.parts if path not in other["parts"]]
     unused = [path for path in [*other["networks"], *(other["optimizers"] or ())] if path not in groups]
-    unused += [path for path in other["parts"] if path not in holdings.parts]
+    unused += [path for path in other["parts"] if path not in held.parts]
     unused += [
         path
         for path in other["values"]
-        if path not in holdings.values and path.rpartition(".")[0] not in holdings.holders
+        if path not in held.values and path.rpartition(".")[0] not in held.holders
     ]
     pairs = []
     for path in [path for path in groups if path in saved or path == "model"]:
         tensors, arrays = groups[path], saved.get(path, {})
-        if path in holdings.optimizers and OTHER not in state:
+        if path in held.optimizers and OTHER not in state:
             # Format 1 kept the moments of only one of the layers that shared a name.
             lacking += [f"{path} {key}" for key in tensors if "/" in key and key not in arrays]
-        _check_fit(path, tensors, arrays, holdings)
+        _check_fit(path, tensors, arrays, held)
         pairs += [(tensors[key], arrays[key]) for key in arrays]
     is_weights_alone = saved.keys() == {"model"}
     for paths, where in [(lacking, "this agent but not in the checkpoint"), (unused, "the checkpoint alone")]:
@@ -101,17 +101,17 @@ def restore(holdings: Holdings, state: State) -> None:
 
     for target, array in pairs:
         target.set_value(array.astype(target.numpy().dtype))
-    for path in other["parts"].keys() & holdings.parts.keys():
-        holdings.parts[path].load_state_dict(other["parts"][path])
-    put_values(holdings, {path: value for path, value in other["values"].items() if path not in unused})
+    for path in other["parts"].keys() & held.parts.keys():
+        held.parts[path].load_state_dict(other["parts"][path])
+    put_values(held, {path: value for path, value in other["values"].items() if path not in unused})
 
 
-def take_weights(holdings: Holdings, state: State) -> None:
+def take_weights(held: AgentState, state: State) -> None:
     """Every network and loose weight, and nothing of how they were being trained."""
     other = state.get(OTHER, {"weights": {}, "parts": {}})
-    for path, tensors in _weights(holdings).items():
+    for path, tensors in _weights(held).items():
         arrays = other["weights"] if path == OTHER else state.get(path, {})
-        _check_fit(path, tensors, arrays, holdings)
+        _check_fit(path, tensors, arrays, held)
         for key, array in arrays.items():
             tensors[key].set_value(array.astype(tensors[key].numpy().dtype))
     if other["parts"]:
@@ -122,39 +122,35 @@ def take_weights(holdings: Holdings, state: State) -> None:
         )
 
 
-def put_values(holdings: Holdings, values: State) -> None:
+def put_values(held: AgentState, values: State) -> None:
     for path, stored in values.items():
         holder, _, name = path.rpartition(".")
-        if path in holdings.values:
-            holdings.values[path].put(from_stored(stored, holdings.values[path].now))
+        if path in held.values:
+            held.values[path].put(from_stored(stored, held.values[path].now))
         elif not name.startswith("__"):
-            place(holdings.holders[holder], name, from_stored(stored))
+            place(held.holders[holder], name, from_stored(stored))
 
 
-def is_finite(holdings: Holdings) -> bool:
-    groups = _weights(holdings) | _moments(holdings)
+def is_finite(held: AgentState) -> bool:
+    groups = _weights(held) | _moments(held)
     return all(
         np.isfinite(value.numpy()).all()
         for path, tensors in groups.items()
         for value in tensors.values()
-        if _must_be_finite(path, value, holdings)
+        if _must_be_finite(path, value, held)
     )
 
 
-def _weights(holdings: Holdings) -> dict[str, Tensors]:
-    return {path: network.state_dict() for path, network in holdings.networks.items()} | {
-        OTHER: holdings.weights
-    }
+def _weights(held: AgentState) -> dict[str, Tensors]:
+    return {path: network.state_dict() for path, network in held.networks.items()} | {OTHER: held.weights}
 
 
-def _moments(holdings: Holdings, saved: Any = None) -> dict[str, Tensors]:
+def _moments(held: AgentState, saved: Any = None) -> dict[str, Tensors]:
     """Each optimiser's state: for the weights that it trains, and for frozen ones that `saved` has it for."""
     # Paddle names an optimiser's state from a process-wide counter, so use the layers' own names.
-    places = {
-        w.name: (path, key) for path, tensors in _weights(holdings).items() for key, w in tensors.items()
-    }
+    places = {w.name: (path, key) for path, tensors in _weights(held).items() for key, w in tensors.items()}
     groups = {}
-    for path, optimizer in holdings.optimizers.items():
+    for path, optimizer in held.optimizers.items():
         weights = private.weights_of(optimizer)
         names = _short_names([places[weight.name] for weight in weights])
         stored = {key.rpartition(".")[0] for key in (saved or {}).get(path, ())}
@@ -179,24 +175,20 @@ def _short_names(places: Collection[tuple[str, str]]) -> list[str]:
     return names
 
 
-def _must_be_finite(path: str, value: paddle.Tensor, holdings: Holdings) -> bool:
+def _must_be_finite(path: str, value: paddle.Tensor, held: AgentState) -> bool:
     """A buffer may be infinite on purpose, as an attention mask is."""
-    return path not in holdings.networks or private.is_parameter(value)
+    return path not in held.networks or private.is_parameter(value)
 
 
-def _check_fit(path: str, tensors: Tensors, saved: dict[str, np.ndarray], holdings: Holdings) -> None:
+def _check_fit(path: str, tensors: Tensors, saved: dict[str, np.ndarray], held: AgentState) -> None:
     for key in {**tensors, **saved}:
         here = tuple(tensors[key].shape) if key in tensors else "absent"
         there = saved[key].shape if key in saved else "absent"
         # An optimiser has no moments for a weight that has been frozen all along.
-        if here != there and not (path in holdings.optimizers and there == "absent"):
+        if here != there and not (path in held.optimizers and there == "absent"):
             raise InputError(
                 f"the checkpoint does not fit this agent: {path} {key} is {there} in the file and {here} "
                 "here. Build the model as it was when saved"
             )
-        if (
-            key in saved
-            and _must_be_finite(path, tensors[key], holdings)
-            and not np.isfinite(saved[key]).all()
-        ):
+        if key in saved and _must_be_finite(path, tensors[key], held) and not np.isfinite(saved[key]).all():
             raise InputError(f"the checkpoint holds NaN or infinity in {path} {key}; use an earlier one")

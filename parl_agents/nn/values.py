@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parl_agents.envs.insides import GENERATORS, set_state, state_of
+from parl_agents.generators import GENERATORS, set_state, state_of
 from parl_agents.nn.tensors import tensor
 
 TENSOR, GENERATOR = "as tensor", "as generator"

@@ -1,10 +1,10 @@
-"""Image encoders for policies that learn from datasets.
+"""The feature extractor of policies that learn from datasets, and its image encoders.
 
-Each maps [N, channels, height, width], from 0 to 1, to [N, values].
+Each encoder maps [N, channels, height, width], from 0 to 1, to [N, values].
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from paddle import nn
 from paddle.nn import functional as F
 
 from parl_agents.errors import InputError
-from parl_agents.nn import private, quick
+from parl_agents.nn import fused, private
 from parl_agents.nn.contract import Method, Output, try_out
+from parl_agents.nn.fused import FusedConv2D, FusedSequential
 from parl_agents.nn.modes import Modes
-from parl_agents.nn.quick import RowConv2D, Stack
 
 Shape = tuple[int, int, int]
 KEYPOINTS = 32
@@ -48,11 +48,11 @@ class Keypoints(nn.Layer):
         patch = min(max(max(sides) // 24, 1), max(min(sides) // 2, 1))
         height, width = (math.ceil(side / patch / 2) for side in sides)
         self.padding = [0, 2 * patch * width - sides[1], 0, 2 * patch * height - sides[0]]
-        self.layers = Stack(
-            *(RowConv2D(channels, 32, patch, patch), nn.ReLU()),
-            *(RowConv2D(32, 48, 4, 2, 1), nn.ReLU()),
-            *(RowConv2D(48, 48, 3, 1, 1), nn.ReLU()),
-            RowConv2D(48, KEYPOINTS, 1),
+        self.layers = FusedSequential(
+            *(FusedConv2D(channels, 32, patch, patch), nn.ReLU()),
+            *(FusedConv2D(32, 48, 4, 2, 1), nn.ReLU()),
+            *(FusedConv2D(48, 48, 3, 1, 1), nn.ReLU()),
+            FusedConv2D(48, KEYPOINTS, 1),
         )
         self.pool = SpatialSoftmax(height, width)
         self.register_buffer("mean", paddle.full([channels, 1, 1], 0.5))
@@ -117,7 +117,7 @@ class Own(nn.Layer):
             raise InputError(
                 "the encoder must be a class derived from paddle.nn.Layer, or a function that builds one"
             )
-        quick.quicken(self.network)
+        fused.fuse_layers(self.network)
         try:
             maps = try_out(self.network, "forward", Method({"frames": shape}, [Output("maps", [None] * 3)]))
             self.pool = SpatialSoftmax(*maps.shape[2:])
@@ -156,3 +156,63 @@ def load_weights(network: nn.Layer, arrays: Mapping[str, np.ndarray], origin: st
             )
     for key, weight in weights.items():
         weight.set_value(np.asarray(named[key], weight.numpy().dtype))
+
+
+MAX_SIDE = 96
+
+
+class FeatureExtractor(nn.Layer):
+    """Takes a list: the state features, unless there are none, then one tensor for each camera.
+
+    A camera's `steps` are stacked as channels. An encoder of `kind` sees them one by one.
+    """
+
+    def __init__(
+        self,
+        feature_dim: int,
+        image_shapes: Sequence[Shape] = (),
+        steps: int = 1,
+        kind: Callable[[Shape], nn.Layer] | None = None,
+    ) -> None:
+        super().__init__()
+        stacks = [(steps * channels, height, width) for channels, height, width in image_shapes]
+        self.input_shapes = [(feature_dim,)] * bool(feature_dim) + stacks
+        self.frame_shapes = list(image_shapes) if kind else stacks
+        self.cameras = nn.LayerList([(kind or Camera)(shape) for shape in self.frame_shapes])
+        self.widths = [
+            output_width(camera, shape) * (steps if kind else 1)
+            for camera, shape in zip(self.cameras, self.frame_shapes, strict=True)
+        ]
+        self.width = feature_dim + sum(self.widths)
+
+    def freeze(self) -> None:
+        for weight in self.cameras.parameters():
+            weight.stop_gradient = True
+
+    def forward(self, obs: Sequence[paddle.Tensor]) -> paddle.Tensor:
+        first_image = len(obs) - len(self.cameras)
+        parts = list(obs[:first_image])
+        for place in range(len(self.cameras)):
+            seen = obs[first_image + place]
+            if seen.ndim > 2:  # or else a frozen encoder has seen these frames already
+                seen = self.cameras[place](seen.reshape([-1, *self.frame_shapes[place]]))
+            parts.append(seen.reshape([-1, self.widths[place]]))
+        return paddle.concat(parts, axis=1) if len(parts) > 1 else parts[0]
+
+
+class Camera(nn.Layer):
+    """`--encoder stacked`: three convolutions over all observed steps at once, then keypoints."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        channels, *sides = shape
+        self.shrink = math.ceil(max(sides) / MAX_SIDE)
+        self.conv1 = nn.Conv2D(channels, 16, 5, stride=2, padding=2)
+        self.conv2 = nn.Conv2D(16, 32, 3, stride=2, padding=1)
+        self.conv3 = nn.Conv2D(32, KEYPOINTS, 3, padding=1)
+        self.pool = SpatialSoftmax(*(math.ceil(side / self.shrink / 4) for side in sides))
+
+    def forward(self, image: paddle.Tensor) -> paddle.Tensor:
+        if self.shrink > 1:
+            image = F.avg_pool2d(image, self.shrink, ceil_mode=True)
+        return self.pool(self.conv3(F.relu(self.conv2(F.relu(self.conv1(2 * image - 1))))))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from parl_agents.porting.sources import Source, within
+from parl_agents.porting.sources import Script, within
 
 OLD_GYM, LAST_GYM = "0.25.2", "0.26.2"
 FLUID = ("paddle.fluid", "parl.layers", "parl.core.fluid", "parl.framework", "parl.compile")
@@ -27,7 +27,7 @@ def is_first(node: Any) -> bool:
     return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant) and node.slice.value == 0
 
 
-def unpacked(source: Source, call: ast.Call) -> list[ast.expr]:
+def unpacked(source: Script, call: ast.Call) -> list[ast.expr]:
     """The targets that a call's result is split into, if their number is fixed."""
     parent = source.parents[call]
     target = parent.targets[0] if isinstance(parent, ast.Assign) else None
@@ -35,7 +35,7 @@ def unpacked(source: Source, call: ast.Call) -> list[ast.expr]:
     return [] if any(isinstance(part, ast.Starred) for part in parts) else parts
 
 
-def gym_version(sources: Iterable[Source]) -> str | None:
+def gym_version(sources: Iterable[Script]) -> str | None:
     """None if nothing tells. Five values from `step` settle it, as no older gym gives them unasked."""
     signs = set()
     for source in sources:
@@ -56,14 +56,14 @@ def gym_version(sources: Iterable[Source]) -> str | None:
     return OLD_GYM if 4 in signs else LAST_GYM if signs else None
 
 
-def is_static_graph(sources: list[Source]) -> bool:
+def is_static_graph(sources: list[Script]) -> bool:
     """Whether fluid is all that a program knows. A stray use in a newer one may never be reached."""
     return any(source.uses(*FLUID) for source in sources) and not any(
         source.uses("paddle.nn", "paddle.to_tensor") for source in sources
     )
 
 
-def torch_models(source: Source) -> list[ast.ClassDef]:
+def torch_models(source: Script) -> list[ast.ClassDef]:
     return [
         kind
         for kind in source.every(ast.ClassDef)
@@ -72,7 +72,7 @@ def torch_models(source: Source) -> list[ast.ClassDef]:
     ]
 
 
-def is_version_check(source: Source, node: ast.AST) -> bool:
+def is_version_check(source: Script, node: ast.AST) -> bool:
     """An `assert` on a version, or an `if` on one that ends the program."""
     if isinstance(node, ast.If):
         last = node.body[-1]
@@ -84,7 +84,7 @@ def is_version_check(source: Source, node: ast.AST) -> bool:
     return any(versioned_package(source, part) for part in ast.walk(node.test))
 
 
-def versioned_package(source: Source, node: ast.AST) -> str:
+def versioned_package(source: Script, node: ast.AST) -> str:
     """The package whose version this expression is."""
     package, _, rest = source.name_of(node).partition(".")
     is_version = rest in ("__version__", "version.full_version", "version.VERSION", "version.version")
@@ -101,5 +101,5 @@ def starts_xparl(node: ast.AST) -> bool:
     return runs and first is not None and bool(re.match(r"\s*xparl(\s|$)", str(first.value)))
 
 
-def fluid_uses(source: Source) -> list[ast.expr]:
+def fluid_uses(source: Script) -> list[ast.expr]:
     return [node for node in source.every(ast.Name | ast.Attribute) if within(source.name_of(node), *FLUID)]

@@ -31,7 +31,7 @@ class Unit:
     cell: int | None = None  # counted from 1, over cells of every kind
 
 
-class Source:
+class Script:
     def __init__(self, path: Path, units: list[Unit], text: str = "", encoding: str = "utf-8") -> None:
         self.path, self.units, self.text, self.encoding = path, units, text, encoding
         self.broken_cells: dict[int, Unreadable] = {}
@@ -109,7 +109,7 @@ def bindings(node: ast.Import | ast.ImportFrom) -> list[tuple[str, str]]:
     return pairs
 
 
-def read(path: Path) -> Source:
+def read(path: Path) -> Script:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise Unreadable(f"it is over {MAX_BYTES >> 20} MB")
@@ -122,7 +122,7 @@ def read(path: Path) -> Source:
         raise Unreadable(error.strerror or str(error)) from error
     if path.suffix == ".ipynb":
         return _notebook(path, text, encoding)
-    return Source(path, [Unit(text, _parse(text))], text, encoding)
+    return Script(path, [Unit(text, _parse(text))], text, encoding)
 
 
 def _parse(text: str) -> ast.Module:
@@ -134,7 +134,7 @@ def _parse(text: str) -> ast.Module:
         raise Unreadable(getattr(error, "msg", str(error)), getattr(error, "lineno", 1) or 1) from error
 
 
-def _notebook(path: Path, text: str, encoding: str) -> Source:
+def _notebook(path: Path, text: str, encoding: str) -> Script:
     try:
         cells = list(enumerate(json.loads(text)["cells"], 1))
         code = [(number, "".join(cell["source"])) for number, cell in cells if cell["cell_type"] == "code"]
@@ -148,7 +148,7 @@ def _notebook(path: Path, text: str, encoding: str) -> Source:
             units.append(Unit(cell, _parse_cell(cell), number))
         except Unreadable as error:
             broken[number] = error
-    source = Source(path, units, text, encoding)
+    source = Script(path, units, text, encoding)
     source.broken_cells = broken
     return source
 
@@ -162,7 +162,7 @@ def _parse_cell(cell: str) -> ast.Module:
         return _parse(_MAGIC.sub(lambda line: f"{line[1]}system({line[0].strip().lstrip('!%')!r})", plain))
 
 
-def local_imports(source: Source, folders: list[Path]) -> Iterator[tuple[ast.stmt, Path]]:
+def local_imports(source: Script, folders: list[Path]) -> Iterator[tuple[ast.stmt, Path]]:
     """Each import statement with the files that it finds in `folders`."""
     for node in source.imports:
         for name in [name for name in imported(node) if not within(name, "parl_agents", "parl")]:
@@ -176,7 +176,7 @@ def local_imports(source: Source, folders: list[Path]) -> Iterator[tuple[ast.stm
                     break
 
 
-def reachable(first: Source, folders: list[Path]) -> list[Source]:
+def reachable(first: Script, folders: list[Path]) -> list[Script]:
     """A source and all the readable ones that it leads to."""
     sources, seen = [first], {first.path}
     for source in sources:

@@ -7,12 +7,12 @@ import numpy as np
 
 from parl_agents.data.blocks import spans
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.images import BYTES, UNIT, Range, channel_first, image_shape, is_image, to_unit
 from parl_agents.data.source import TEXT
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic
 from parl_agents.reporting.video import recording
+from parl_agents.transforms.images import BYTES, UNIT, Range, channel_first, image_shape, is_image, pixels
 
 TILE_HEIGHTS = (96, 240)
 CAPTION_HEIGHT = 14
@@ -36,11 +36,11 @@ def write_contact_sheet(
     rows = []
     for name in cameras:
         chosen = np.concatenate([episodes.read(index, [name], slice(t, t + 1))[name] for t in steps])
-        pixels = to_rgb(chosen, value_range(episodes.fields[name], [chosen]))
-        height = int(np.clip(pixels.shape[1], *TILE_HEIGHTS))
-        size = max(1, round(pixels.shape[2] * height / pixels.shape[1])), height
-        sharp = Image.Resampling.NEAREST if height > pixels.shape[1] else None
-        rows.append([Image.fromarray(frame).resize(size, sharp) for frame in pixels])
+        colours = to_rgb(chosen, value_range(episodes.fields[name], [chosen]))
+        height = int(np.clip(colours.shape[1], *TILE_HEIGHTS))
+        size = max(1, round(colours.shape[2] * height / colours.shape[1])), height
+        sharp = Image.Resampling.NEAREST if height > colours.shape[1] else None
+        rows.append([Image.fromarray(frame).resize(size, sharp) for frame in colours])
 
     width = len(steps) * max(row[0].width + 2 for row in rows)
     sheet = Image.new("RGB", (width, sum(row[0].height + 2 * CAPTION_HEIGHT for row in rows)), "white")
@@ -91,7 +91,7 @@ def to_rgb(frames: np.ndarray, shown: Range) -> np.ndarray:
     """Frames of any dtype and channel order as uint8 RGB."""
     frames = np.moveaxis(channel_first(frames), 1, -1)[..., :3]
     if frames.dtype != np.uint8:
-        frames = (to_unit(_finite(frames), shown) * 255).round().astype(np.uint8)
+        frames = (pixels("", shown).apply(_finite(frames)) * 255).round().astype(np.uint8)
     return np.repeat(frames, 3 // frames.shape[-1], axis=-1)
 
 

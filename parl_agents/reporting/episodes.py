@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.images import is_image
 from parl_agents.data.source import within
 from parl_agents.data.views import part_labels
 from parl_agents.errors import InputError
@@ -19,6 +18,7 @@ from parl_agents.reporting.cameras import (
 )
 from parl_agents.reporting.fonts import make_legible
 from parl_agents.reporting.plots import PICTURES, new_figure
+from parl_agents.transforms.images import is_image
 
 LINES_IN_PANEL, MAX_PANELS = 8, 16
 EPISODES_SIDE_BY_SIDE = 3

@@ -4,14 +4,15 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from parl_agents.core import State
 from parl_agents.envs.arguments import with_arguments
-from parl_agents.envs.identity import is_another
+from parl_agents.envs.reference import traces_differ
 from parl_agents.storage import checkpoint
 from parl_agents.storage.folder import LAST
+from parl_agents.types import State
 
 # These change nothing that is learned or scored.
 INCIDENTAL = {"seed", "verbose", "tensorboard", "threads", "log_every", "workers", "save_every"}
+INCIDENTAL |= {"max_env_errors", "step_timeout"}
 
 
 def read_header(folder: Path) -> State:
@@ -28,7 +29,7 @@ def differences(headers: Sequence[State], ignored: Collection[str]) -> list[dict
         # Two lambdas, say, have one name.
         known = kinds.setdefault(name, [])
         identity = None if "env_args" in ignored else header.get("environment")
-        kind = next((n for n, other in enumerate(known) if not is_another(other, identity)), len(known))
+        kind = next((n for n, other in enumerate(known) if not traces_differ(other, identity)), len(known))
         known += [identity] * (kind == len(known))
         runs.append((header["algo"], name, kind, config))
     alike: dict[tuple[str, str, int], list[State]] = {}

@@ -4,12 +4,12 @@ import csv
 import warnings
 from pathlib import Path
 
-from parl_agents.core import Row
 from parl_agents.errors import InputError
 from parl_agents.extras import require
 from parl_agents.files import sync
-from parl_agents.reporting.table import Table, read_series
+from parl_agents.reporting.table import LogTable, read_series
 from parl_agents.storage.folder import METRICS, RunFolder
+from parl_agents.types import Row
 
 
 class MetricsLog:
@@ -20,7 +20,7 @@ class MetricsLog:
         self._folder, self._path = folder, folder.location / METRICS
         self._waiting: list[dict[str, str]] = []
         self._left_as: tuple[int, ...] = ()
-        table = Table.read(self._path) if self._path.exists() else Table()
+        table = LogTable.read(self._path) if self._path.exists() else LogTable()
         table.rows = [row for row in table.rows[:keep_rows] if float(row["steps"]) <= steps]
         self._replace(table)
         self._events = None
@@ -71,11 +71,11 @@ class MetricsLog:
             self._written, self._left_as = self.rows, self._stamp()
         self._waiting = []
 
-    def _reread(self) -> Table:
+    def _reread(self) -> LogTable:
         try:
-            table = Table.read(self._path) if self._path.exists() else Table()
+            table = LogTable.read(self._path) if self._path.exists() else LogTable()
         except InputError:
-            table, kept = Table(), self._folder.set_aside(METRICS, "edited")
+            table, kept = LogTable(), self._folder.set_aside(METRICS, "edited")
             warnings.warn(
                 f"{METRICS} was saved in a form that cannot be continued; it is now {kept}", stacklevel=1
             )
@@ -85,7 +85,7 @@ class MetricsLog:
             )
         return table
 
-    def _replace(self, table: Table) -> None:
+    def _replace(self, table: LogTable) -> None:
         with self._folder.writing(METRICS) as draft:
             table.write(draft)
         self._columns, self._written, self._left_as = table.columns, len(table.rows), self._stamp()

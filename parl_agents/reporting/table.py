@@ -12,12 +12,12 @@ COLUMNS = ["episodes", "steps", "seconds", "train_return", "loss", "eval_mean", 
 
 
 @dataclass
-class Table:
+class LogTable:
     columns: list[str] = field(default_factory=lambda: list(COLUMNS))
     rows: list[dict[str, str]] = field(default_factory=list)  # in the order of their steps
 
     @classmethod
-    def read(cls, path: Path) -> "Table":
+    def read(cls, path: Path) -> "LogTable":
         with path.open(newline="", encoding="utf-8-sig") as file:
             reader = csv.reader(file)
             try:
@@ -65,7 +65,7 @@ def to_number(cell: str) -> float | None:
 
 def read_series(path: Path) -> dict[str, tuple[list[float], list[float]]]:
     """For each column, the steps at which it has a number, and the numbers."""
-    table = Table.read(path)
+    table = LogTable.read(path)
     series: dict[str, tuple[list[float], list[float]]] = {name: ([], []) for name in table.columns}
     texts = {}
     for row in table.rows:

@@ -1,30 +1,32 @@
-"""The Actor plays; what it sees always has a leading lane axis, one lane per copy of the environment."""
+"""The Actor plays, and hands out what it sees as batches with a row for each environment."""
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from parl_agents.config import COUNT, LANES, checked
-from parl_agents.core import Batch, Row, State
+from parl_agents.config import COUNT, NUM_ENVS, checked
+from parl_agents.data.replay.n_step import cut_before_gaps
 from parl_agents.data.specs import ArraySpec, spec_bytes
+from parl_agents.envs.actions import Action
 from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.introspection import set_attribute
 from parl_agents.envs.lookup import EnvSource
-from parl_agents.envs.spaces import Fields
-from parl_agents.envs.task import Task
+from parl_agents.envs.probe import probe
+from parl_agents.envs.vector.base import Step, VecEnv, rollout
 from parl_agents.errors import InputError
+from parl_agents.generators import draw_seeds
 from parl_agents.resources import require_memory
-from parl_agents.runtime.episodes import Tape, join_episodes, pad
+from parl_agents.runtime.batches import EpisodeBuffer, close_gaps, join_episodes, pad, stack
+from parl_agents.runtime.progress import Played
+from parl_agents.transforms.normalization import ReturnScale
+from parl_agents.types import Batch, Fields, Row, State
 
-ALL = slice(None)  # every lane
+ALL = slice(None)
 STEP_OVERHEAD_BYTES = 1000  # of the dict and arrays of one step
-
-
-def draw_seeds(rng: np.random.Generator, count: int) -> np.ndarray:
-    """Seeds from a million up, so that `evaluate`, which counts from small ones, plays fresh episodes."""
-    return rng.integers(1_000_000, 2**31, count)
 
 
 def step_spec(encoder: Encoder) -> dict[str, ArraySpec]:
@@ -33,10 +35,10 @@ def step_spec(encoder: Encoder) -> dict[str, ArraySpec]:
     return spec | {"terminated": flag, "truncated": flag}
 
 
-def check_rollout_fits(encoder: Encoder, steps: int, lanes: int, fix: str) -> None:
+def check_rollout_fits(encoder: Encoder, steps: int, size: int, fix: str) -> None:
     """Refuse a `collect` that memory could not hold. The steps exist twice while they are stacked."""
-    size = steps * (2 * lanes * spec_bytes(step_spec(encoder)) + STEP_OVERHEAD_BYTES)
-    require_memory(size, f"a rollout of {steps:,} steps of {lanes} environments", fix)
+    needed = steps * (2 * size * spec_bytes(step_spec(encoder)) + STEP_OVERHEAD_BYTES)
+    require_memory(needed, f"a rollout of {steps:,} steps of {size} environments", fix)
 
 
 class Actor:
@@ -46,11 +48,14 @@ class Actor:
     With `raw`, steps hold observations and rewards from before the encoder's statistics, as replay should.
     If the encoder has a memory, `remember` gives the next one from a batch of observations. What `collect`
     and `play_episodes` return has passed through `finish`.
+
+    Some steps are no experience, as when a vector environment only resets or a simulator fails. They are
+    never handed out, except `with_valid`: then `collect` keeps them in place, with a false "valid".
     """
 
     def __init__(
         self,
-        env: EnvSource | Task,
+        env: EnvSource | EnvFactory,
         policy: Callable[..., np.ndarray],
         num_envs: int = 1,
         observers: Sequence[Callable[[Batch], Any]] = (),
@@ -59,175 +64,240 @@ class Actor:
         raw: bool = False,
         remember: Callable[[np.ndarray], np.ndarray] | None = None,
         finish: Callable[[Batch], Batch] = dict,
+        *,
+        with_valid: bool = False,
     ) -> None:
-        self.task = env if isinstance(env, Task) else Task(env)
-        self.policy, self.observers = policy, list(observers)
-        self.num_envs = checked("num_envs", num_envs, LANES)
-        self.encoder = encoder or Encoder.for_task(self.task, images=True)
+        if not isinstance(env, EnvFactory):
+            probe(env := EnvFactory(env))
+        self.task, self.policy, self.observers = env, policy, list(observers)
+        self.num_envs = (env.is_vector and env.fixed_size) or checked("num_envs", num_envs, NUM_ENVS)
+        self.encoder = encoder or Encoder.for_task(env, images=True)
         self.rng = np.random.default_rng(None if seed is None else [seed, 1])
-        self.spec, self.raw = step_spec(self.encoder), raw
-        self._remember, self._finish = remember if self.encoder.memory else None, finish
-        self._pool: Any = None
-        self._obs: np.ndarray | None = None  # as steps hold it; None until `run` has begun its episodes
+        self.spec, self.raw, self.played = step_spec(self.encoder), raw, Played()
+        self._seed, self._with_valid = seed or 0, with_valid
+        self._remember, self._finish = remember, finish
+        self._envs: VecEnv | None = None
+        self._factory = env  # that made them
+        self._obs = np.empty(0)  # as steps hold it
+        self._is_under_way = False  # whether there are episodes for `collect` to carry on
         self._discounted = np.zeros(self.num_envs)
-        self._steps, self._episodes = 0, list[Row]()
+        self._leftover: Batch = {}
 
     def run(self, steps: int | None = None, episodes: int | None = None, **options: Any) -> None:
-        """Feed the observers until `steps` steps of every lane are taken or `episodes` episodes have ended.
+        """Feed the observers for `steps` steps of each environment, or until `episodes` episodes have ended.
 
         The next call carries on mid-episode. `options` go to the policy.
         """
         if steps is None and episodes is None:
             raise InputError("Actor.run needs a limit: pass steps, episodes or both")
         steps_left = math.inf if steps is None else checked("steps", steps, COUNT)
-        episodes_left = math.inf if episodes is None else checked("episodes", episodes, COUNT)
-        while steps_left > 0 and episodes_left > 0:
-            step = self._step(options)
+        goal = len(self.played.episodes) + (
+            math.inf if episodes is None else checked("episodes", episodes, COUNT)
+        )
+        while steps_left > 0 and len(self.played.episodes) < goal:
+            self._collect(1, options)
             steps_left -= 1
-            episodes_left -= np.count_nonzero(step["terminated"] | step["truncated"])
 
     def collect(self, steps: int, **options: Any) -> Batch:
-        """Like `run`, and return what the observers saw as arrays of [steps, lanes, ...]."""
+        """Like `run`, and return what the observers saw as arrays of [steps, environments, ...]."""
         check_rollout_fits(self.encoder, steps, self.num_envs, "collect fewer at a time")
-        return self._finish(_stack([self._step(options) for _ in range(steps)]))
+        return self._finish(self._collect(steps, options))
 
     def play_episodes(self, padded: bool = True) -> Batch:
-        """One whole new episode in every lane: obs, action, reward and `live`, as [time, lanes, ...].
+        """`num_envs` whole new episodes: obs, action, reward and `live`, as [time, episodes, ...].
 
-        After a lane's episode has ended, `live` is false and the rest is 0. Unless `padded`, obs and action
-        hold only the live steps, a row each. Observers never get padding: for them that lane plays on, and
+        After an episode has ended, `live` is false and the rest is 0. Unless `padded`, obs and action hold
+        only the live steps, a row each. Observers never get padding: for them that environment plays on, and
         what it has not finished by the last step is marked as truncated.
         """
-        if self.observers:
-            self._open_pool()
-        self._pool, self._obs = self._pool or self.task.episode_pool(self.num_envs, training=True), None
-        waves = draw_seeds(self.rng, self.num_envs).reshape(-1, self._pool.size)
-        episodes = self._finish(join_episodes([self._play_wave(seeds) for seeds in waves]))
+        envs = self._open(
+            self.task if self.observers else self.task.quickest(self.num_envs, whole_episodes=True)
+        )
+        self._is_under_way, missing, parts = False, self.num_envs, []
+        while missing:  # one after another if there are too few environments, or again if one fails
+            part = self._play_whole(envs, draw_seeds(self.rng, min(missing, envs.size)))
+            missing -= part["live"].shape[1]
+            parts += [part] if part["live"].size else []
+        episodes = self._finish(join_episodes(parts))
         return pad(episodes) if padded else episodes
 
-    def take_tally(self) -> tuple[int, list[Row]]:
-        """The steps taken, and the named numbers of each episode that ended, since the last call."""
-        tally = self._steps, self._episodes
-        self._steps, self._episodes = 0, []
-        return tally
-
     def take_progress(self) -> tuple[int, list[float]]:
-        """The same, with only each episode's raw return."""
-        steps, episodes = self.take_tally()
+        """The steps taken, and the raw return of each episode that ended, since the last call."""
+        steps, episodes = self.played.take()
         return steps, [episode["train_return"] for episode in episodes]
 
+    def set_attr(self, name: str, value: Any) -> None:
+        """Set an attribute of every environment, and of any that is made later."""
+        if self.task.shared:  # so that it notes what evaluation is to get back
+            self.task.shared.lend(self.task.shared.borrower, self.task.attributes | {name: value})
+        if self._envs:
+            self._envs.call(set_attribute, name, value)
+        self.task.attributes[name] = value
+
     def state_dict(self) -> State:
-        """The random state, and how to play each unfinished episode again."""
-        state: State = {"random": self.rng.bit_generator.state}
-        if self._obs is not None:
-            state["playing"] = {"pool": self._pool.state_dict(), "obs": self._obs, "return": self._discounted}
-        return state
+        """The random state, and how to carry on each unfinished episode."""
+        state: State = {"random": self.rng.bit_generator.state, "attributes": self.task.attributes}
+        if self._envs and self._is_under_way:
+            state["playing"] = {"pool": self._envs.state_dict(), "obs": self._obs, "return": self._discounted}
+        return state | {"leftover": self._leftover}
 
     def load_state_dict(self, state: State) -> None:
         """Carry on mid-episode. If the environment does not repeat itself, warn and begin new ones."""
-        self.rng.bit_generator.state = state["random"]
+        self.rng.bit_generator.state, self._leftover = state["random"], state.get("leftover", {})
+        self.task.attributes.update(state.get("attributes", {}))
         if playing := state.get("playing"):
-            self._open_pool()
-            if self._pool.replay(playing["pool"]):
-                self._obs, self._discounted = playing["obs"], playing["return"]
-            else:
+            self.close()
+            was_vector = "starts" not in playing["pool"]
+            envs = self._open(self._for_rollouts() if was_vector else self.task)
+            self._is_under_way = envs.restore(playing["pool"])
+            self._obs, self._discounted = playing["obs"], playing["return"]
+            if not self._is_under_way:
                 warnings.warn(
-                    f"{self.task.name} did not repeat its unfinished episodes, so new ones begin; "
-                    "all that was learned is kept",
+                    f"{self.task.name} did not repeat its unfinished episodes, so new ones begin. All "
+                    "that was learned is kept, but the run will differ from one that never stopped",
                     stacklevel=1,
                 )
 
     def close(self) -> None:
         """Close the environments. The next call opens new ones."""
-        if self._pool:
-            self._pool.close()
-        self._pool = self._obs = None
+        envs, self._envs, self._is_under_way = self._envs, None, False
+        if envs:
+            envs.close()
 
-    def _open_pool(self) -> None:
-        self.close()
-        self._pool = self.task.pool(self.num_envs, training=True)
+    def _for_rollouts(self) -> EnvFactory:
+        return self.task.quickest(self.num_envs, whole_episodes=False) if self._with_valid else self.task
 
-    def _step(self, options: dict[str, Any]) -> Batch:
-        if self._obs is None or (self._pool.was_interrupted() and not self._rejoin()):
-            self._open_pool()
-            self._discounted = np.zeros(self.num_envs)
-            self._obs = self._encode(self._pool.reset(draw_seeds(self.rng, self.num_envs)), ALL)
-        obs, action = self._obs, self._choose(self._obs, options)
-        fields, reward, terminated, truncated = self._pool.step(self.encoder.decode(action))
-        self._obs = next_obs = self._encode(self._with_memory(fields, obs), ALL)
-        reward, ended = self._scaled(reward, ALL), terminated | truncated
-        self._steps += self.num_envs
-        if ended.any():
-            self._obs = self._restart(next_obs, ended, learn=True)
-            self._episodes += [numbers for _, numbers in self._pool.take_episodes()]
-        return self._publish(obs, action, reward, next_obs, terminated, truncated)
+    def _open(self, factory: EnvFactory) -> VecEnv:
+        if self._envs is None or factory is not self._factory:
+            self.close()
+            self._envs, self._factory = factory.make(self.num_envs, training=True, seed=self._seed), factory
+        return self._envs
 
-    def _play_wave(self, seeds: np.ndarray) -> Batch:
-        live, tape, numbers = np.ones(len(seeds), bool), Tape(self.spec, len(seeds)), dict[int, Row]()
-        obs, self._discounted = self._encode(self._pool.reset(seeds), live), np.zeros(len(seeds))
-        while live.any():
-            action, moving = self._choose(obs, {}), live | bool(self.observers)
-            fields, reward, terminated, truncated = self._pool.step(self.encoder.decode(action), moving)
-            reward, ended = self._scaled(reward, live), terminated | truncated
-            tape.add(obs, action, reward, live)
-            live = live & ~ended
-            before, obs = obs, self._encode(self._with_memory(fields, obs), live)
-            if self.observers:
-                cut = truncated | (~ended & ~live.any())
-                self._publish(before, action, reward, obs, terminated, cut)
-                numbers = dict(self._pool.take_episodes()) | numbers
-                obs = self._restart(obs, ended, learn=False)
-        episodes = tape.episodes()
-        self._steps += len(episodes["obs"])
-        self._episodes += [row for _, row in sorted((dict(self._pool.take_episodes()) | numbers).items())]
-        return episodes
-
-    def _rejoin(self) -> bool:
-        """After an evaluation has used the only environment, play the unfinished episode again."""
-        return self.task.repeats and self._pool.replay(self._pool.state_dict())
-
-    def _with_memory(self, fields: Fields, before: np.ndarray) -> Fields:
-        if self._remember is None:
-            return fields
-        return fields | {"memory": self._remember(self.encoder.normalize(before) if self.raw else before)}
-
-    def _choose(self, obs: np.ndarray, options: dict[str, Any]) -> np.ndarray:
-        spec = self.spec["action"]
-        action = np.asarray(
-            self.policy(self.encoder.normalize(obs) if self.raw else obs, **options), spec.dtype
+    def _collect(self, steps: int, options: dict[str, Any]) -> Batch:
+        if not (self._envs and self._is_under_way and self._envs.rejoin()):
+            envs = self._open(self._for_rollouts())
+            if envs.size < self.num_envs:
+                raise InputError("--single-env has one environment, so this algorithm needs --num-envs 1")
+            self._start(envs, draw_seeds(self.rng, self.num_envs), ALL)
+        assert self._envs
+        wanted, count = (
+            1 if self._with_valid else steps * self.num_envs,
+            len(self._leftover.get("reward", ())),
         )
+        stream, taken = self._steps(self._envs, options), list[Batch]()
+        self._is_under_way = False  # until this returns: a run that fails here is resumed with new episodes
+        while len(taken) < (steps if self._with_valid else 0) or count < wanted:
+            transition, step = next(stream)
+            taken.append(transition)
+            count += int(np.count_nonzero(step.valid))
+            self.played.episodes += step.episodes.values()
+        self._is_under_way = True
+        if self._with_valid:
+            self.played.steps += count
+            return cut_before_gaps(stack(taken))
+        self.played.steps += wanted
+        return self._publish(taken, steps)
+
+    def _publish(self, taken: list[Batch], steps: int) -> Batch:
+        """Without the steps that are no experience."""
+        spec = self.spec | {"valid": self.spec["terminated"]}
+        batch = (
+            stack(taken)
+            if taken
+            else {n: np.empty((0, self.num_envs, *s.shape), s.dtype) for n, s in spec.items()}
+        )
+        if self._leftover or not batch["valid"].all():
+            batch, self._leftover = close_gaps(batch, self._leftover, steps, self.num_envs)
+        batch.pop("valid", None)
+        for time in range(steps if self.observers else 0):
+            for observer in self.observers:
+                observer({name: values[time] for name, values in batch.items()})
+        return batch
+
+    def _play_whole(self, envs: VecEnv, seeds: list[int]) -> Batch:
+        live, buffer = np.arange(envs.size) < len(seeds), EpisodeBuffer(self.spec, envs.size)
+        self._start(envs, seeds, live)
+        episodes, taken = dict[int, Row](), []
+        for transition, step in self._steps(envs, {}, None if self.observers else len(seeds)):
+            live = live & step.valid
+            buffer.add(transition["obs"], transition["action"], transition["reward"], live)
+            episodes |= {index: numbers for index, numbers in step.episodes.items() if live[index]}
+            live = live & ~(step.terminated | step.truncated)
+            taken += [transition] if self.observers else []
+            if not live.any():
+                break
+        if taken:
+            taken[-1]["truncated"] = ~taken[-1]["terminated"]
+            self._publish(taken, sum(int(each["valid"].sum()) for each in taken) // self.num_envs)
+        played = buffer.episodes(sorted(episodes))
+        self.played.steps += len(played["obs"])
+        self.played.episodes += [episodes[index] for index in sorted(episodes)]
+        return played
+
+    def _start(self, envs: VecEnv, seeds: list[int], learn: np.ndarray | slice) -> None:
+        self._discounted = np.zeros(envs.size)
+        self._obs = self._encode(envs.reset(seeds), learn)
+
+    def _steps(
+        self, envs: VecEnv, options: dict[str, Any], episodes: int | None = None
+    ) -> Iterator[tuple[Batch, Step]]:
+        """Each step as the algorithm takes it, and as the VecEnv gave it."""
+        chosen = np.empty(0)
+
+        def act(fields: Fields) -> Action:
+            nonlocal chosen
+            chosen = self._choose(options)
+            return self.encoder.actions.decode(chosen)
+
+        for _, _, step in rollout(envs, act, episodes):
+            obs, ended = self._obs, step.terminated | step.truncated
+            learn = ALL if episodes is None else step.valid & ~ended
+            self._obs = next_obs = self._encode(step.final_obs, learn, self._next_memory(obs, step.valid))
+            reward = self._scaled(step.reward, step.valid, ended)
+            if step.obs is not step.final_obs:
+                restarted = ended | ~step.valid
+                self._obs = next_obs.copy()
+                self._obs[restarted] = self._encode(step.obs, ended)[restarted]
+            values = (
+                obs,
+                chosen,
+                reward.astype(np.float32),
+                next_obs,
+                step.terminated,
+                step.truncated,
+                step.valid,
+            )
+            yield dict(zip([*self.spec, "valid"], values, strict=True)), step
+
+    def _choose(self, options: dict[str, Any]) -> np.ndarray:
+        spec, obs = self.spec["action"], self.encoder.normalize(self._obs) if self.raw else self._obs
+        action = np.asarray(self.policy(obs, **options), spec.dtype)
         if action.shape != (len(obs), *spec.shape):
             raise InputError(
-                f"the policy returned actions of shape {action.shape}; it must return one for each lane, "
-                f"{(len(obs), *spec.shape)}"
+                f"the policy returned actions of shape {action.shape}; it must return one for each "
+                f"environment, {(len(obs), *spec.shape)}"
             )
         return action
 
-    def _encode(self, fields: Fields, learn: np.ndarray | slice | None) -> np.ndarray:
-        return self.encoder.arrange(fields, learn) if self.raw else self.encoder.encode(fields, learn)
+    def _next_memory(self, obs: np.ndarray, goes_on: np.ndarray) -> np.ndarray | None:
+        if not (self.encoder.memory and self._remember):
+            return None
+        return self._remember(self.encoder.normalize(obs) if self.raw else obs) * goes_on[:, None]
 
-    def _restart(self, obs: np.ndarray, ended: np.ndarray, learn: bool) -> np.ndarray:
-        """A copy of `obs` with the start of a new episode in the lanes that have `ended`."""
-        fresh = self._encode(self._pool.restart(np.flatnonzero(ended)), ended if learn else None)
-        obs = obs.copy()
-        obs[ended], self._discounted[ended] = fresh[ended], 0
-        return obs
+    def _encode(
+        self, fields: Fields, learn: np.ndarray | slice, memory: np.ndarray | None = None
+    ) -> np.ndarray:
+        if self.encoder.memory:
+            fields = fields | {
+                "memory": np.zeros((len(self._discounted), self.encoder.memory)) if memory is None else memory
+            }
+        return self.encoder.encode(fields, learn, self.raw)
 
-    def _publish(
-        self, obs: np.ndarray, action: np.ndarray, reward: np.ndarray, *outcome: np.ndarray
-    ) -> Batch:
-        step = dict(zip(self.spec, (obs, action, reward.astype(np.float32), *outcome), strict=True))
-        for observer in self.observers:
-            observer(step)
-        return step
-
-    def _scaled(self, reward: np.ndarray, lanes: np.ndarray | slice) -> np.ndarray:
-        if self.encoder.reward_discount is None:
+    def _scaled(self, reward: np.ndarray, valid: np.ndarray, ended: np.ndarray) -> np.ndarray:
+        scale = self.encoder.reward_scale
+        if not isinstance(scale, ReturnScale):
             return reward
-        self._discounted = self._discounted * self.encoder.reward_discount + reward
-        self.encoder.statistics["return"].update(self._discounted[lanes])
-        return reward if self.raw else self.encoder.scale_reward(reward)
-
-
-def _stack(steps: list[Batch]) -> Batch:
-    return {name: np.array([step[name] for step in steps]) for name in steps[0]}
+        returns = self._discounted * scale.discount + reward
+        scale.stats.update(returns[valid])
+        self._discounted = returns * (valid & ~ended)
+        return reward if self.raw else scale.apply(reward)

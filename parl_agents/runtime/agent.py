@@ -8,18 +8,16 @@ import numpy as np
 import paddle
 
 from parl_agents.compat import parl
-from parl_agents.core import Row, State
-from parl_agents.deploy.graph import Greedy
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
 from parl_agents.naming import name_of
 from parl_agents.nn import state as states
-from parl_agents.nn.distributions import draw as draw  # where copies of the first release look for it
-from parl_agents.nn.holdings import Holdings
+from parl_agents.nn.agent_state import AgentState
+from parl_agents.nn.layers import Greedy
 from parl_agents.nn.modes import Modes
-from parl_agents.nn.tensors import tensor as tensor  # likewise
 from parl_agents.runtime.progress import Means
 from parl_agents.storage import checkpoint
+from parl_agents.types import Row, State
 
 
 def acting(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,22 +72,31 @@ class BaseAgent(parl.Agent):
 
     def mark_as_built(self) -> None:
         """Take what the agent holds now as its start. A run calls this once `build_agent` has returned."""
-        holdings = Holdings(self)
-        self._as_built = states.Baseline(holdings)
-        trained = holdings.trained_networks()
-        self._modes = Modes(trained, [net for net in holdings.networks.values() if net not in trained])
-        self._first_optimizer = next(iter(holdings.optimizers.values()), None)
+        held = AgentState(self)
+        self._as_built = states.Baseline(held)
+        trained = held.trained_networks()
+        self._modes = Modes(trained, [net for net in held.networks.values() if net not in trained])
+        self._first_optimizer = next(iter(held.optimizers.values()), None)
 
     def unsaveable(self) -> list[str]:
         """What a checkpoint would not bring back, in words."""
-        return self._as_built.unsaveable(Holdings(self))
+        return self._as_built.unsaveable(AgentState(self))
 
     def reset(self, seed: int | None = None) -> None:
         """Forget the last episode. Only agents with a memory have anything to do."""
 
-    def remember(self, obs: np.ndarray) -> np.ndarray:
+    def reset_rows(self, rows: np.ndarray) -> None:
+        """The same for the rows of a batch whose flag is true. An agent that has a `reset` needs this too."""
+        if rows.all():
+            self.reset()
+        elif rows.any() and type(self).reset is not BaseAgent.reset:
+            raise InputError(
+                f"{type(self).__name__} can only forget all rows at once; give it reset_rows(rows)"
+            )
+
+    def next_memory(self, obs: np.ndarray) -> np.ndarray:
         """For an encoder with a `memory`: its values after this step, as [batch, memory]."""
-        raise InputError(f"the encoder has a memory, so {type(self).__name__} needs remember(obs)")
+        raise InputError(f"the encoder has a memory, so {type(self).__name__} needs next_memory(obs)")
 
     def probabilities(self, obs: Any) -> np.ndarray:
         """Of each discrete action. A subclass defines it if it has them."""
@@ -121,15 +128,15 @@ class BaseAgent(parl.Agent):
 
     def start_from(self, state: State) -> None:
         """For --init: take the weights in another agent's state. Add to this what else they depend on."""
-        states.take_weights(Holdings(self), state)
+        states.take_weights(AgentState(self), state)
 
     def state_dict(self) -> State:
         """What `save` writes, as a tree of arrays and plain values."""
-        return {**states.capture(Holdings(self), self._as_built), "random": self.rng.bit_generator.state}
+        return {**states.capture(AgentState(self), self._as_built), "random": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: State) -> None:
         """Take back what `state_dict` gave."""
-        states.restore(Holdings(self), state)
+        states.restore(AgentState(self), state)
         if "random" in state:
             self.rng.bit_generator.state = state["random"]
 

@@ -1,19 +1,21 @@
 """Playing a policy for whole episodes, scored in the environment's own reward."""
 
 import difflib
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
-from parl_agents.core import Row
-from parl_agents.data.spool import Spool, Take
 from parl_agents.envs.outcomes import INFO, flags_in
-from parl_agents.envs.pool import Pool
+from parl_agents.envs.vector.base import Step, VecEnv, rollout
 from parl_agents.errors import InputError
+from parl_agents.generators import PrivateStreams, derived_seed
 from parl_agents.notebook import html_table
 from parl_agents.runtime.policies import Policy
+from parl_agents.types import Fields, Row
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Evaluation:
     scored_by: str = "return"  # or "max_reward", as for Push-T, or "info/KEY"
     infos: list[Row] = field(default_factory=list)  # the numbers in each episode's last `info`
     threshold: float | None = None  # the environment's own score for solved
+    env_errors: int = 0  # that --max-env-errors let pass; other episodes took the place of those they cost
 
     @property
     def mean(self) -> float:
@@ -73,46 +76,52 @@ class Evaluation:
         return html_table(rows | {f"info/{key}": mean for key, mean in self.info.items()})
 
 
+class EpisodeRecorder(Protocol):
+    def add(self, step: Mapping[str, Any]) -> None: ...
+
+    def keep(self) -> None: ...
+
+
 def play(
     policy: Policy,
-    pool: Pool,
+    envs: VecEnv,
     seeds: Sequence[int],
     result: Evaluation,
-    record: Spool | None = None,
+    record: Callable[[int], EpisodeRecorder | None] = lambda seed: None,
+    one_by_one: bool = False,
 ) -> None:
-    """Play one episode for each seed, as many at once as the pool has lanes, and add them to `result`.
+    """Play one episode for each seed, many at once, and add them to `result`. A lost one gets another seed.
 
-    With `record`, each episode's steps are kept there.
+    `record` may give a recorder for the episode of a seed.
     """
-    for start in range(0, len(seeds), pool.size):
-        wave = seeds[start : start + pool.size]
-        policy.reset(int(wave[0]))
-        obs, live = pool.reset(wave), np.arange(pool.size) < len(wave)
-        returns, best, lengths = np.zeros(pool.size), np.full(pool.size, -np.inf), np.zeros(pool.size, int)
-        takes = [Take(record) for _ in wave] if record else []
-        while live.any():
-            action = policy.act(obs)
-            next_obs, reward, terminated, truncated = pool.step(action, live)
-            returns += reward
-            lengths += live
-            np.maximum(best, reward, out=best, where=live)
-            if takes:
-                step = {name: values for name, values in obs.items() if name != "mask"}
-                step |= action if isinstance(action, dict) else {"action": action}
-                step |= {"reward": reward, "terminated": terminated, "truncated": truncated}
-                step |= {f"next_{name}": values for name, values in next_obs.items() if name != "mask"}
-                for lane in np.flatnonzero(live):
-                    takes[lane].add({name: values[lane] for name, values in step.items()})
-            obs, live = next_obs, live & ~(terminated | truncated)
-
-        result.returns += returns[: len(wave)].tolist()
-        result.max_rewards += best[: len(wave)].tolist()
-        result.lengths += lengths[: len(wave)].tolist()
-        for _, numbers in pool.take_episodes()[: len(wave)]:
-            result.infos.append(
-                {name.removeprefix(INFO): v for name, v in numbers.items() if name.startswith(INFO)}
-            )
-        for take in takes:
-            take.keep()
+    waiting, at_once = deque(seeds), 1 if one_by_one else envs.size
+    while waiting:
+        batch = [waiting.popleft() for _ in range(min(at_once, len(waiting)))]
+        recorders = {row: recorder for row, seed in enumerate(batch) if (recorder := record(seed))}
+        best, episodes = np.full(envs.size, -np.inf), dict[int, Row]()
+        with PrivateStreams(batch[0]):
+            policy.reset(batch[0])
+            envs.reset(batch)
+            for obs, action, step in rollout(envs, policy.act, len(batch)):
+                np.maximum(best, step.reward, out=best, where=step.valid)
+                episodes |= step.episodes
+                if rows := [row for row in recorders if step.valid[row]]:
+                    fields = _as_dataset_fields(obs, envs.actions.named(action), step)
+                    for row in rows:
+                        recorders[row].add({name: values[row] for name, values in fields.items()})
+        waiting += [derived_seed(seed) for row, seed in enumerate(batch) if row not in episodes]
+        for row, numbers in sorted(episodes.items()):
+            result.returns.append(float(numbers["train_return"]))
+            result.lengths.append(int(numbers["episode_length"]))
+            result.max_rewards.append(float(best[row]))
+            result.infos.append({n.removeprefix(INFO): v for n, v in numbers.items() if n.startswith(INFO)})
+            if row in recorders:
+                recorders[row].keep()
     unset = dict.fromkeys(flags_in(result.infos), False)
     result.infos = [{**unset, **numbers} for numbers in result.infos]
+
+
+def _as_dataset_fields(obs: Fields, action: Fields, step: Step) -> Fields:
+    fields = {name: values for name, values in obs.items() if name != "mask"} | action
+    fields |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
+    return fields | {f"next_{name}": values for name, values in step.final_obs.items() if name != "mask"}

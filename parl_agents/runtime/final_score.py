@@ -8,31 +8,33 @@ import numpy as np
 
 from parl_agents.envs.outcomes import INFO
 from parl_agents.reporting.log import read_metrics
+from parl_agents.runtime.checkpointer import Checkpointer
 from parl_agents.runtime.evaluation import Evaluation
-from parl_agents.runtime.judge import Judge
-from parl_agents.runtime.saver import Saver
+from parl_agents.runtime.evaluator import Evaluator
 from parl_agents.storage.folder import LAST, METRICS
 
 # Sampling is far better if it gains this many standard errors, and this share of the score.
 GAIN_IN_ERRORS, GAIN_IN_SCORE = 3, 0.2
 
 
-def final_score(judge: Judge, saver: Saver) -> tuple[float | None, bool]:
+def final_score(evaluator: Evaluator, checkpointer: Checkpointer) -> tuple[float | None, bool]:
     """The best policy's score, and whether that solves the task."""
-    if judge.task is None or not saver.best:
+    if evaluator.task is None or not checkpointer.best:
         return None, False
-    if saver.confirmed_score is not None:
-        return saver.confirmed_score, True
-    greedy = judge.test(saver.best_policy())
+    if checkpointer.confirmed_score is not None:
+        return checkpointer.confirmed_score, True
+    greedy = evaluator.test(checkpointer.best_policy())
     if greedy.scored_by.startswith(INFO) and greedy.scored_by.removeprefix(INFO) not in greedy.info:
         warnings.warn(
             f"no test episode ended with {greedy.scored_by}, so it counts as a flag that was false; the "
             f"last info holds: {', '.join(greedy.info) or 'no numbers'}",
             stacklevel=1,
         )
-    if _latest_training_return(saver.folder.location) > greedy.mean:
-        _compare_with_sampling(greedy, judge.test(saver.snapshot(), sample=True), saver.folder.path)
-    return greedy.score, judge.proves_solved(greedy.scores)
+    if _latest_training_return(checkpointer.folder.location) > greedy.mean:
+        _compare_with_sampling(
+            greedy, evaluator.test(checkpointer.snapshot(), sample=True), checkpointer.folder.path
+        )
+    return greedy.score, evaluator.confirms_solved(greedy.scores)
 
 
 def _latest_training_return(folder: Path) -> float:

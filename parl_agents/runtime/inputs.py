@@ -8,10 +8,12 @@ import numpy as np
 from gymnasium.spaces import Dict, Tuple
 
 from parl_agents.data.fields import check_finite, check_shape
-from parl_agents.data.images import BYTES, UNIT, Range, image_shape
-from parl_agents.envs.spaces import Fields, Spaces
+from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
+from parl_agents.transforms.images import BYTES, UNIT, Range, image_shape
+from parl_agents.types import Fields
 
+TASKS_SHOWN = 50
 STANDARDIZED = 4  # no pixel is further from the mean, in deviations
 OVERSHOOT = 0.5  # of the range; resizing and depth go somewhat past what training saw
 
@@ -39,6 +41,35 @@ def as_histories(spaces: Spaces, names: Sequence[str], obs: Any, steps: int) -> 
     rows = {name: value.reshape(-1, *shapes[name]) for name, value in fields.items()}
     histories = rows if leading else {name: value.repeat(steps, axis=0) for name, value in rows.items()}
     return histories, len(leading) == 2
+
+
+def as_marks(tasks: Any, known: Sequence[str], rows: int) -> np.ndarray:
+    """One text, or one for each row, as one-hot rows."""
+    tasks = known[0] if tasks is None and len(known) == 1 else tasks
+    if np.shape(tasks) not in ((), (rows,)):
+        raise InputError(f"a batch of {rows} observations takes one task or {rows}, not {np.size(tasks)}")
+    each = np.broadcast_to(np.array(tasks, object), rows)
+    marks = each[:, None] == np.array(known, object)
+    for unknown in each[~marks.any(axis=1)]:
+        listed = ", ".join(map(repr, known[:TASKS_SHOWN])) + (", ..." if len(known) > TASKS_SHOWN else "")
+        problem = "needs a task" if unknown is None else f"does not know the task {unknown!r}"
+        raise InputError(f"this policy {problem}; give --task or task= one of: {listed}")
+    return marks.astype(np.float32)
+
+
+def as_row_flags(rows: Any, size: int) -> np.ndarray:
+    """From flags or indices. Flags that are numbers would be taken for the indices 0 and 1."""
+    given, flags = np.atleast_1d(rows), np.zeros(size, bool)
+    if given.dtype == bool and given.shape == (size,):
+        return given
+    is_unique = given.dtype.kind in "iu" and given.ndim == 1 and len(set(given.tolist())) == len(given)
+    if given.size and not (is_unique and given.min() >= -size and given.max() < size):
+        raise InputError(
+            f"rows takes {size} booleans, one for each row of the last batch, or distinct indices; "
+            f"got {rows!r:.80}"
+        )
+    flags[given.astype(int)] = True
+    return flags
 
 
 def _fields(

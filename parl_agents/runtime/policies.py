@@ -9,14 +9,17 @@ from gymnasium.spaces import Box, Discrete
 
 from parl_agents.envs.actions import Action, Actions
 from parl_agents.envs.legacy import accepts
-from parl_agents.envs.spaces import Fields, Spaces, assemble, leaves
+from parl_agents.envs.spaces import Spaces, assemble, leaves
 from parl_agents.errors import InputError
 from parl_agents.runtime.trained import TrainedAgent
+from parl_agents.types import Fields
 
 ACTION_STREAM = 5  # keeps the draws apart from those of an environment with the same seed
 
 
 class Policy(Protocol):
+    """From the named fields of a batch of observations to the environment's actions."""
+
     def reset(self, seed: int) -> None: ...
 
     def act(self, fields: Fields) -> Action: ...
@@ -43,7 +46,7 @@ class SampledPolicy:
 
 
 class RandomPolicy:
-    """Uniform over the allowed actions. It plays one episode at a time."""
+    """Uniform over the allowed actions."""
 
     def __init__(self, spaces: Spaces) -> None:
         self._actions = Actions(spaces)
@@ -52,7 +55,7 @@ class RandomPolicy:
         self._rng = np.random.default_rng([seed, ACTION_STREAM])
 
     def act(self, fields: Fields) -> Action:
-        return self._actions.random(self._rng, fields["mask"][0] if "mask" in fields else None)
+        return self._actions.random(self._rng, len(next(iter(fields.values()))), fields.get("mask"))
 
 
 class FunctionPolicy:
@@ -60,8 +63,10 @@ class FunctionPolicy:
 
     def __init__(self, function: Callable[..., Any], spaces: Spaces) -> None:
         self._function, self._spaces = function, spaces
+        self._others = RandomPolicy(spaces)  # for the other rows of a vector environment
 
     def reset(self, seed: int) -> None:
+        self._others.reset(seed)
         if hasattr(self._function, "reset"):
             self._function.reset()
 
@@ -79,6 +84,10 @@ class FunctionPolicy:
             raise InputError(
                 f"the policy returned {action!r:.80}, which is not an action of {self._spaces.action}"
             ) from None
+        if len(next(iter(fields.values()))) > 1:
+            others = self._others.act(fields)
+            others = others if isinstance(others, dict) else {"action": others}
+            batch = {name: np.concatenate([first, others[name][1:]]) for name, first in batch.items()}
         return batch.get("action", batch)
 
 

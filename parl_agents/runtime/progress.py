@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from parl_agents.core import Row
 from parl_agents.envs.outcomes import INFO, flags_in
 from parl_agents.errors import InputError
+from parl_agents.types import Row
 
-RESERVED = ("episodes", "steps", "seconds", "eval_mean", "eval_std", "val_loss")
+RESERVED = ("episodes", "steps", "seconds", "eval_mean", "eval_std", "val_loss", "env_errors")
 
 
 class Means:
@@ -36,12 +36,27 @@ class Means:
 
 
 @dataclass
+class Played:
+    """An actor's steps, and the statistics of each episode that ended, since they were last taken."""
+
+    steps: int = 0
+    episodes: list[Row] = field(default_factory=list)
+
+    def take(self) -> tuple[int, list[Row]]:
+        taken = self.steps, self.episodes
+        self.steps, self.episodes = 0, []
+        return taken
+
+
+@dataclass
 class Progress:
     reports: int = 0
     episodes: int = 0
     steps: int = 0
     seconds: float = 0.0
     solved: bool = False
+    env_errors: int = 0
+    evaluation_failed: bool = False  # then its episodes must not be played again
     rows: int = 0
     row_due: bool = False
     sums: dict[str, list[float]] = field(default_factory=dict)  # since the last row of the log
@@ -70,7 +85,10 @@ class Progress:
         if "train_return" in self.sums:
             for name in [name for name in self.flags if name.startswith(INFO)]:
                 self.sums.setdefault(name, [0.0, 0])[1] = self.sums["train_return"][1]
-        return {"episodes": self.episodes, "steps": self.steps} | Means(self.sums).take()
+        totals: Row = {"episodes": self.episodes, "steps": self.steps}
+        if self.env_errors:
+            totals["env_errors"] = self.env_errors
+        return totals | Means(self.sums).take()
 
 
 def _check_name(name: str) -> None:

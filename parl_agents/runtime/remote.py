@@ -8,42 +8,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
-from numpy.typing import ArrayLike
 
-from parl_agents.core import Batch, Row, State
-from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.insides import GENERATORS, reseed
-from parl_agents.envs.task import Task
-from parl_agents.envs.wrappers.normalization import RunningMeanStd
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.errors import EnvCrash, InputError
+from parl_agents.generators import GENERATORS, reseed, seed_globals
 from parl_agents.nn import state as states
+from parl_agents.nn.agent_state import AgentState
 from parl_agents.nn.device import select_device
-from parl_agents.nn.holdings import Holdings
 from parl_agents.nn.values import fingerprint
 from parl_agents.runtime.actor import Actor
 from parl_agents.runtime.agent import BaseAgent
+from parl_agents.runtime.batches import join_columns, join_episodes, pad
 from parl_agents.runtime.cluster import connect
-from parl_agents.runtime.episodes import join_episodes, join_lanes, pad
+from parl_agents.runtime.progress import Played
+from parl_agents.transforms.normalization import RunningMeanStd
+from parl_agents.types import Batch, Row, State
 
 START_SECONDS = 300
 MAX_DEATHS = 3  # of one worker, for one batch
 
 
-class TappedStatistics(RunningMeanStd):
-    """Also keeps the moments of what this worker alone has seen, for the learner to merge."""
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__(0, shape)
-        self.fresh = RunningMeanStd(0, shape)
-
-    def update(self, batch: ArrayLike) -> None:
-        super().update(batch)
-        self.fresh.update(batch)
-
-
-class Played(NamedTuple):
+class Answer(NamedTuple):
     batch: Batch
-    tally: tuple[int, list[Row]]
+    steps: int
+    episodes: list[Row]
+    errors: list[str]  # that cost an episode each
     moments: dict[str, RunningMeanStd]
     counters: State  # single numbers that `sample` changed on the agent, such as a decaying epsilon
     others: list[str]  # what else it changed
@@ -55,38 +44,41 @@ class Worker:
     """An ordinary Actor, with its own copy of the agent."""
 
     def __init__(
-        self, task: Task, encoder: Encoder, build_agent: Callable[[], BaseAgent], raw: bool, lanes: int
+        self, task: EnvFactory, size: int, build_agent: Callable[[], BaseAgent], settings: dict[str, Any]
     ) -> None:
         select_device("cpu")
-        self.agent, self.encoder = build_agent(), encoder
-        self.actor = Actor(
-            task, self.agent.sample, lanes, encoder=encoder, raw=raw, remember=self.agent.remember
-        )
+        self.agent, self.encoder = build_agent(), settings["encoder"]
+        self.actor = Actor(task, self.agent.sample, size, remember=self.agent.next_memory, **settings)
 
-    def call(self, shared: State, seed: int, play: Callable[[Actor], Batch]) -> Played:
+    def call(self, shared: State, seed: int, play: Callable[[Actor], Batch]) -> Answer:
         self.agent.load_state_dict(shared["agent"])
-        tapped = {name: TappedStatistics(stats.mean.shape) for name, stats in self.encoder.statistics.items()}
-        self.encoder.statistics = dict(tapped)
         self.encoder.load_state_dict(shared["encoder"])
+        for stats in self.encoder.statistics.values():
+            stats.recent = RunningMeanStd(0, stats.mean.shape)
+        for name, value in shared["attributes"].items():
+            self.actor.set_attr(name, value)
         self.agent.rng, self.actor.rng, seeds = np.random.default_rng(seed).spawn(3)
         paddle.seed(int(seeds.integers(2**32)))
-        holdings = Holdings(self.agent)
-        for value in holdings.values.values():
+        seed_globals(seed)
+        held = AgentState(self.agent)
+        for value in held.values.values():
             if isinstance(value.now, GENERATORS):  # or every worker would draw the same, in every round
                 reseed(value.now, seeds)
 
-        before = {path: fingerprint(value) for path, value in _values(holdings).items()}
-        with warnings.catch_warnings(record=True) as said:
+        before = {path: fingerprint(value) for path, value in _values(held).items()}
+        errors: list[str] = []
+        with warnings.catch_warnings(record=True) as said, self.actor.task.errors.forwarding(errors):
             batch = play(self.actor)
-        after = _values(Holdings(self.agent))
+        after = _values(AgentState(self.agent))
         changed = {path: now for path, now in after.items() if before.get(path) != fingerprint(now)}
         counters = {path: now for path, now in changed.items() if isinstance(now, int | float | np.number)}
-        moments = {name: stats.fresh for name, stats in tapped.items()}
+        moments = {name: stats.recent for name, stats in self.encoder.statistics.items() if stats.recent}
         recorded = {name: value for name, value in self.agent.take_numbers().items() if name != "lr"}
         others = sorted(changed.keys() - counters.keys())
-        return Played(
+        return Answer(
             batch,
-            self.actor.take_tally(),
+            *self.actor.played.take(),
+            errors,
             moments,
             counters,
             others,
@@ -95,92 +87,93 @@ class Worker:
         )
 
 
-def _values(holdings: Holdings) -> State:
-    values = {path: v.now for path, v in holdings.values.items() if not isinstance(v.now, GENERATORS)}
-    return values | {path: part.state_dict() for path, part in holdings.parts.items()}
+def _values(held: AgentState) -> State:
+    values = {path: v.now for path, v in held.values.items() if not isinstance(v.now, GENERATORS)}
+    return values | {path: part.state_dict() for path, part in held.parts.items()}
 
 
 class RemoteActors:
-    """Stands in for one Actor with `num_envs` lanes, which it divides among the workers.
+    """Stands in for one Actor with `num_envs` environments, which it divides among the workers.
 
     A call returns only whole results. What a dead worker was playing is dropped and played anew.
     """
 
     def __init__(
         self,
-        task: Task,
+        task: EnvFactory,
         agent: BaseAgent,
-        encoder: Encoder,
         build_agent: Callable[[], BaseAgent],
         num_envs: int,
-        seed: int,
-        raw: bool = False,
         finish: Callable[[Batch], Batch] = dict,
+        **settings: Any,
     ) -> None:
-        self.agent, self.encoder, self.num_envs = agent, encoder, num_envs
-        self._recipe, self._finish = (task, encoder, build_agent, raw), finish
-        self.rng = np.random.default_rng([seed, 1])
+        """`settings` go to each worker's Actor, and must hold `encoder` and `seed`."""
+        self.task, self.agent, self.encoder, self.num_envs = task, agent, settings["encoder"], num_envs
+        self._build_agent, self._settings, self._finish = build_agent, settings, finish
+        self.rng, self.played = np.random.default_rng([settings["seed"], 1]), Played()
         self._cleanup = ExitStack()
-        self._steps, self._episodes = 0, list[Row]()
 
     def start(self, actors: int, address: str | None) -> None:
         self.ray = ray = connect(actors, address, self._cleanup)
         # Nearly no CPU is reserved, so a replacement finds room on whatever nodes are left.
         self._remote = ray.remote(num_cpus=0.01, scheduling_strategy="SPREAD")(Worker)
-        self._lanes = [len(share) for share in np.array_split(np.arange(self.num_envs), actors)]
-        self.workers = [self._remote.remote(*self._recipe, lanes) for lanes in self._lanes]
+        self._recipes = [
+            (part, rows.stop - rows.start, self._build_agent, self._settings)
+            for part, rows in self.task.split(self.num_envs, actors)
+        ]
+        self.workers = [self._remote.remote(*recipe) for recipe in self._recipes]
         self._cleanup.callback(lambda: [ray.kill(worker) for worker in self.workers])
         greetings = [worker.__ray_ready__.remote() for worker in self.workers]
         if ray.wait(greetings, num_returns=actors, timeout=START_SECONDS)[1]:
             raise TimeoutError(f"Ray started no worker in {START_SECONDS} s; has the cluster a free CPU?")
 
     def collect(self, steps: int, **options: Any) -> Batch:
-        return self._finish(join_lanes(self._gather(methodcaller("collect", steps, **options))))
+        return self._finish(join_columns(self._gather(methodcaller("collect", steps, **options))))
 
     def play_episodes(self, padded: bool = True) -> Batch:
         episodes = self._finish(join_episodes(self._gather(methodcaller("play_episodes", padded=False))))
         return pad(episodes) if padded else episodes
 
-    def take_tally(self) -> tuple[int, list[Row]]:
-        tally = self._steps, self._episodes
-        self._steps, self._episodes = 0, []
-        return tally
-
-    take_progress = Actor.take_progress
+    def set_attr(self, name: str, value: Any) -> None:
+        self.task.attributes[name] = value
 
     def state_dict(self) -> State:
-        """Only the seeds: a resumed run starts new episodes, so it may have any number of actors."""
-        return {"random": self.rng.bit_generator.state}
+        """No episodes: a resumed run starts new ones, so it may have any number of actors."""
+        return {"random": self.rng.bit_generator.state, "attributes": self.task.attributes}
 
     def load_state_dict(self, state: State) -> None:
         self.rng.bit_generator.state = state["random"]
+        self.task.attributes.update(state.get("attributes", {}))
 
     def close(self) -> None:
         self._cleanup.close()
 
     def _gather(self, play: Callable[[Actor], Batch]) -> list[Batch]:
         shared = {"agent": states.for_acting(self.agent.state_dict()), "encoder": self.encoder.state_dict()}
+        shared["attributes"] = self.task.attributes
         seeds = self.rng.integers(2**63, size=len(self.workers))
         results = self._call_all([(shared, seed, play) for seed in seeds])
-        for played in results:
-            self._steps += played.tally[0]
-            self._episodes += played.tally[1]
-            self.agent.record(**played.recorded)
-            for message in played.warnings:
+        for answer in results:
+            self.played.steps += answer.steps
+            self.played.episodes += answer.episodes
+            for description in answer.errors:
+                self.task.errors.spend(EnvCrash(description))
+            self.agent.record(**answer.recorded)
+            for message in answer.warnings:
                 warnings.warn(message, stacklevel=1)
-            for name, fresh in played.moments.items():
+            for name, fresh in answer.moments.items():
                 self.encoder.statistics[name].merge(fresh.mean, fresh.var, fresh.count)
         if results[0].counters:
-            states.put_values(Holdings(self.agent), results[0].counters)
+            states.put_values(AgentState(self.agent), results[0].counters)
         if results[0].others:
             raise InputError(
                 f"the agent's sample changes {', '.join(results[0].others)} in the remote actors, where "
                 "neither learning nor a checkpoint sees it. Update it in learn or in the loop; or, if they "
                 'need not, name it in its owner\'s class: unsaved = ("NAME",)'
             )
-        return [dict(played.batch) for played in results]
+        return [dict(answer.batch) for answer in results]
 
-    def _call_all(self, calls: list[tuple[Any, ...]]) -> list[Played]:
+    def _call_all(self, calls: list[tuple[Any, ...]]) -> list[Answer]:
         """Each worker's answer to its call, in the workers' order, replacing those that die."""
         results: list[Any] = [None] * len(calls)
         ray, deaths = self.ray, [0] * len(calls)
@@ -200,6 +193,6 @@ class RemoteActors:
                     raise EnvCrash(f"a remote actor died {MAX_DEATHS} times in one round") from error
                 warnings.warn(f"remote actor {index} died and is being replaced", stacklevel=1)
                 ray.kill(self.workers[index])
-                self.workers[index] = self._remote.remote(*self._recipe, self._lanes[index])
+                self.workers[index] = self._remote.remote(*self._recipes[index])
                 pending[self.workers[index].call.remote(*calls[index])] = index
         return results

@@ -1,30 +1,36 @@
-"""A run's own replay. It holds raw steps, and gives them out under the statistics of the moment."""
+"""Learning from replay: a run's own buffer, and how playing and learning take turns."""
 
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sized
 
 import paddle
 
-from parl_agents.core import Batch
-from parl_agents.data.images import image_shape
+from parl_agents.config import ReplayConfig
 from parl_agents.data.replay.n_step import OBSERVATIONS, NStepReplay
 from parl_agents.data.specs import spec_bytes
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.nn.tensors import tensor
 from parl_agents.resources import require_memory
-from parl_agents.runtime.actor import step_spec
+from parl_agents.runtime.actor import check_rollout_fits, step_spec
+from parl_agents.runtime.learner import Learner
+from parl_agents.runtime.progress import Progress
+from parl_agents.types import Batch
 
 # A network's activations and gradients for one row, as a guess.
 BYTES_PER_LEARNED_ROW = 4096
 
 
 class Replay(NStepReplay):
-    """Give `add` what `run.build_actor(raw=replay.raw)` collects, and keep it with `run.keep`."""
+    """It holds raw steps, and gives them out under the statistics of the moment.
+
+    Give `add` what `run.build_actor(raw=replay.raw)` collects, and keep it with `run.keep`.
+    """
 
     def __init__(
         self,
-        task: Task,
+        task: EnvFactory,
         encoder: Encoder,
         capacity: int,
         n_step: int,
@@ -32,12 +38,12 @@ class Replay(NStepReplay):
         seed: int,
         priority_exponent: float | None = None,
     ) -> None:
-        columns, fields = encoder.columns(), encoder.spaces.fields
         pictures = [
-            (columns[name], math.prod(image_shape(fields[name].shape)[1:])) for name in encoder.cameras
+            (encoder.flatten.columns[name], math.prod(encoder.pictures[name].output_shape[1:]))
+            for name in encoder.cameras
         ]
-        # A stack of frames repeats all but one.
-        new_bytes = encoder.width // (encoder.input_shape[0] if task.stacks_frames else 1)
+        frames = (encoder.spaces.observation.shape or (1,))[0] if task.stacks_frames else 1
+        new_bytes = encoder.width // frames  # a stack of frames repeats all but one
         super().__init__(
             step_spec(encoder), capacity, n_step, gamma, seed + 1, new_bytes, pictures, priority_exponent
         )
@@ -65,3 +71,38 @@ def as_tensors(batch: Batch) -> list[paddle.Tensor]:
         tensor(batch["next_obs"]),
         tensor(batch["discount"][:, None]),
     ]
+
+
+class UpdateSchedule:
+    """In a round, each environment takes `steps_per_env` steps, which makes `steps`, and `updates` follow."""
+
+    def __init__(self, config: ReplayConfig, encoder: Encoder, num_envs: int, progress: Progress) -> None:
+        self._config, self._progress = config, progress
+        # Many environments overshoot train_every, so keep the ratio of updates to steps.
+        self.steps_per_env = math.ceil(config.train_every / num_envs)
+        self.steps = self.steps_per_env * num_envs
+        self.updates = round(config.gradient_steps * self.steps / config.train_every)
+        check_rollout_fits(encoder, self.steps_per_env, num_envs, "lower --train-every")
+        if config.steps and config.steps <= config.learning_starts:
+            self._warn()
+
+    @property
+    def is_warming_up(self) -> bool:
+        """Whether to play at random. A policy from --init plays for itself."""
+        return self._progress.steps < self._config.learning_starts and not self._config.init
+
+    def learn(self, learner: Learner, replay: Sized) -> float | None:
+        """After this round's steps: the mean loss of its updates, or None while it is too soon for any."""
+        is_due = self._progress.steps + self.steps > self._config.learning_starts and len(replay)
+        return learner.run(self.updates) if is_due else None
+
+    def finish(self, learner: Learner) -> None:
+        if self._config.episodes and self._progress.episodes >= self._config.episodes and not learner.updates:
+            self._warn()
+
+    def _warn(self) -> None:
+        warnings.warn(
+            f"the budget ends within --learning-starts {self._config.learning_starts:,} steps, so the policy "
+            "stays untrained; raise the budget or lower that",
+            stacklevel=1,
+        )

@@ -1,32 +1,33 @@
-"""What every training loop calls. It leaves the work to a Stopper, a Judge, a Logbook and a Saver."""
+"""What every training loop calls. A Stopper, an Evaluator, a Logger and a Checkpointer do the work."""
 
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import paddle
 
-from parl_agents.core import Player, Row, Stateful
+from parl_agents.config import OnlineConfig
 from parl_agents.data.episodes import Episodes
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.probe import Sample
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.errors import InputError
+from parl_agents.generators import PrivateStreams, seed_globals
+from parl_agents.runtime.actor import Actor
+from parl_agents.runtime.checkpointer import Checkpointer
+from parl_agents.runtime.evaluator import Evaluator
 from parl_agents.runtime.final_score import final_score
-from parl_agents.runtime.judge import Judge
-from parl_agents.runtime.logbook import Logbook, catch_up_curve, has_row_at
-from parl_agents.runtime.plan import Plan
-from parl_agents.runtime.players import build_player
+from parl_agents.runtime.logger import Logger, catch_up_curve, has_row_at
+from parl_agents.runtime.replay import Replay
 from parl_agents.runtime.result import Interrupted, TrainResult
-from parl_agents.runtime.review import Review, review
-from parl_agents.runtime.saver import Saver
+from parl_agents.runtime.resume_check import ResumeCheck, check_resume
+from parl_agents.runtime.scaler import Scaler
+from parl_agents.runtime.spec import RunSpec
 from parl_agents.runtime.stopper import Stopper
-from parl_agents.runtime.survey import survey
-from parl_agents.runtime.units import Units
 from parl_agents.storage.own_code import own_code
+from parl_agents.types import Row, Stateful
 
 Part = TypeVar("Part", bound=Stateful)
 
@@ -37,58 +38,60 @@ class Run:
     Nothing is written before the first `keep_going`, so a refused setting leaves no folder behind.
     """
 
-    def __init__(self, plan: Plan, cleanup: ExitStack) -> None:
-        self.config, self._plan, self._cleanup = plan.config, plan, cleanup
+    def __init__(self, spec: RunSpec, cleanup: ExitStack) -> None:
+        self.config, self._spec, self._cleanup = spec.config, spec, cleanup
         self.validate: Callable[[], float] | None = None  # a loop may set it; it returns a held-out loss
         self._signals = cleanup.enter_context(ExitStack())  # the last to close, as closing can hang
-        self._saver = Saver(plan, cleanup)
-        self.progress = self._saver.progress
+        self._checkpointer = Checkpointer(spec, cleanup)
+        self.progress = self._checkpointer.progress
         """The run's `steps` and `episodes` so far."""
-        self._stopper = Stopper(plan.config, self.progress)
-        self._judge = Judge(plan.eval_task, plan.config)
-        cleanup.callback(self._judge.close)
-        self._logbook: Logbook | None = None  # from the first turn on
-        self._player: Player | None = None
-        self._units = Units(plan)
+        self._stopper = Stopper(spec.config, self.progress)
+        self._evaluator = Evaluator(spec.eval_task, spec.config, self.progress)
+        cleanup.callback(self._evaluator.close)
+        self._logger: Logger | None = None  # from the first turn on
+        self._actor: Any = None
+        self._errors_before = self.progress.env_errors
+        cleanup.enter_context(PrivateStreams(spec.config.seed))  # the caller's stay as they are
+        self._scaler = Scaler(spec)
         self._encoders: list[Encoder] = []
 
     @property
     def has_task(self) -> bool:
-        return self._plan.task is not None
+        return self._spec.task is not None
 
     @property
-    def task(self) -> Task:
+    def task(self) -> EnvFactory:
         """The environment with its wrappers and arguments, for `Encoder.for_task`."""
-        if self._plan.task is None:
-            raise InputError(f"{self._plan.header['algo']} needs an environment; name one with --env")
-        return self._plan.task
+        if self._spec.task is None:
+            raise InputError(f"{self._spec.header['algo']} needs an environment; name one with --env")
+        return self._spec.task
 
     @property
     def has_own_model(self) -> bool:
-        return bool(self._plan.header["model"])
+        return bool(self._spec.header["model"])
 
     @property
     def is_unscored(self) -> bool:
-        return self._judge.task is None
+        return self._evaluator.task is None
 
     def do_not_play(self) -> None:
         """Leave the environment out of the evaluations."""
-        self._judge.task = None
+        self._evaluator.task = None
 
     @property
     def given_episodes(self) -> Episodes | None:
         """What `train` was handed as `dataset`, if that was no path."""
-        return self._plan.episodes
+        return self._spec.episodes
 
     @property
     def stored_encoder(self) -> Encoder | None:
         """That of the checkpoint which this run resumes or starts from."""
-        state = self._plan.resumed.state if self._plan.resumed else self._plan.start
+        state = self._spec.resumed.state if self._spec.resumed else self._spec.start
         return Encoder.from_state_dict(state["encoder"]) if state else None
 
     @property
     def folder(self) -> Path:
-        return self._saver.folder.path
+        return self._checkpointer.folder.path
 
     def build_agent(self, encoder: Encoder) -> Any:
         """The algorithm's agent, with seeded weights or as it was saved.
@@ -96,164 +99,210 @@ class Run:
         Call it again for more agents; all are saved. The last one built before `build_actor` is the run's
         policy, which is played, evaluated and exported.
         """
-        if self._logbook:
+        if self._logger:
             raise InputError("build every agent before `while run.keep_going():`, so that a resume does too")
-        plan = self._plan
-        trained = self._saver.build_agent(encoder)
-        if plan.eval_task:
-            encoder.check_fits(plan.eval_task)
-        sample, found = self._first_look
+        spec = self._spec
+        trained = self._checkpointer.build_agent(encoder)
+        if spec.eval_task:
+            encoder.check_fits(spec.eval_task)
+        has_changed = self._resume_check.has_changed
         if encoder not in self._encoders:
             self._encoders.append(encoder)
-            if found.has_changed:
-                self._units.reconsider(encoder, sample)
-            elif not plan.resumed and self.config.init:
-                self._units.inherit(encoder, sample)
-            elif not plan.resumed:
-                self._units.choose(trained, sample)
+            if has_changed or (self.config.init and not spec.resumed):
+                self._scaler.keep_scale(encoder)
+            elif not spec.resumed:
+                self._scaler.choose(trained)
         return trained.agent
 
     @cached_property
-    def _first_look(self) -> tuple[Sample, Review]:
-        plan, saver = self._plan, self._saver
-        sample, identity, rewards_differ = survey(plan)
-        if rewards_differ:
-            self._units.notes.append(
-                "Wrappers change the reward for learning. Scores use the environment's own."
-            )
-        found = review(plan, identity, saver.stored_best, self._judge) if plan.resumed else Review()
-        saver.meet(identity, found)
-        return sample, found
+    def _resume_check(self) -> ResumeCheck:
+        spec, checkpointer = self._spec, self._checkpointer
+        identity = {"trace": spec.sample.trace} if spec.task else None
+        found = (
+            check_resume(spec, identity, checkpointer.stored_best, self._evaluator)
+            if spec.resumed
+            else ResumeCheck()
+        )
+        checkpointer.note_environment(identity, found)
+        return found
 
-    def build_actor(self, raw: bool = False) -> Player:
-        """Plays the agent's `sample`, here or in Ray workers. `raw` steps are not normalised, for replay."""
-        trained = self._saver.settle_policy()
-        finish = self._units.finisher(trained.encoder, raw)
-        self._player = build_player(self._plan, self.task, trained, raw, finish, self._cleanup)
-        return self.keep("actor", self._player)
+    def build_actor(self, raw: bool = False, *, with_valid: bool = False) -> Any:
+        """A Player of the agent's `sample`, here or in Ray workers. `raw` steps, for replay, are unscaled.
+
+        `with_valid` suits a loop that leaves out the steps whose "valid" is false, as `Replay` does.
+        """
+        spec, config, trained = self._spec, self.config, self._checkpointer.settle_policy()
+        if not isinstance(config, OnlineConfig):
+            raise InputError(
+                "an algorithm that plays needs a Config derived from OnlineConfig, which has num_envs"
+            )
+        agent, encoder = trained.agent, trained.encoder
+        settings: dict[str, Any] = {
+            "seed": config.seed,
+            "encoder": encoder,
+            "raw": raw,
+            "with_valid": with_valid,
+        }
+        settings["finish"] = partial(self._scaler.finish, encoder, raw)
+        if spec.actors:
+            from parl_agents.runtime.remote import RemoteActors
+
+            size, build = max(config.num_envs, spec.actors), partial(spec.build_agent, encoder)
+            self._actor = RemoteActors(self.task, agent, build, size, **settings)
+            self._cleanup.callback(self._actor.close)
+            self._actor.start(spec.actors, spec.ray_address)
+        else:
+            self._actor = Actor(
+                self.task, agent.sample, config.num_envs, remember=agent.next_memory, **settings
+            )
+            self._cleanup.callback(self._actor.close)
+        return self.keep("actor", self._actor)
+
+    def build_replay(self, encoder: Encoder, priority_exponent: float | None = None) -> Replay:
+        """The run's replay buffer, which is saved with it. The Config needs `buffer_size` and `n_step`."""
+        config: Any = self.config
+        sizes = config.buffer_size, config.n_step, config.gamma, config.seed
+        return self.keep(
+            "experience", Replay(self.task, encoder, *sizes, priority_exponent), is_experience=True
+        )
 
     def keep(self, name: str, part: Part, is_experience: bool = False) -> Part:
         """Put an object with `state_dict` and `load_state_dict` in the checkpoint; on resume, restore it.
 
         Experience, such as replay, is not restored if the environment has changed.
         """
-        self._saver.keep(name, part, is_experience)
+        self._checkpointer.keep(name, part, is_experience)
         return part
 
     def keep_going(self) -> bool:
         """False at the budget, once solved, after a signal, or when a callback says so."""
-        if not self._logbook and not self._stopper.should_stop:
+        if not self._logger and not self._stopper.should_stop:
             self._start()
-        # Dropout and sampling draw from Paddle's global generator, which a checkpoint cannot hold.
-        paddle.seed(self.config.seed + self.progress.reports + 1)
+        # A checkpoint holds none of the global generators, from which Dropout and users' own code draw.
+        paddle.seed(seed := self.config.seed + self.progress.reports + 1)
+        seed_globals(seed)
         return not self._stopper.should_stop
 
     def report(self, loss: float | None, steps: int = 0) -> None:
         """End one turn of the loop. The actor counts its own steps; a loop without one passes them."""
-        if not self._logbook:
+        if not self._logger:
             raise InputError("call run.report inside `while run.keep_going():`")
         progress, config, before = self.progress, self.config, self.progress.count(self.config.unit)
-        numbers = self._saver.trained.agent.take_numbers()
+        numbers = self._checkpointer.trained.agent.take_numbers()
         if loss is not None:
             numbers["loss"] = float(loss)
             if not math.isfinite(loss):
-                raise self._saver.diverged(f"the loss became {numbers['loss']}")
-            self._saver.note_update()
-        progress.add(*self._player.take_tally() if self._player else (steps, []), numbers)
-        self._logbook.advance(self._units.notes)
+                raise self._checkpointer.diverged(f"the loss became {numbers['loss']}")
+            self._checkpointer.note_update()
+        steps, episodes = self._actor.played.take() if self._actor else (steps, [])
+        progress.add(steps, episodes, numbers)
+        self._count_errors()
+        self._logger.advance(self._scaler.notes)
 
         position = progress.count(config.unit)
         progress.row_due = position // config.log_every > before // config.log_every
-        evaluation_due = self._judge.is_due(before, position)
-        self._saver.keep_numbered(before, position)
+        evaluation_due = self._evaluator.is_due(before, position)
+        self._checkpointer.keep_numbered(before, position)
         if self._stopper.is_over and not evaluation_due:
             # A longer run would not evaluate here. Save first, so that a resumed one matches it.
-            self._saver.save_last(final=True)
+            self._checkpointer.save_last(final=True)
             evaluation_due = True
         if evaluation_due or progress.row_due:
             self._write_row(self._evaluate() if evaluation_due else {})
         if not self._stopper.is_over:
-            self._saver.save_if_due(soon=evaluation_due)
+            self._checkpointer.save_if_due(soon=evaluation_due)
 
     def finish(self) -> TrainResult:
-        saver, stopper, progress = self._saver, self._stopper, self.progress
-        if self._logbook:
-            saver.save_last(final=True, stopped=stopper.was_asked_to_stop)
-        elif not self._plan.resumed:
+        checkpointer, stopper, progress = self._checkpointer, self._stopper, self.progress
+        if self._logger:
+            checkpointer.save_last(final=True, stopped=stopper.was_asked_to_stop)
+        elif not self._spec.resumed:
             raise InputError("the algorithm's train returned without a `while run.keep_going():` loop")
-        elif not has_row_at(saver.folder, progress.steps):  # it broke off in its last evaluation
+        elif not has_row_at(checkpointer.folder, progress.steps):  # it broke off in its last evaluation
             self._open()
             self._write_row(self._evaluate())
         is_interrupted = stopper.signal and not stopper.is_over
-        if progress.steps and not is_interrupted and not saver.is_judged:
+        if progress.steps and not is_interrupted and not checkpointer.is_evaluated:
             self._evaluate()  # a callback ended the run between evaluations, or its best policy was lost
-        if self._logbook:
-            self._logbook.finish()
+        if self._logger:
+            self._logger.finish()
         else:
-            catch_up_curve(self._plan, saver.folder, self._judge.target)
-            stopper.explain_completion(self._plan.quiet)
-        score, solved = (None, False) if is_interrupted else final_score(self._judge, saver)
-        plan = self._plan
+            catch_up_curve(self._spec, checkpointer.folder, self._evaluator.target)
+            stopper.explain_completion(self._spec.quiet)
+        score, solved = (None, False) if is_interrupted else final_score(self._evaluator, checkpointer)
+        spec = self._spec
         result = TrainResult(
-            algo=plan.header["algo"],
+            algo=spec.header["algo"],
             env=self.config.env,
             output=self.folder,
             solved=solved,
             score=score,
-            val_loss=saver.best.get("val_loss"),
+            val_loss=checkpointer.best.get("val_loss"),
             episodes=progress.episodes,
             steps=progress.steps,
             seconds=progress.seconds,
-            device=plan.device,
-            own_code=own_code(plan.header),
-            eval_env=plan.eval_task.title if plan.eval_task else None,
+            device=spec.device,
+            own_code=own_code(spec.header),
+            eval_env=spec.eval_task.title if spec.eval_task else None,
         )
         if stopper.signal and is_interrupted:
             raise Interrupted(result, stopper.signal)
         return result
 
+    def save_after_failure(self) -> None:
+        """The environment has failed. A resumed run goes on from here, with new episodes."""
+        if self._logger:
+            self._count_errors()
+            self.progress.env_errors += 1
+            self._checkpointer.save_after_failure()
+
+    def _count_errors(self) -> None:
+        if self._spec.task:
+            self.progress.env_errors = self._errors_before + len(self._spec.task.errors.spent)
+
     def _open(self) -> None:
         """Claim the folder, and begin to write in it."""
         self._stopper.listen(self._signals)
-        self._saver.start(self._stopper.patience)
-        self._logbook = Logbook(
-            self._plan, self._saver.folder, self.progress, self._judge.target, self._cleanup
+        self._checkpointer.start(self._stopper.patience)
+        self._logger = Logger(
+            self._spec, self._checkpointer.folder, self.progress, self._evaluator.target, self._cleanup
         )
-        self._logbook.advance(self._units.notes)
-        self._saver.before_save = self._logbook.sync
-        if self._plan.resumed:
-            self._saver.adopt_review()
-        self._saver.write_settings()
+        self._logger.advance(self._scaler.notes)
+        self._checkpointer.before_save = self._logger.sync
+        if self._spec.resumed:
+            self._checkpointer.save_resume_check()
+        self._checkpointer.write_settings()
 
     def _start(self) -> None:
         self._open()
         self.progress.solved = False
         if self.config.init and not self.progress.rows:  # what there was to begin with
-            self._write_row(self._judge(self._saver.trained, 0, self.validate).scores)
+            self._write_row(self._evaluator(self._checkpointer.trained, 0, self.validate).scores)
         if self.progress.row_due:
             self._write_row({})
 
     def _evaluate(self) -> Row:
-        state = self._saver.checked_state()
-        verdict = self._judge(self._saver.trained, self.progress.steps, self.validate)
-        self.progress.solved = verdict.solved
-        # A policy proven on many episodes outranks one that was lucky on a few.
-        is_best = self._stopper.is_solved or self._saver.is_highest(verdict) or self._wins_playoff()
-        self._saver.note_evaluation(state, verdict, is_best)
-        return self.progress.with_flags(verdict.scores, verdict.flags)
+        state = self._checkpointer.checked_state()
+        result = self._evaluator(self._checkpointer.trained, self.progress.steps, self.validate)
+        self.progress.solved = result.solved
+        # A policy confirmed on many episodes outranks one that was lucky on a few.
+        is_best = self._stopper.is_solved or self._checkpointer.is_highest(result) or self._wins_playoff()
+        self._checkpointer.note_evaluation(state, result, is_best)
+        return self.progress.with_flags(result.scores, result.flags)
 
     def _wins_playoff(self) -> bool:
         if self.is_unscored or not self._stopper.is_over:
             return False
-        return self._judge.wins_playoff(self._saver.trained, self._saver.best_policy())
+        return self._evaluator.wins_playoff(self._checkpointer.trained, self._checkpointer.best_policy())
 
     def _write_row(self, scores: Row) -> None:
-        assert self._logbook
-        row = self._logbook.write_row(scores)
-        if not self._plan.callbacks:
+        assert self._logger
+        self._count_errors()
+        row = self._logger.write_row(scores)
+        if not self._spec.callbacks:
             return
         try:
-            self._stopper.ask(self._plan.callbacks, row, self._saver.snapshot())
+            self._stopper.ask(self._spec.callbacks, row, self._checkpointer.snapshot(), self._actor)
         except Exception:
-            self._saver.save_last()
+            self._checkpointer.save_last()
             raise

@@ -4,21 +4,23 @@ import warnings
 from functools import cached_property
 from typing import Any
 
-from parl_agents.core import State
+import numpy as np
+
 from parl_agents.envs.encoder import Encoder
 from parl_agents.runtime.agent import BaseAgent
-from parl_agents.runtime.plan import Plan
+from parl_agents.runtime.spec import RunSpec
 from parl_agents.runtime.trained import TrainedAgent
+from parl_agents.types import State
 
 
 class Snapshot(TrainedAgent):
     """Its networks are built on first use, as most callbacks look only at their row."""
 
-    def __init__(self, state: State, plan: Plan) -> None:
-        self.header, self.training, self._memory = plan.header, False, None
+    def __init__(self, state: State, spec: RunSpec) -> None:
+        self.header, self.training, self._memory = spec.header, False, np.empty((0, 0))
         self.encoder = Encoder.from_state_dict(state["encoder"])
-        self.encoder.task = getattr(plan.config, "task", None) if self.encoder.tasks else None
-        self._state, self._build = state["agent"], plan.build_agent
+        self.task = getattr(spec.config, "task", None) if self.encoder.tasks else None
+        self._state, self._build = state["agent"], spec.build_agent
 
     @cached_property
     def agent(self) -> BaseAgent:  # type: ignore[override]

@@ -1,16 +1,17 @@
 """When a run ends: at its budget, once solved, on a signal, or because a callback says so."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 import numpy as np
 
 from parl_agents.config import RunConfig
 from parl_agents.console import say
-from parl_agents.core import Callback, Row
+from parl_agents.envs.lookup import has_parameter
 from parl_agents.runtime.progress import Progress
 from parl_agents.runtime.signals import StopRequest
 from parl_agents.runtime.trained import TrainedAgent
+from parl_agents.types import Row
 
 
 class Stopper:
@@ -43,9 +44,13 @@ class Stopper:
     def listen(self, cleanup: ExitStack) -> None:
         cleanup.enter_context(self._request.listening())
 
-    def ask(self, callbacks: Sequence[Callback], row: Row, trained: TrainedAgent) -> None:
+    def ask(
+        self, callbacks: Sequence[Callable[..., object]], row: Row, trained: TrainedAgent, envs: object
+    ) -> None:
         for callback in callbacks:
-            answer = callback(dict(row), trained)
+            answer = callback(
+                dict(row), trained, **({"envs": envs} if has_parameter(callback, "envs") else {})
+            )
             # Not any true value: a lambda may end in a call that returns a count.
             self._called_off |= answer is True or answer is np.True_
 

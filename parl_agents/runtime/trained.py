@@ -1,23 +1,22 @@
 """An agent together with its encoder, so that it speaks the environment's own observations and actions."""
 
-import copy
 from typing import Any
 
 import numpy as np
 
 from parl_agents.compat import parl
-from parl_agents.core import State
 from parl_agents.envs.actions import Action
 from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.masks import KEY as MASK_KEY
-from parl_agents.envs.masks import as_flags
-from parl_agents.envs.spaces import Fields, assemble
-from parl_agents.envs.task import Task
+from parl_agents.envs.masks import as_flags, as_rows
+from parl_agents.envs.spaces import assemble
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
 from parl_agents.runtime.agent import BaseAgent, PlanningAgent
-from parl_agents.runtime.inputs import as_batch, as_histories, on_scale
+from parl_agents.runtime.inputs import as_batch, as_histories, as_marks, as_row_flags, on_scale
 from parl_agents.storage import checkpoint
+from parl_agents.types import Fields, State
 
 
 class TrainedAgent(parl.Agent):
@@ -30,7 +29,8 @@ class TrainedAgent(parl.Agent):
         super().__init__(agent.alg)
         self.agent, self.encoder = agent, encoder
         self.header = header  # the settings, and the names of the algorithm, the preset and a custom model
-        self._memory: np.ndarray | None = None
+        self.task: str | None = None  # for observations that come without one
+        self._memory: np.ndarray = np.empty((0, 0))  # a row for each episode under way
 
     def predict(self, obs: Any, mask: Any = None, task: Any = None) -> Any:
         """The greedy action. A policy that was trained with a mask needs one, unless `obs` holds it.
@@ -51,11 +51,12 @@ class TrainedAgent(parl.Agent):
         probabilities = self.agent.probabilities(self._encode(fields))
         return probabilities[0] if single else probabilities
 
-    def plan(self, obs: Any, task: Any = None, noise: Any = None) -> np.ndarray:
+    def plan(self, obs: Any, task: Any = None, noise: Any = None, mask: Any = None) -> np.ndarray:
         """The chunk of actions that an export gives, [action_horizon, ...]. Nothing is remembered.
 
         `obs` is the last `obs_horizon` observations, oldest first, as a list or along a first axis; or a
         batch of such; or one observation, as at an episode's start. Diffusion's `noise` has a fixed default.
+        A `mask` holds for the whole chunk; by default it is the one in the last observation.
         """
         if not isinstance(self.agent, PlanningAgent):
             raise InputError("this policy chooses one action at a time, so it has no plan; use predict")
@@ -66,38 +67,51 @@ class TrainedAgent(parl.Agent):
             name: tasks.repeat(steps) if tasks.ndim else tasks
             for name, tasks in self._task(obs, task).items()
         }
+        if self.encoder.masked:
+            if mask is None and (observed := fields.get(f"obs/{MASK_KEY}")) is not None:
+                mask = self._observed_mask(observed, rows if is_batch else None)
+            told["mask"] = self._mask(None, mask, rows if is_batch else None)["mask"].repeat(steps, axis=0)
         chunks = self.agent.plan(self._encode(fields | told).reshape(rows, steps, -1), noise)
-        actions: Any = self.encoder.decode(chunks.reshape(-1, *chunks.shape[2:]))
+        actions: Any = self.encoder.actions.decode(chunks.reshape(-1, *chunks.shape[2:]))
         return actions.reshape(*chunks.shape[0 if is_batch else 1 : 2], *actions.shape[1:])
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
         """One update of the algorithm's own agent, on encoded observations."""
         return self.agent.learn(*args, **kwargs)
 
-    def reset(self, seed: int | None = None) -> None:
-        """Call between episodes, for a recurrent or a diffusion agent to forget the last."""
-        self._memory = None
-        self.agent.reset(seed)
+    def reset(self, seed: int | None = None, *, rows: Any = None) -> None:
+        """Call between episodes, for a recurrent or a diffusion agent to forget the last.
+
+        Of a batch, `rows` are the ones to forget, as flags or indices. The others go on.
+        """
+        if rows is None:
+            self._memory = self._memory[:0]
+            self.agent.reset(seed)
+        elif len(self._memory):  # or else nothing has been played
+            chosen = as_row_flags(rows, len(self._memory))
+            self._memory = self._memory * ~chosen[:, None]
+            self.agent.reset_rows(chosen)
 
     def act(self, fields: Fields, sample: bool = False) -> Action:
         """`predict` or `sample` for a batch that is already split into named fields."""
         encoded = self._encode(fields)
-        if self.encoder.memory:
-            self._memory = self.agent.remember(encoded)
-        return self.encoder.decode(self.agent.sample(encoded) if sample else self.agent.predict(encoded))
+        self._memory = self.agent.next_memory(encoded) if self.encoder.memory else np.empty((len(encoded), 0))
+        return self.encoder.actions.decode(
+            self.agent.sample(encoded) if sample else self.agent.predict(encoded)
+        )
 
-    def fitted_to(self, task: Task) -> "TrainedAgent":
+    def fitted_to(self, task: EnvFactory) -> "TrainedAgent":
         """The same policy for that environment, with a memory of its own. Refused if the spaces differ."""
-        return TrainedAgent(self.agent, self.encoder.fitted_to(task), self.header)
+        return TrainedAgent(self.agent, self.encoder.fitted_to(task), self.header).told(self.task)
 
     def told(self, task: str | None) -> "TrainedAgent":
         """The same policy, which does `task` unless it is given another."""
         if task is None:
             return self
-        encoder = copy.copy(self.encoder)
-        encoder.one_hot(self._task(None, task)["task"], 1)
-        encoder.task = task
-        return TrainedAgent(self.agent, encoder, self.header)
+        as_marks(self._task(None, task)["task"], self.encoder.tasks, 1)
+        told = TrainedAgent(self.agent, self.encoder, self.header)
+        told.task = task
+        return told
 
     def state_dict(self) -> State:
         config = {name: list(v) if isinstance(v, tuple) else v for name, v in self.header["config"].items()}
@@ -125,10 +139,14 @@ class TrainedAgent(parl.Agent):
             fields = fields | {
                 name: on_scale(name, fields[name], ranges[name]) for name in self.encoder.cameras
             }
-        # Another number of rows cannot be the same episodes.
-        if self._memory is not None and len(self._memory) == len(next(iter(fields.values()))):
-            fields = fields | {"memory": self._memory}
-        return self.encoder.encode(fields)
+        rows, encoder = len(next(iter(fields.values()))), self.encoder
+        if encoder.memory:  # another number of rows cannot be the same episodes
+            fields = fields | {
+                "memory": self._memory if len(self._memory) == rows else np.zeros((rows, encoder.memory))
+            }
+        if encoder.tasks:
+            fields = fields | {"task": as_marks(fields.get("task", self.task), encoder.tasks, rows)}
+        return encoder.encode(fields)
 
     def _batch(self, obs: Any, mask: Any, task: Any) -> tuple[Fields, bool]:
         fields, single = as_batch(self.encoder.spaces, list(self.encoder.observed), obs)
@@ -149,15 +167,25 @@ class TrainedAgent(parl.Agent):
                     "this policy was trained without a mask; load it with load_agent(..., mask=True)"
                 )
             return {}
-        mask = obs.get(MASK_KEY) if mask is None and isinstance(obs, dict) else mask
+        if mask is None and isinstance(obs, dict):
+            mask = self._observed_mask(obs.get(MASK_KEY, obs.get(f"obs/{MASK_KEY}")), rows)
         if mask is None:
-            raise InputError("this policy was trained with a mask; pass the allowed actions as mask=")
-        if rows is not None and isinstance(mask, dict):
-            mask = [{key: part[row] for key, part in mask.items()} for row in range(rows)]
-        if rows is not None and len(mask) != rows:
-            raise InputError(f"a batch of {rows} observations needs {rows} masks, not {len(mask)}")
-        masks = [mask] if rows is None else mask
-        return {"mask": np.array([as_flags(row, self.encoder.actions) for row in masks])}
+            raise InputError(
+                "this policy keeps to a mask; pass the allowed actions as mask=, or load it with mask=False"
+            )
+        actions = self.encoder.actions
+        return {
+            "mask": as_flags(mask, actions)[None]
+            if rows is None
+            else as_rows(mask, actions, np.zeros(rows, bool))
+        }
+
+    def _observed_mask(self, mask: Any, rows: int | None) -> Any:
+        """Of a stack of frames, the newest one's."""
+        if not isinstance(mask, np.ndarray) or mask.size % ((rows or 1) * self.encoder.actions.options):
+            return mask
+        newest = mask.reshape(rows or 1, -1)[:, -self.encoder.actions.options :]
+        return newest[0] if rows is None else newest
 
     def _unbatch(self, action: Action, single: bool) -> Any:
         actions = self.encoder.actions

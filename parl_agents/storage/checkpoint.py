@@ -12,12 +12,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from parl_agents.core import State
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic, user_path
 from parl_agents.redaction import hide_secrets
 from parl_agents.storage import migrations, paths, tree
 from parl_agents.storage.stock import is_pickle, read_stock_weights
+from parl_agents.types import State
 
 FORMAT = "parl-agents"
 FORMAT_VERSION = 3

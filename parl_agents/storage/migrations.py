@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.core import State
 from parl_agents.data.spaces import rebuild
+from parl_agents.types import State
 
 _NONE, _NUMBER = type(None), (int, float)
 _RANDOM = {"bit_generator": "PCG64", "state": {"state": int, "inc": int}, "has_uint32": int, "uinteger": int}
@@ -93,7 +93,24 @@ def from_format_1(state: State) -> State:
 def from_format_2(state: State) -> State:
     """Its reference episodes had no actions, and it did not say whether a run was stopped or crashed."""
     state = {key: value for key, value in state.items() if key != "witness"}
+    if "encoder" in state:
+        state["encoder"] = _with_channel_order(state["encoder"])
     return state | {"stopped": True} if "progress" in state else state
+
+
+def _with_channel_order(old: State) -> State:
+    """The channels were at the shorter end, and ObsNorm's statistics had the observation's own shape."""
+    shapes = {name: space.get("shape", []) for name, space in _leaves(old["spaces"]["observation"], "obs")}
+    are_last = {name: len(shape) > 2 and shape[-1] < shape[-3] for name, shape in shapes.items()}
+    statistics = dict(old["statistics"])
+    if moments := statistics.get("obs"):
+        shape = shapes.get("obs", [])
+        is_moved = old["images"] and are_last.get("obs") and len(shape) <= 4 and sorted(shape)[-2] >= 8
+        statistics["obs"] = moments | {
+            name: (np.moveaxis(moments[name], -1, -3) if is_moved else moments[name]).ravel()
+            for name in ("mean", "var")
+        }
+    return {"tasks": []} | old | {"channels_last": are_last, "statistics": statistics}
 
 
 def _epsilon(config: State, reached: State) -> float:

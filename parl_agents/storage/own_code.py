@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from parl_agents.config import flag
-from parl_agents.core import State
 from parl_agents.envs.wrappers.by_name import WrapperSource, as_list, is_outside
 from parl_agents.errors import InputError
 from parl_agents.naming import CodeNotNamed, is_importable, is_same_code, name_of, short_name
 from parl_agents.redaction import hide_secrets, safe_message
 from parl_agents.storage.paths import hide_paths
+from parl_agents.types import State
 
 
 def own_code(header: State) -> list[tuple[str, str]]:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from parl_agents.core import State
 from parl_agents.redaction import HIDDEN, map_text
+from parl_agents.types import State
 
 # A value, or the ARG of a wrapper's module:Name:ARG, up to the last part of the path.
 _FOLDER = re.compile(r"^([\w.]+:\w+:|\w+=)?(?:(?:file://)?/[^/]+/|[A-Za-z]:[\\/]|\\\\\w)(?:.*[\\/](?=.))?")

@@ -18,13 +18,13 @@ from typing import Any
 import yaml
 
 from parl_agents.config import count
-from parl_agents.core import State
 from parl_agents.envs.arguments import literal
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
 from parl_agents.redaction import escape_controls, hide_secrets
 from parl_agents.storage import checkpoint, own_code
 from parl_agents.storage.folder import SETTINGS, policy_file
+from parl_agents.types import State
 
 FORMAT_VERSION = 1
 MAX_BYTES, MAX_VALUES = 1 << 20, 100_000  # aliases let a short file stand for very many values

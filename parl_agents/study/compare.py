@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from parl_agents.console import ProgressBar
-from parl_agents.core import State
 from parl_agents.errors import InputError
 from parl_agents.naming import is_same_code
 from parl_agents.reporting.grouping import INCIDENTAL, differences, label, read_header
@@ -20,7 +19,6 @@ from parl_agents.runtime.progress import Progress
 from parl_agents.storage import own_code
 from parl_agents.storage.folder import BEST
 from parl_agents.study import statistics
-from parl_agents.study.ledger import read_sweep
 from parl_agents.study.scoring import (
     Protocol,
     Scored,
@@ -30,6 +28,8 @@ from parl_agents.study.scoring import (
     own_code_of,
     score_run,
 )
+from parl_agents.study.sweep_state import read_sweep
+from parl_agents.types import State
 
 
 @dataclass
@@ -167,13 +167,13 @@ def verdicts(groups: Sequence[Group]) -> list[str]:
     return said
 
 
-def _verdict(groups: Sequence[Group], beats: str, measure: str, merit: Callable[[Scored], float]) -> str:
-    merits = {group.label: list(map(merit, group.runs)) for group in groups}
-    leader = max(merits, key=lambda name: (median(merits[name]), fmean(merits[name])))
-    ours = merits.pop(leader)
-    beaten = [name for name in merits if statistics.is_above(ours, merits[name], len(groups))]
+def _verdict(groups: Sequence[Group], beats: str, measure: str, objective: Callable[[Scored], float]) -> str:
+    objectives = {group.label: list(map(objective, group.runs)) for group in groups}
+    leader = max(objectives, key=lambda name: (median(objectives[name]), fmean(objectives[name])))
+    ours = objectives.pop(leader)
+    beaten = [name for name in objectives if statistics.is_above(ours, objectives[name], len(groups))]
     said = [f"{leader} {beats} {'; '.join(beaten)}."] * bool(beaten)
-    if close := [name for name in merits if name not in beaten]:
+    if close := [name for name in objectives if name not in beaten]:
         said.append(f"{measure}, these runs are too few to tell {leader} from {'; '.join(close)}.")
     return " ".join(said)
 

@@ -9,28 +9,28 @@ from typing import Any
 
 from parl_agents.console import ProgressBar, say
 from parl_agents.study.jobs import Event, Job, log_of
-from parl_agents.study.ledger import Entry, Ledger
+from parl_agents.study.sweep_state import Entry, SweepState
 
 POLL_SECONDS = 0.05
 Launch = Callable[[dict[str, Any], Path], Job]
 
 
 class Schedule:
-    def __init__(self, ledger: Ledger, launch: Launch, jobs: int) -> None:
-        self.ledger, self._launch, self._jobs = ledger, launch, jobs
+    def __init__(self, sweep_state: SweepState, launch: Launch, jobs: int) -> None:
+        self.sweep_state, self._launch, self._jobs = sweep_state, launch, jobs
         self._running: dict[str, Job] = {}
         self._spent: dict[str, float] = {}  # the share of its budget, for each that is running
         self._notes: set[str] = set()
         self._is_stopping = False
 
     def run(
-        self, names: Iterable[str], total: int, is_hopeless: Callable[[str], bool] = lambda name: False
+        self, names: Iterable[str], total: int, should_prune: Callable[[str], bool] = lambda name: False
     ) -> None:
         """`names` is asked for each run when there is room for it. The rest of the `total` are done."""
         waiting = iter(names)
-        self.ledger.save()
+        self.sweep_state.save()
         with ExitStack() as cleanup:
-            cleanup.callback(self.ledger.save)
+            cleanup.callback(self.sweep_state.save)
             cleanup.callback(self._kill_all)
             cleanup.enter_context(self._listening())
             bar = cleanup.enter_context(closing(ProgressBar(total, "runs", True)))
@@ -41,7 +41,7 @@ class Schedule:
                     and not self._is_stopping
                     and (name := next(waiting, None))
                 ):
-                    if self.ledger.is_done(name):
+                    if self.sweep_state.is_done(name):
                         done += 1
                     else:
                         self._start(name)
@@ -52,7 +52,7 @@ class Schedule:
                     if self._is_stopping:
                         job.stop()
                     for event in job.poll():
-                        self._take(name, event, is_hopeless)
+                        self._take(name, event, should_prune)
                     if name not in self._running and (outcome := self._outcome(name)):
                         done += 1
                         say(f"[{done}/{total}] {name}: {outcome}")
@@ -61,21 +61,21 @@ class Schedule:
             raise KeyboardInterrupt
 
     def _start(self, name: str) -> None:
-        entry = self.ledger.entries[name]
+        entry = self.sweep_state.entries[name]
         entry.result = entry.error = None
-        self.ledger.note(name)
-        self._running[name] = self._launch(entry.options, self.ledger.folder.path / name)
+        self.sweep_state.note(name)
+        self._running[name] = self._launch(entry.options, self.sweep_state.folder.path / name)
 
-    def _take(self, name: str, event: Event, is_hopeless: Callable[[str], bool]) -> None:
-        entry = self.ledger.entries[name]
+    def _take(self, name: str, event: Event, should_prune: Callable[[str], bool]) -> None:
+        entry = self.sweep_state.entries[name]
         if "note" in event and event["note"] not in self._notes:
             self._notes.add(event["note"])
             say(f"note: {name}: {event['note']}")
         if "spent" in event:
             self._spent[name] = min(event["spent"], 0.9)
-            if event["merit"] is not None:
-                _note_merit(entry, event["spent"], event["merit"])
-                if not entry.is_pruned and is_hopeless(name):
+            if event["objective"] is not None:
+                _note_objective(entry, event["spent"], event["objective"])
+                if not entry.is_pruned and should_prune(name):
                     entry.is_pruned = True
                     self._running[name].stop()
         entry.result, entry.error = event.get("result", entry.result), event.get("error", entry.error)
@@ -85,12 +85,12 @@ class Schedule:
             entry.is_pruned &= not entry.result
             if not (entry.result or entry.error or entry.is_pruned or self._is_stopping):
                 entry.error = f"its process ended with status {event['exit']}"
-            self.ledger.note(name)
+            self.sweep_state.note(name)
 
     def _outcome(self, name: str) -> str | None:
-        entry = self.ledger.entries[name]
+        entry = self.sweep_state.entries[name]
         if entry.error:
-            return f"failed: {entry.error}. See {log_of(self.ledger.folder.path / name)}"
+            return f"failed: {entry.error}. See {log_of(self.sweep_state.folder.path / name)}"
         if not entry.result:
             return "pruned" if entry.is_pruned else None
         score, loss = entry.result["score"], entry.result["val_loss"]
@@ -116,9 +116,9 @@ class Schedule:
             self._running.popitem()[1].kill()
 
 
-def _note_merit(entry: Entry, spent: float, merit: float) -> None:
+def _note_objective(entry: Entry, spent: float, objective: float) -> None:
     """Only records are kept, and the latest share of the budget. A resumed run may tell some again."""
-    best = max([merit, *(earlier for at, earlier in entry.merits if at <= spent)])
+    best = max([objective, *(earlier for at, earlier in entry.merits if at <= spent)])
     kept = [pair for pair in entry.merits if pair[0] < spent]
     if len(kept) > 1 and kept[-1][1] == kept[-2][1]:
         kept.pop()

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from parl_agents.api.evaluating import AtRandom, evaluate
-from parl_agents.core import State
 from parl_agents.errors import InputError
 from parl_agents.naming import is_same_code
 from parl_agents.reporting.log import read_metrics
 from parl_agents.storage.folder import BEST, METRICS
 from parl_agents.storage.own_code import own_code
+from parl_agents.types import State
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from parl_agents.storage import own_code
 from parl_agents.storage.folder import MODELS, SETTINGS, SWEEP, RunFolder, as_file_name, refuse_used
 from parl_agents.study import grid
 from parl_agents.study.jobs import ClusterJob, LocalJob
-from parl_agents.study.ledger import Ledger, as_recorded
 from parl_agents.study.schedule import Launch, Schedule
+from parl_agents.study.sweep_state import SweepState, as_recorded
 from parl_agents.study.tuning import Search
 
 WINNER = "best.yaml"
@@ -31,13 +31,13 @@ JOBS = up_to(1024)
 
 @dataclass
 class Swept:
-    ledger: Ledger
+    sweep_state: SweepState
     names: list[str]  # of the runs to compare
     winner: str | None = None  # the trial that they repeat
 
     @property
     def failed(self) -> list[str]:
-        return [name for name in self.names if not self.ledger.entries[name].result]
+        return [name for name in self.names if not self.sweep_state.entries[name].result]
 
 
 def sweep(
@@ -85,20 +85,20 @@ def sweep(
             refuse_used(path, "choose another --output")
         path.mkdir(parents=True, exist_ok=True)
         cleanup.callback((folder := RunFolder(path)).close)
-        schedule = Schedule(ledger := Ledger(folder, shared), launch, jobs)
+        schedule = Schedule(sweep_state := SweepState(folder, shared), launch, jobs)
         say(f"Sweeping in {path}, {jobs} at a time. If it is stopped, the same command continues it.")
         winner = search.run(schedule) if search else None
         if winner:
-            values = ledger.entries[winner].values
+            values = sweep_state.entries[winner].values
             say(f"The winner is {winner}: {grid.in_words(values)}. Confirming it on {seeds} fresh seeds.")
             fresh = [values | {"seed": first_seed + number} for number in range(1, seeds + 1)]
             planned = {grid.folder_name(values): (options_for(values), values) for values in fresh}
         for name, (options, values) in planned.items():
-            ledger.enter(name, options, values)
+            sweep_state.enter(name, options, values)
         schedule.run(planned, len(planned))
         if winner:
             _write_winner(folder, winner)
-        return Swept(ledger, list(planned), winner)
+        return Swept(sweep_state, list(planned), winner)
 
 
 def _default_folder(shared: Options, varied: grid.Varied) -> Path:

@@ -1,4 +1,4 @@
-"""A search by Optuna. Its study is rebuilt from the ledger, so the sweep has no second store."""
+"""A search by Optuna. Its study is rebuilt from the sweep's state, so the sweep has no second store."""
 
 import itertools
 import math
@@ -11,8 +11,8 @@ from parl_agents.api.sources import Options
 from parl_agents.errors import InputError
 from parl_agents.extras import require
 from parl_agents.study.grid import Range, Varied
-from parl_agents.study.ledger import Entry
 from parl_agents.study.schedule import Schedule
+from parl_agents.study.sweep_state import Entry
 
 STAGES = 10  # of its budget, at which a trial may be pruned
 FIRST_STAGE, RANDOM_TRIALS = 3, 5
@@ -37,9 +37,11 @@ class Search:
 
     def run(self, schedule: Schedule) -> str:
         """Returns the name of the best trial."""
-        self._ledger = schedule.ledger
-        schedule.run(self._trials(), len(self._names), self._is_hopeless)
-        entries = {name: self._ledger.entries[name] for name in self._names if name in self._ledger.entries}
+        self._sweep_state = schedule.sweep_state
+        schedule.run(self._trials(), len(self._names), self._should_prune)
+        entries = {
+            name: self._sweep_state.entries[name] for name in self._names if name in self._sweep_state.entries
+        }
         finished = [name for name, entry in entries.items() if entry.result]
         if not finished:
             raise InputError("no trial finished, so there is no winner; see the errors above")
@@ -48,14 +50,14 @@ class Search:
     def _trials(self) -> Iterator[str]:
         """Each one's settings are drawn when its turn comes, from all that has ended by then."""
         for number, name in enumerate(self._names):
-            if name in self._ledger.entries:
-                values: Options | None = self._ledger.entries[name].values
+            if name in self._sweep_state.entries:
+                values: Options | None = self._sweep_state.entries[name].values
             else:
                 values = next((each for each in self._draws(number) if repr(each) not in self._tried), None)
             if values is None:
                 return
             self._tried.add(repr(values))
-            self._ledger.enter(name, self._options_for(values | {"seed": self._seed}), values)
+            self._sweep_state.enter(name, self._options_for(values | {"seed": self._seed}), values)
             self._untold.append(name)
             yield name
 
@@ -75,9 +77,9 @@ class Search:
             }
         yield from self._all
 
-    def _is_hopeless(self, name: str) -> bool:
+    def _should_prune(self, name: str) -> bool:
         """Whether its best score so far is below the median of the finished trials' at that stage."""
-        stages = _stages(self._ledger.entries[name], is_over=False)
+        stages = _stages(self._sweep_state.entries[name], is_over=False)
         if not stages or not FIRST_STAGE <= max(stages) < STAGES:
             return False
         self._tell_study()
@@ -87,13 +89,13 @@ class Search:
     def _tell_study(self) -> None:
         states = self._optuna.trial.TrialState
         for name in list(self._untold):
-            entry = self._ledger.entries[name]
+            entry = self._sweep_state.entries[name]
             if not (entry.result or entry.is_pruned or entry.error):
                 continue
             self._untold.remove(name)
             stages = _stages(entry, is_over=bool(entry.result))
-            for stage, merit in stages.items() if entry.result else ():
-                self._finished_by_stage.setdefault(stage, []).append(merit)
+            for stage, objective in stages.items() if entry.result else ():
+                self._finished_by_stage.setdefault(stage, []).append(objective)
             trial = self._optuna.trial.create_trial(
                 state=states.PRUNED if entry.is_pruned else states.COMPLETE,
                 params={key: self._param(key, value) for key, value in entry.values.items()},
@@ -153,7 +155,7 @@ def _stages(entry: Entry, is_over: bool) -> dict[int, float]:
     """The best score by each stage that the trial has reached. One that is over keeps its last."""
     reached = STAGES if is_over else int(STAGES * entry.merits[-1][0]) if entry.merits else 0
     known = {
-        stage: [merit for spent, merit in entry.merits if STAGES * spent <= stage]
+        stage: [objective for spent, objective in entry.merits if STAGES * spent <= stage]
         for stage in range(1, reached + 1)
     }
     return {stage: max(merits) for stage, merits in known.items() if merits}

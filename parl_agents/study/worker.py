@@ -18,12 +18,12 @@ from typing import Any
 from filelock import FileLock
 
 from parl_agents.console import say, show_traceback
-from parl_agents.core import Row
 from parl_agents.errors import InputError
 from parl_agents.redaction import safe_message
 from parl_agents.startup import collect_garbage_rarely
 from parl_agents.storage import tree
 from parl_agents.storage.folder import LAST, LOCK
+from parl_agents.types import Row
 
 LOCK_SECONDS = 60  # for the process of a killed sweep to save the run and leave
 TELL_EVERY_SECONDS = 0.5
@@ -87,10 +87,10 @@ def _reporter(tell: Callable[..., None]) -> Callable[[Row, Any], None]:
         nonlocal told_at
         config = agent.header["config"]
         unit = "episodes" if config["episodes"] else "steps"
-        merit = row.get("eval_mean", -row["val_loss"] if "val_loss" in row else None)
-        if merit is not None or time.monotonic() - told_at > TELL_EVERY_SECONDS:
+        objective = row.get("eval_mean", -row["val_loss"] if "val_loss" in row else None)
+        if objective is not None or time.monotonic() - told_at > TELL_EVERY_SECONDS:
             told_at = time.monotonic()
-            tell(spent=min(row[unit] / config[unit], 1), merit=merit)
+            tell(spent=min(row[unit] / config[unit], 1), objective=objective)
 
     return report
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from parl_agents.errors import InputError
-from parl_agents.imitation.frames import Frame, joined, library
+from parl_agents.imitation.frames import Frame
+from parl_agents.transforms.arrays import joined, library
 
 
 class PushTFrame(Frame):

@@ -10,8 +10,8 @@ from parl_agents.algorithms.diffusion.algorithm import DiffusionPolicy, cosine_s
 from parl_agents.algorithms.diffusion.model import Denoiser
 from parl_agents.cli import main
 from parl_agents.compat import paddle, parl
-from parl_agents.nn.observer import Observer
 from parl_agents.nn.tensors import tensor
+from parl_agents.nn.vision import FeatureExtractor
 from tests.imitation.tasks import store
 
 PUSHT = Path(__file__).parents[3] / "shared" / "data" / "public" / "pusht_lowdim.zarr.zip"
@@ -23,7 +23,7 @@ class Exact(parl.Model):
     def __init__(self, std, levels):
         super().__init__()
         self.std, self.kept, self.calls = std, cosine_schedule(levels), 0
-        self.observer, self.unused = Observer(1), self.create_parameter([1])
+        self.observer, self.unused = FeatureExtractor(1), self.create_parameter([1])
 
     def forward(self, noisy, level, mean):
         self.calls += 1
@@ -56,7 +56,7 @@ def test_sampling_carries_noise_to_the_demonstrated_gaussian(levels, steps, erro
 
 
 def test_the_average_follows_the_weights_without_changing_them():
-    policy = DiffusionPolicy(Denoiser(Observer(1), 2, [4]), 0.1)
+    policy = DiffusionPolicy(Denoiser(FeatureExtractor(1), 2, [4]), 0.1)
     before = policy.model.get_weights()
     policy.learn([paddle.ones([3, 1])], paddle.ones([3, 2]), paddle.arange(3), paddle.ones([3, 2]))
     after = policy.model.get_weights()

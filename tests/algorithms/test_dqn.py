@@ -11,7 +11,7 @@ from parl_agents.algorithms.dqn.train import epsilon
 from parl_agents.data import ArraySpec
 from parl_agents.data.replay.n_step import NStepReplay
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.runtime import Actor
 from parl_agents.runtime.replay import Replay
 from parl_agents.storage import checkpoint
@@ -87,7 +87,7 @@ def test_returns_do_not_join_a_replaced_environment_to_its_successor():
 
 
 def test_images_come_back_exactly_after_the_ring_has_wrapped():
-    actor = Actor(Task(PixelMatch, ["FrameStack:2"]), stand_still, num_envs=2, seed=0)
+    actor = Actor(EnvFactory(PixelMatch, ["FrameStack:2"]), stand_still, num_envs=2, seed=0)
     compact, plain = replay(actor.encoder.shape, 16), replay((6 * 12 * 12,), 16)
     for _ in range(40):
         steps = actor.collect(2)
@@ -116,7 +116,7 @@ def test_a_loaded_agent_samples_with_the_epsilon_that_it_had(workdir, no_curve):
 
 
 def test_replay_holds_raw_steps_and_gives_them_under_the_latest_statistics():
-    task = Task(Counter(None), ["ObsNorm", "RewardNorm"])
+    task = EnvFactory(Counter(None), ["ObsNorm", "RewardNorm"])
     encoder = Encoder.for_task(task, images=True)
     held = Replay(task, encoder, 1000, n_step=1, gamma=0.9, seed=0)
     actor = Actor(task, stand_still, encoder=encoder, raw=held.raw)

@@ -5,26 +5,26 @@ import numpy as np
 import paddle
 import pytest
 
+from examples import own_algorithm
 from parl_agents import evaluate, export, load_agent, train
-from parl_agents.envs.masks import as_flags, offered_mask
 from parl_agents.nn.tensors import tensor
 from tests import problems
 from tests.support import A2C, LEARNER, assert_same_arrays, log_rows, tiny_run
 
 pytestmark = pytest.mark.usefixtures("no_curve")
-MASK, MEMORY = {"mask": True}, {"recurrent": True, "memory_size": 8, "sequence_steps": 8}
+MEMORY = {"recurrent": True, "memory_size": 8, "sequence_steps": 8}
 REAL_UNITS = {"env_args": {"gain": 300, "shift": 5000, "pay": 1e4}}
 KINDS = [
     ("ppo", problems.Panel, {}),
     ("ppo", problems.Switches, {}),
     ("ppo", problems.Orders, {}),
-    ("ppo", problems.GatedPanel, MASK | MEMORY),
+    ("ppo", problems.GatedPanel, MEMORY),
     ("ppo", problems.Cue, MEMORY),
     ("ppo", problems.Rover, MEMORY),
     ("ppo", problems.Depth, {}),
-    ("pg", problems.Gated, MASK),
+    ("pg", problems.Gated, {}),
     ("pg", problems.Tuned, REAL_UNITS),
-    ("dqn", problems.GatedScreen, MASK),
+    ("dqn", problems.GatedScreen, {}),
     ("dqn", problems.Rover, {}),
     ("dqn", problems.Codes, {}),
     ("dqn", problems.Tuned, REAL_UNITS),
@@ -46,10 +46,10 @@ def each(cases):
         ("dqn", problems.Rover, {"steps": 1200}),
         ("ppo", problems.Codes, {"steps": 4800}),
         ("dqn", problems.Depth, {}),
-        ("ppo", problems.GatedByObservation, MASK),
-        ("ppo", problems.Gated, MASK),
-        ("pg", problems.GatedByInfo, MASK),
-        ("dqn", problems.Gated, MASK | {"steps": 1200}),
+        ("ppo", problems.GatedByObservation, {}),
+        ("ppo", problems.Gated, {}),
+        ("pg", problems.GatedByInfo, {}),
+        ("dqn", problems.Gated, {"steps": 1200}),
     ]
 )
 @pytest.mark.thorough
@@ -94,14 +94,25 @@ def runner(format):
     return lambda inputs: session.run(None, {name: np.float32(value) for name, value in inputs.items()})
 
 
+def flat_mask(env):
+    """In the order of the action space, which for the panel is not that of the alphabet."""
+    mask = env.action_masks()
+    if isinstance(mask, dict):
+        mask = np.concatenate([[1] * 4, mask["drive"][0], *mask["gears"]])
+    return np.asarray(mask)
+
+
 def assert_export_plays_as_predict(format, env, agent):
     run, encoder = runner(format), agent.encoder
-    (obs, info), memory = env.reset(seed=0), np.zeros((1, encoder.memory))
+    obs, memory = env.reset(seed=0)[0], np.zeros((1, encoder.memory))
     for _ in range(4):
-        parts = obs | {"camera": obs["camera"] / 255} if isinstance(obs, dict) else None
-        inputs = {"obs": np.concatenate([parts[k].ravel() for k in env.observation_space]) if parts else obs}
-        mask = offered_mask(env, obs, info)
-        inputs |= {"mask": as_flags(mask, encoder.actions)} if encoder.masked else {}
+        inputs = (
+            {f"obs/{key}": obs[key] for key in env.observation_space}
+            if isinstance(obs, dict)
+            else {"obs": obs}
+        )
+        mask = flat_mask(env) if encoder.masked else None
+        inputs |= {"mask": mask} if encoder.masked else {}
         inputs |= {"memory": memory[0]} if encoder.memory else {}
         outputs = run({name: value[None] for name, value in inputs.items()})
         memory = outputs.pop() if encoder.memory else memory
@@ -111,7 +122,7 @@ def assert_export_plays_as_predict(format, env, agent):
             expected = [*action["drive"], action["gears"], action["valves"]]
         for output, wanted in zip(outputs, expected or [action], strict=True):
             np.testing.assert_allclose(output[0], wanted, atol=1e-4)
-        obs, *_, info = env.step(action)
+        obs = env.step(action)[0]
 
 
 @each(KINDS)
@@ -129,12 +140,12 @@ def test_onnx_does_too(workdir, algo, env, settings):
 
 
 def test_a_mask_is_needed_by_predict_unless_the_observation_holds_it(workdir):
-    agent, obs = load_agent(tiny_run("dqn", "run", problems.Gated, mask=True).output), np.zeros((4, 2))
+    agent, obs = load_agent(tiny_run("dqn", "run", problems.Gated).output), np.zeros((4, 2))
     assert agent.predict(obs, mask=np.eye(4)).tolist() == [0, 1, 2, 3]
     assert {agent.sample(obs[0], mask=[0, 1, 1, 0]) for _ in range(200)} == {1, 2}
     with pytest.raises(ValueError, match="pass the allowed actions as mask="):
         agent.predict(obs)
-    agent = load_agent(tiny_run("pg", "other", problems.GatedByObservation, mask=True).output)
+    agent = load_agent(tiny_run("pg", "other", problems.GatedByObservation).output)
     assert agent.predict({"sign": obs[0], "action_mask": np.eye(4)[2]}) == 2
 
 
@@ -144,9 +155,10 @@ class Lenient(problems.Gated):
 
 
 @pytest.mark.parametrize("algo", ["pg", "ppo", "dqn"])
-def test_an_unused_mask_is_named_and_can_be_used_in_evaluation(workdir, algo):
-    with pytest.warns(UserWarning, match="does not use it; add --mask"):
-        tiny_run(algo, "run", Lenient)
+def test_an_offered_mask_is_used_unless_that_is_turned_off(workdir, algo):
+    assert tiny_run(algo, "masked", Lenient).score == evaluate("masked", Lenient).mean == 5
+    assert evaluate("masked", Lenient, mask=False).mean < 4
+    tiny_run(algo, "run", Lenient, mask=False)
     assert evaluate("run", Lenient).mean < 4
     assert (
         evaluate("run", Lenient, mask=True).mean == evaluate(load_agent("run"), Lenient, mask=True).mean == 5
@@ -154,7 +166,7 @@ def test_an_unused_mask_is_named_and_can_be_used_in_evaluation(workdir, algo):
 
 
 def test_dqns_target_takes_the_best_allowed_action(workdir):
-    trained = load_agent(tiny_run("dqn", "run", problems.Gated, mask=True).output)
+    trained = load_agent(tiny_run("dqn", "run", problems.Gated).output)
     obs = np.float32([[1, 0]] * 4)
     values = trained.alg.target_model.model(tensor(obs)).numpy()[0]
     rows = tensor(trained.encoder.encode({"obs": obs, "mask": np.eye(4)}))
@@ -162,9 +174,17 @@ def test_dqns_target_takes_the_best_allowed_action(workdir):
     np.testing.assert_allclose(target.numpy()[:, 0], 1 + 0.5 * values, atol=1e-6)
 
 
+class Unaware(own_algorithm.A2C):
+    @staticmethod
+    def build_agent(config, encoder, model=None):
+        network = own_algorithm.Model(encoder.shape[0], encoder.act_dim)
+        return own_algorithm.Agent(own_algorithm.ActorCritic(network, config), config.seed)
+
+
 def test_an_outside_algorithm_cannot_play_a_forbidden_action(workdir):
-    with pytest.raises(ValueError, match="that the mask forbids"):
-        tiny_run(A2C, "run", problems.Gated, mask=True)
+    assert tiny_run(A2C, "aware", Lenient).score == 5
+    with pytest.raises(ValueError, match=r"mask forbids.*--no-mask"):
+        train(Unaware, problems.Gated, steps=100, quiet=True)
 
 
 def test_predict_carries_the_memory_and_reset_clears_it(workdir):

@@ -29,10 +29,10 @@ def test_gae_matches_a_hand_calculation():
 @pytest.mark.parametrize(("time_limit", "last_target"), [(True, 1 + 0.5 * 30), (False, 1)])
 def test_a_time_limit_bootstraps_from_the_true_final_observation(time_limit, last_target):
     class TenTimesObs:
-        def assess(self, obs, action):
+        def evaluate_actions(self, obs, action):
             return np.zeros(len(obs)), 10 * obs[:, 0]
 
-    rollout = Actor(Counter(3, time_limit), lambda obs: np.zeros(1)).collect(4)
+    rollout = Actor(Counter(3, time_limit), lambda obs: np.zeros(1), with_valid=True).collect(4)
     steps = with_advantages(rollout, TenTimesObs(), Config(gamma=0.5, gae_lambda=0.0))
     np.testing.assert_allclose(steps["target"], [6, 11, last_target, 6])
 
@@ -57,7 +57,7 @@ def test_the_loss_matches_scipy(discrete):
     gain = np.minimum(ratio * unit, ratio.clip(0.8, 1.2) * unit).mean()
 
     agent = PPOAgent(PPO(model, Config(entropy_coef=0.1)))
-    np.testing.assert_allclose(agent.assess(obs, action)[0], log_prob, atol=1e-4)
+    np.testing.assert_allclose(agent.evaluate_actions(obs, action)[0], log_prob, atol=1e-4)
     loss = agent.learn(
         {"obs": obs, "action": action, "log_prob": old, "advantage": advantage, "target": target}
     )

@@ -11,7 +11,7 @@ from parl_agents.algorithms import config_class, recipe
 from parl_agents.compat import parl
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Spaces
-from parl_agents.nn.policies import squashed_gaussian
+from parl_agents.nn.distributions import squashed_gaussian
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.noise import Noise
 from tests import toys
@@ -180,7 +180,7 @@ def test_the_bounds_are_reached_and_a_users_model_gets_scaled_observations(workd
         action_space, earned = Box(-2, 2, (1,)), toys.ContinuousMatch.earned
 
     encoder = load_agent(tiny_run(algo, "run", Far, model=Mine).output, model=Mine).encoder
-    assert encoder.decode(np.float32([[-1], [1]])).tolist() == [[-2], [2]]
+    assert encoder.actions.decode(np.float32([[-1], [1]])).tolist() == [[-2], [2]]
     assert abs(encoder.encode({"obs": np.float32([[100, 101]])})).max() < 3
 
 

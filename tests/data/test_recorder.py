@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from parl_agents.data import Episodes, Recorder, load, save, spool
+from parl_agents.data import Episodes, Recorder, episode_cache, load, save
 from parl_agents.errors import InputError
 from tests.data.formats.samples import TASKS, assert_frames_close, assert_same, flat_frames, joined, needs
 
@@ -41,7 +41,7 @@ def record(recorder, number, end=True):
 
 @recorded
 def test_recording_discarding_and_appending(format, tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "BLOCK_BYTES", 10_000)
+    monkeypatch.setattr(episode_cache, "BLOCK_BYTES", 10_000)
     with Recorder(tmp_path / "set", format, append=True, fps=15) as recorder:
         record(recorder, 0)
         record(recorder, 9, end=False)
@@ -87,14 +87,14 @@ def test_a_take_outlives_a_program_that_never_closes_its_recorder(tmp_path):
 
 @needs("zarr")
 def test_ctrl_c_in_the_middle_of_a_step_keeps_the_steps_before(tmp_path, monkeypatch):
-    as_bytes, calls = spool._as_bytes, itertools.count()
+    as_bytes, calls = episode_cache._as_bytes, itertools.count()
 
     def interrupt_second_field(value):
         if next(calls) == 5:
             raise KeyboardInterrupt
         return as_bytes(value)
 
-    monkeypatch.setattr(spool, "_as_bytes", interrupt_second_field)
+    monkeypatch.setattr(episode_cache, "_as_bytes", interrupt_second_field)
     with (
         pytest.warns(UserWarning, match="the last 2 steps"),
         pytest.raises(KeyboardInterrupt),

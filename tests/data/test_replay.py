@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from parl_agents.data.replay import UniformReplayBuffer
+from parl_agents.data import UniformReplayBuffer
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 

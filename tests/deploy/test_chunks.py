@@ -149,6 +149,6 @@ def test_a_policy_that_learnt_by_playing_describes_itself_too():
     shapes = [[(port["name"], port["shape"]) for port in about[side]] for side in ("inputs", "outputs")]
     assert shapes == [
         [("obs", [None, 4]), ("memory", [None, 5])],
-        [("probabilities", [None, 2]), ("memory", [None, 5])],
+        [("probabilities", [None, 2]), ("next_memory", [None, 5])],
     ]
     assert (about["action_horizon"], about["env"]) == (1, "CartPole-v1")

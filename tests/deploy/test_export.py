@@ -129,15 +129,15 @@ def test_neither_file_is_replaced_if_the_second_does_not_fit(workdir, monkeypatc
 
 
 @pytest.mark.parametrize("name", ["ppo-box", "ppo-image", "ppo-grid", "ppo-dict", "dqn-grid", "dqn-dict"])
-def test_a_stored_run_exports_with_the_same_inputs(workdir, name):
+def test_a_stored_run_exports_what_it_predicts(workdir, name):
     task, run = tasks.RUNS[name], ROOT / "tests" / "stored" / "format-1" / name
     export(run, "paddle", "policy")
     agent, observations = load_agent(run), tasks.observations(task)
-    inputs = observations
-    if task is tasks.Rover:
-        scaled = [
-            obs | {"camera": obs["camera"].ravel() / 255, "gear": np.eye(3)[obs["gear"]]} for obs in inputs
-        ]
-        inputs = [np.concatenate(list(obs.values())) for obs in scaled]
+    parts = (
+        [[obs[key] for obs in observations] for key in task.observation_space]
+        if task is tasks.Rover
+        else [observations]
+    )
+    inputs = [tensor(part, "int64" if np.ndim(part) == 1 else "float32") for part in parts]
     expected = list(map(agent.predict if task is tasks.Dial else agent.probabilities, observations))
-    np.testing.assert_allclose(paddle.jit.load("policy")(tensor(inputs)).numpy(), expected, atol=1e-5)
+    np.testing.assert_allclose(paddle.jit.load("policy")(*inputs).numpy(), expected, atol=1e-5)

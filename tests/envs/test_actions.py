@@ -14,7 +14,7 @@ def actions_of(space):
 
 def test_a_row_becomes_each_part_in_its_own_numbers():
     actions = actions_of(Panel.action_space)
-    actions.centre, actions.radius = actions.own_range()
+    actions.scaling = actions.unit_range()
     (action,) = actions.rows(actions.decode(np.float32([[0, 1, 3, 1, 0, 0.4]])))
     assert Panel.action_space.contains(action)
     assert (action["drive"], action["gears"].tolist(), action["valves"].tolist()) == (
@@ -27,13 +27,14 @@ def test_a_row_becomes_each_part_in_its_own_numbers():
 
 @pytest.mark.parametrize(
     ("low", "high", "centre", "radius"),
-    [(16, 26, 21, 5), (-2, 2, 0, 1), (-400, 400, 0, 400), (0, 1e-3, 5e-4, 5e-4), (7, 7, 7, 1),
+    [(16, 26, 21, 5), (-2, 2, 0, 2), (-400, 400, 0, 400), (0, 1e-3, 5e-4, 5e-4), (7, 7, 7, 1),
      (-np.inf, np.inf, 0, 1), (-3e38, 3e38, 0, 1), (50, np.inf, 51, 1), (-np.inf, -50, -51, 1),
      (-9, np.inf, 0, 1), (-np.inf, 9, 0, 1)],
 )  # fmt: skip
 @pytest.mark.filterwarnings("ignore:.*Box")
 def test_a_box_has_its_own_range(low, high, centre, radius):
-    np.testing.assert_allclose(np.ravel(actions_of(Box(low, high, (1,))).own_range()), [centre, radius], 1e-6)
+    unit = actions_of(Box(low, high, (1,))).unit_range()
+    np.testing.assert_allclose([*unit.shift, *unit.scale], [centre, radius], 1e-6)
 
 
 def test_a_box_of_integers_gets_the_nearest():

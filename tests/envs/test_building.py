@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Discrete
 
 from parl_agents import evaluate, load_agent, train
 from parl_agents.envs.arguments import as_words, parse_arguments
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.runtime import Actor
 from tests.problems import Trader, Tuned
 from tests.support import ROOT, SHIPPED, assert_same_arrays, log_rows, tiny_run
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("no_curve")
 
 def first_episode(task):
     actor = Actor(task, lambda obs: np.zeros(1, int), seed=0)
-    return actor.play_episodes(), actor.take_tally()[1][0]
+    return actor.play_episodes(), actor.played.take()[1][0]
 
 
 @pytest.mark.parametrize(
@@ -98,9 +98,9 @@ def test_a_registration_gives_what_gymnasium_make_gives(monkeypatch, entry_point
     while not ended:
         _, reward, _, ended, _ = env.step(0)
         rewards.append(reward)
-    assert first_episode(Task("Mine"))[0]["reward"].ravel().tolist() == rewards == [3] * 4
-    assert first_episode(Task("Mine-v2", args={"max_episode_steps": 18}))[1]["train_return"] == 18
-    assert Task("Mine").name == "Mine-v2"
+    assert first_episode(EnvFactory("Mine"))[0]["reward"].ravel().tolist() == rewards == [3] * 4
+    assert first_episode(EnvFactory("Mine-v2", args={"max_episode_steps": 18}))[1]["train_return"] == 18
+    assert EnvFactory("Mine").name == "Mine-v2"
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_registration_gives_what_gymnasium_make_gives(monkeypatch, entry_point
 )
 def test_an_id_of_an_installed_extra_is_found_in_a_new_process(package, env_id):
     pytest.importorskip(package)
-    code = f"from parl_agents.envs.task import Task; Task({env_id!r}).pool(1, True).reset([0])"
+    code = f"from parl_agents.envs.factory import EnvFactory as F; F({env_id!r}).make(1, True).reset([0])"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
@@ -126,13 +126,13 @@ def test_a_time_limit_that_is_already_applied_is_replaced(limit, is_object):
         return gym.wrappers.TimeLimit(Counter(None), 10)
 
     assert (
-        first_episode(Task(make() if is_object else make, max_episode_steps=limit))[1]["episode_length"]
+        first_episode(EnvFactory(make() if is_object else make, max_episode_steps=limit))[1]["episode_length"]
         == limit
     )
 
 
 def test_an_applied_limit_beyond_the_default_cap_holds():
-    assert Task(lambda: gym.wrappers.TimeLimit(Counter(None), 20_000)).step_cap == 20_000
+    assert EnvFactory(lambda: gym.wrappers.TimeLimit(Counter(None), 20_000)).step_cap == 20_000
 
 
 def test_an_episode_that_a_wrapper_ends_is_over():
@@ -141,7 +141,7 @@ def test_an_episode_that_a_wrapper_ends_is_over():
             obs, reward, _, truncated, info = self.env.step(action)
             return obs, reward, obs[0] == 2, truncated, info
 
-    assert first_episode(Task(Counter(9), [Impatient]))[1] == {"train_return": 2, "episode_length": 2}
+    assert first_episode(EnvFactory(Counter(9), [Impatient]))[1] == {"train_return": 2, "episode_length": 2}
 
 
 class Sloppy(gym.Env):
@@ -168,7 +168,7 @@ class Sloppy(gym.Env):
 
 def test_what_an_environment_really_returns_is_taken_as_meant():
     with pytest.warns(UserWarning, match="do not fit its declared uint8"):
-        episodes, numbers = first_episode(Task(Sloppy))
+        episodes, numbers = first_episode(EnvFactory(Sloppy))
     assert episodes["obs"].ravel().tolist() == [300.5, 0, 0, 1]
     assert numbers == {
         "train_return": 0.25,
@@ -185,7 +185,7 @@ def test_what_an_environment_really_returns_is_taken_as_meant():
 def test_a_reward_that_is_not_one_number_is_named(monkeypatch, reward):
     monkeypatch.setattr(Sloppy, "reward", reward)
     with pytest.raises(ValueError, match="as the reward; it must be one number"):
-        first_episode(Task(Sloppy))
+        first_episode(EnvFactory(Sloppy))
 
 
 def test_the_last_info_is_logged_and_evaluated(command):
@@ -224,9 +224,7 @@ def test_private_generators_are_seeded_and_resumed(workdir, source):
         tiny_run("ppo", "straight", source, steps=160)
         tiny_run("ppo", "stopped", source, steps=80)
         train(env=source, resume="stopped", steps=160, quiet=True, device="cpu")
-    assert {str(item.message)[:62] for item in said} == {
-        "reset(seed) does not seed the environment's dice and market.co"
-    }
+    assert [str(item.message) for item in said] == []
     assert_same_arrays("straight/last.safetensors", "stopped/last.safetensors")
     returns = evaluate("straight", source, episodes=20).returns
     assert len(set(returns)) == 20
@@ -234,6 +232,6 @@ def test_private_generators_are_seeded_and_resumed(workdir, source):
 
 
 def test_an_episode_cut_by_the_default_cap_is_named(monkeypatch):
-    monkeypatch.setattr("parl_agents.envs.task.DEFAULT_STEP_CAP", 50)
+    monkeypatch.setattr("parl_agents.envs.factory.DEFAULT_STEP_CAP", 50)
     with pytest.warns(UserWarning, match="2 of the episodes were cut short at 50 steps"):
         evaluate(SHIPPED, lambda: gym.make("CartPole-v1").unwrapped.__class__(), episodes=2)

@@ -56,11 +56,12 @@ CHEAP = {
     "do not fit its declared int8": showing(
         lambda self: np.array([self.sign, 0.5]), observation_space=Box(0, 1, (2,), np.int8)
     ),
-    "does not repeat an episode": showing(lambda self: np.float32([random.random(), self.sign])),
+    "does not repeat an episode": showing(
+        lambda self: np.float32([random.SystemRandom().random(), self.sign])
+    ),
     "State that lasts between episodes": lambda: Smoothed(toys.Match()),
     "seeds its generator with a constant": variant(reset=reseeding(lambda self: gym.Env.reset(self, seed=3))),
-    "does not seed the environment's np_random": variant(reset=reseeding(lambda self: None)),
-    "NormalizeReward, inside the environment": lambda: gym.wrappers.NormalizeReward(toys.Match()),
+    "goes through a list of episodes": Playlist,
     "as a timestamp does": showing(
         lambda self: np.array([1.7e9 + self.rounds, self.sign]), observation_space=Box(0, 2e9, (2,), float)
     ),
@@ -71,7 +72,7 @@ THOROUGH = {
     ),
     "NaN or infinite reward": variant(earned=lambda self, action: np.nan),
     "checker says": showing(lambda self: np.eye(2)[self.sign]),
-    "copies all play the same episodes": Playlist,
+    "NormalizeReward, inside the environment": lambda: gym.wrappers.NormalizeReward(toys.Match()),
     "no time limit": lambda: toys.Counter(None),
     "reward never varies": variant(earned=lambda self, action: 1),
     "not supported": variant(observation_space=Text(4)),
@@ -98,7 +99,8 @@ def test_training_begins_with_the_cheap_checks(workdir, words, env):
     "env",
     ["CartPole-v1", "Pendulum-v1", "Taxi", "FrozenLake-v1", "Blackjack-v1", "examples.inventory:Shop",
      "examples.corridor:Corridor", problems.GatedPanel, problems.GatedByInfo, problems.Rover,
-     toys.NestedMatch],
+     toys.NestedMatch, variant(reset=reseeding(lambda self: None)),
+     showing(lambda self: np.float32([random.random(), np.random.rand()]))],
 )  # fmt: skip
 def test_a_sound_environment_has_no_problems(env):
     assert check(env).problems == []
@@ -109,7 +111,7 @@ def test_the_command_gives_figures_and_a_command_that_runs(command):
     assert report["random_score"] == pytest.approx(5, abs=0.5)
     assert report["steps_per_second"] > 0
     assert command(*report["command"].split()[1:], "--steps", 1, "--epochs", 1).status == 0
-    assert "--env tests.problems:Gated --mask" in command("check", "tests.problems:Gated").out
+    assert "offers a mask" in command("check", "tests.problems:Gated").out
     assert command("check", "tests.problems:Licensed", "--single-env").status == 0
 
 

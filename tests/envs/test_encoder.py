@@ -36,6 +36,11 @@ def test_spaces_survive_json():
         ((9, 12), (1, 9, 12)),
         ((2, 9, 12, 3), (6, 9, 12)),
         ((4, 2), (8,)),
+        ((20, 8, 8), (20, 8, 8)),
+        ((8, 8, 20), (20, 8, 8)),
+        ((14, 10, 9), (14, 10, 9)),
+        ((10, 9, 14), (14, 10, 9)),
+        ((12, 30, 100), (12, 30, 100)),
     ],
 )
 def test_images_go_channel_first_and_bytes_to_one(shape, encoded):
@@ -47,7 +52,8 @@ def test_images_go_channel_first_and_bytes_to_one(shape, encoded):
 
 
 def test_statistics_learn_only_from_the_named_lanes():
-    encoder = Encoder(Spaces(Box(0, 999, (1,)), Discrete(2)), normalize_obs=True)
+    encoder = Encoder(Spaces(Box(0, 999, (1,)), Discrete(2)))
+    encoder.standardize()
     obs = np.float32([[99], [101]] * 20 + [[900]])
     encoder.encode({"obs": obs}, learn=np.arange(41) < 40)
     frozen = Encoder.from_state_dict(encoder.state_dict())
@@ -56,8 +62,8 @@ def test_statistics_learn_only_from_the_named_lanes():
 
 
 def test_actions_are_shifted_or_clipped_into_their_space():
-    assert Encoder(NESTED).decode(np.array([0, 1])).tolist() == [-7, -6]
-    assert Encoder(Spaces(Discrete(2), Box(-1, 2, (2,)))).decode(np.array([[-5, 0.5]])).tolist() == [
+    assert Encoder(NESTED).actions.decode(np.array([0, 1])).tolist() == [-7, -6]
+    assert Encoder(Spaces(Discrete(2), Box(-1, 2, (2,)))).actions.decode(np.array([[-5, 0.5]])).tolist() == [
         [-1, 0.5]
     ]
 

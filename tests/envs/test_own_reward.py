@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.wrappers import ClipReward, NormalizeReward, TransformReward
+from gymnasium.wrappers import ClipReward, TransformReward
 
 from parl_agents import evaluate
 from parl_agents.data import load
@@ -35,7 +35,6 @@ def stand_still(obs):
     return 0
 
 
-@pytest.mark.filterwarnings("ignore:NormalizeReward")
 @pytest.mark.parametrize(
     ("env", "wrap", "own"),
     [
@@ -43,7 +42,7 @@ def stand_still(obs):
         (Counter, [Bonus, "RewardNorm"], 3),
         (Counter, [Repeat], 3),
         (lambda: Bonus(Counter(), 100), [], 3),
-        (lambda: NormalizeReward(Bonus(Counter())), [], 3),
+        (lambda: TransformReward(Bonus(Counter()), abs), [], 3),
         (ClipReward(Counter(), 0, 0.1), [], 3),
         (TwoGoals, [weighted, Bonus], 21),
         (lambda: Bonus(weighted(TwoGoals())), [], 21),

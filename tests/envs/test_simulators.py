@@ -18,11 +18,11 @@ from tests.support import LEARNER, ROOT, TINY, assert_same_arrays, log_rows, sta
 pytestmark = pytest.mark.usefixtures("no_curve")
 SPAWNED = """
 import multiprocessing, gymnasium
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 if __name__ == "__main__":
     multiprocessing.set_start_method("spawn")
     gymnasium.register("Here-v0", lambda: gymnasium.make("Acrobot-v1"))
-    first = [Task("Here-v0", workers=n).pool(3, training=True) for n in (0, 2)]
+    first = [EnvFactory("Here-v0", workers=n).make(3, training=True) for n in (0, 2)]
     seen = [pool.reset([4, 5, 6])["obs"].tolist() for pool in first]
     first[1].close()
     assert seen[0] == seen[1]
@@ -118,7 +118,7 @@ def test_policy_gradient_plays_its_episodes_one_after_another(workdir):
 def test_held_out_arguments_take_turns_with_the_one_environment(command):
     words = ["--algo", "ppo", "--env", "tests.problems:Licensed", "--single-env", "--eval-env-arg", "pay=100"]
     result = command("train", *words, "--steps", 4096, "--eval-every", 1, "--epochs", 1, "--output", "run")
-    assert "For one environment: num_envs=1 rollout_steps=1536" in result.err
+    assert "For this environment: num_envs=1 rollout_steps=1536" in result.err
     assert all(float(row["train_return"]) <= 5 < float(row["eval_mean"]) for row in log_rows("run"))
 
 

@@ -11,7 +11,7 @@ from parl_agents import load_agent, train
 from parl_agents.algorithms.bc.config import Config
 from parl_agents.data import save
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.imitation.agent import ImitationAgent
 from parl_agents.imitation.frames import Frame
 from parl_agents.nn.tensors import tensor
@@ -32,7 +32,7 @@ both = pytest.mark.parametrize("algo", ["bc", "diffusion"])
 
 @pytest.fixture(autouse=True)
 def no_curves(monkeypatch):
-    monkeypatch.setattr("parl_agents.runtime.logbook.draw_curve", lambda *arguments: None)
+    monkeypatch.setattr("parl_agents.runtime.logger.draw_curve", lambda *arguments: None)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_it_acts_from_the_present_row_and_forgets_between_episodes():
     from parl_agents.compat import parl
 
     config = Config(obs_horizon=3, pred_horizon=5, action_horizon=2)
-    agent = Scripted(parl.Algorithm(parl.Model()), config, Encoder(Task(Fork).spaces), Frame())
+    agent = Scripted(parl.Algorithm(parl.Model()), config, Encoder(EnvFactory(Fork).spaces), Frame())
     agent.seen = []
 
     def play(*places):

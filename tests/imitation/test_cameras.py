@@ -8,11 +8,11 @@ from parl_agents import evaluate, load_agent, train
 from parl_agents.cli import main
 from parl_agents.compat import paddle
 from parl_agents.data import WindowDataset
-from parl_agents.data.images import shrink
 from parl_agents.errors import InputError
 from parl_agents.imitation.cameras import shifted
 from parl_agents.nn import vision
 from parl_agents.storage import checkpoint
+from parl_agents.transforms.images import shrink
 from tests.imitation.tasks import Beacon, demonstrate
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")

@@ -5,7 +5,7 @@ from gymnasium.spaces import Box, Discrete
 import parl_agents
 from parl_agents.cli import main
 from parl_agents.data import load
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.imitation.agent import split
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.loading import load_demonstrations
@@ -14,7 +14,7 @@ from tests.imitation.tasks import Beacon, Echo, Fork, demonstrate, store
 
 def first_batch(folder, episodes, task=None, **settings):
     config = ImitationConfig(dataset=store(episodes, folder), validation=0.0 if task else 0.5, **settings)
-    training, _ = load_demonstrations(config, load(config.dataset), task and Task(task))
+    training, _ = load_demonstrations(config, load(config.dataset), task and EnvFactory(task))
     return next(training.spread(4)), training.encoder
 
 
@@ -38,7 +38,7 @@ def test_training_sees_what_acting_sees(tmp_path, pixels):
 
     observe = ["obs/camera=obs/img", "obs/place=obs/wide:1-2"]
     batch, encoder = first_batch(tmp_path, changed(Beacon, rename), Beacon, observe=observe)
-    acting = split(encoder, encoder.encode(demonstrate(Beacon, 1)[0]))
+    acting, _ = split(encoder, encoder.encode(demonstrate(Beacon, 1)[0]))
     assert acting.keys() == {"state", "obs/camera"}
     for name, values in acting.items():
         np.testing.assert_array_equal(batch[name][:, 0], values)
@@ -119,7 +119,7 @@ def test_the_command_line_exits_with_2(tmp_path, capsys):
 
 def test_one_episode_is_enough_with_an_environment(tmp_path):
     config = ImitationConfig(dataset=store(demonstrate(Fork, 1), tmp_path))
-    training, validation = load_demonstrations(config, load(config.dataset), Task(Fork))
+    training, validation = load_demonstrations(config, load(config.dataset), EnvFactory(Fork))
     assert (len(training.windows), validation) == (8, None)
 
 

@@ -153,10 +153,14 @@ def test_a_run_is_not_resumed_by_code_that_holds_other_things(workdir):
             train(resumes, resume=folder, steps=20, quiet=True)
 
 
-def test_a_global_generator_is_named(workdir, monkeypatch):
+def test_an_agent_that_draws_from_a_global_generator_resumes_exactly(workdir, monkeypatch):
     monkeypatch.setattr(Drift, "__call__", lambda self: np.random.rand())
-    with pytest.warns(UserWarning, match="global generator"):
-        train(Hoarding, steps=10, quiet=True)
+    before = np.random.get_state()[1].copy()
+    train(Hoarding, steps=200, output="straight", quiet=True)
+    train(Hoarding, steps=100, output="stopped", quiet=True)
+    train(Hoarding, resume="stopped", steps=200, quiet=True)
+    assert_same_arrays("straight/last.safetensors", "stopped/last.safetensors")
+    np.testing.assert_array_equal(np.random.get_state()[1], before)
 
 
 def test_resuming_under_another_kernel_says_so(workdir):

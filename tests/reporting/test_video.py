@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.reporting.video import recording
 
 
@@ -55,5 +55,5 @@ def test_a_failure_leaves_no_file(tmp_path):
 
 def test_an_atari_game_has_its_consoles_speed():
     pytest.importorskip("ale_py")
-    tasks = Task("ALE/Pong-v5"), Task("ALE/Pong-v5", ["atari"]), Task("PongNoFrameskip-v4")
+    tasks = EnvFactory("ALE/Pong-v5"), EnvFactory("ALE/Pong-v5", ["atari"]), EnvFactory("PongNoFrameskip-v4")
     assert [task.frames_per_second for task in tasks] == [15, 60, 60]

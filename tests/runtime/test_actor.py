@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from parl_agents.data import UniformReplayBuffer
-from parl_agents.envs.task import Task
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.runtime import Actor, Learner
-from parl_agents.runtime.episodes import join_episodes
+from parl_agents.runtime.batches import join_episodes
 from tests.stored.tasks import Grid
 from tests.toys import Counter, PixelMatch
 
@@ -45,7 +45,7 @@ def test_whole_episodes_hold_only_real_steps(lanes):
 
 
 def test_rewards_are_scaled_for_learning_and_raw_in_the_log():
-    actor = Actor(Task(Counter(2), ["RewardNorm:0.5"]), left, num_envs=40)
+    actor = Actor(EnvFactory(Counter(2), ["RewardNorm:0.5"]), left, num_envs=40)
     # The discounted returns are 1 and 1.5, whose standard deviation is 0.25.
     assert actor.collect(2)["reward"][1] == pytest.approx(4, rel=1e-3)
     assert actor.take_progress()[1] == [2] * 40
@@ -62,7 +62,7 @@ def test_an_environment_that_does_not_repeat_itself_starts_anew():
 
 
 def test_a_policy_must_answer_for_each_lane():
-    with pytest.raises(ValueError, match="one for each lane"):
+    with pytest.raises(ValueError, match="one for each environment"):
         Actor(Counter, lambda obs: 0, num_envs=2).run(steps=1)
 
 
@@ -75,7 +75,7 @@ def test_the_learner_counts_updates_and_fires_triggers():
 
 
 def test_whole_episodes_feed_observers_with_real_steps_only():
-    lengths = iter([9, 2, 5])  # the first copy only shows its spaces
+    lengths = iter([9, 9, 2, 5])  # the first two copies are only looked at
     actor = Actor(lambda: Counter(next(lengths)), left, num_envs=2)
     buffer = UniformReplayBuffer(actor.spec, batch_size=2)
     actor.observers.append(buffer.add_batch)

@@ -10,8 +10,8 @@ from safetensors import SafetensorError
 
 from parl_agents import evaluate, load_agent, train
 from parl_agents.compat import parl
-from parl_agents.envs.monitor import EnvCrash
-from parl_agents.runtime import judge
+from parl_agents.errors import EnvCrash
+from parl_agents.runtime import evaluator
 from parl_agents.storage import checkpoint
 from tests import toys
 from tests.support import ROOT, assert_same_arrays, log_rows, start, tiny_run, wait_until
@@ -68,9 +68,9 @@ def test_a_folder_has_one_writer_and_survives_its_death(workdir):
 
 def test_a_loaded_agent_acts_as_at_save_time_and_keeps_its_statistics_frozen(workdir, monkeypatch):
     obs, at_save_time = np.random.default_rng(0).normal(100.5, 0.5, (50, 2)), []
-    call = judge.Judge.__call__
+    call = evaluator.Evaluator.__call__
     monkeypatch.setattr(
-        judge.Judge,
+        evaluator.Evaluator,
         "__call__",
         lambda self, agent, *rest: at_save_time.append(agent.probabilities(obs)) or call(self, agent, *rest),
     )
@@ -106,15 +106,21 @@ def test_a_run_resumes_after_its_environment_went_wrong(workdir, monkeypatch, fa
         tiny_run("pg", "run", toys.Faulty, steps=400, baseline=False)
     assert fault != "raise" or "overheated" in str(caught.value.__cause__)
     toys.Faulty.plan["fault"] = None
-    train(resume="run", env=toys.Faulty, quiet=True, device="cpu")
-    tiny_run("pg", "straight", toys.Faulty, steps=400, baseline=False)
-    assert_same_arrays("run/last.safetensors", "straight/last.safetensors")
+    assert train(resume="run", env=toys.Faulty, quiet=True, device="cpu").steps == 400
+    if fault == "huge":  # the weights were spoilt, so it goes back to the last checkpoint
+        tiny_run("pg", "straight", toys.Faulty, steps=400, baseline=False)
+        assert_same_arrays("run/last.safetensors", "straight/last.safetensors")
+    else:
+        assert [int(row["steps"]) for row in log_rows("run")] == list(range(20, 401, 20))
+        assert log_rows("run")[-1]["env_errors"] == "1"
 
 
 def test_the_best_policy_outlives_a_worse_last_one(workdir, monkeypatch):
     scores = iter([5.0, 9.0, 3.0, 9.0, 4.0])  # a resume scores the best one again
-    monkeypatch.setattr(judge.Judge, "__call__", lambda *_: judge.Verdict({"eval_mean": next(scores)}))
-    monkeypatch.setattr(judge.Judge, "wins_playoff", lambda *_: False)
+    monkeypatch.setattr(
+        evaluator.Evaluator, "__call__", lambda *_: evaluator.EvaluationResult({"eval_mean": next(scores)})
+    )
+    monkeypatch.setattr(evaluator.Evaluator, "wins_playoff", lambda *_: False)
     tiny_run("pg", "run", steps=None, episodes=36)
     train(resume="run", episodes=48, quiet=True)
     best = checkpoint.read("run/best.safetensors")["best"]

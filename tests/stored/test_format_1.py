@@ -1,19 +1,17 @@
-"""What the first release stored, and the code that it told users to write, keep working."""
+"""What the first release stored keeps working."""
 
 import json
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from parl_agents import algorithms, evaluate, export, load_agent, train
+from parl_agents import evaluate, load_agent, train
 from parl_agents.data import load
-from parl_agents.moved import MOVED
 from parl_agents.nn.tensors import tensor
 from tests.stored import tasks
-from tests.support import TINY, assert_same_arrays, log_rows
+from tests.support import log_rows
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 STORED = Path(__file__).parent / "format-1"
@@ -83,24 +81,3 @@ def test_a_dataset_holds_what_was_saved(name, needs):
     with load(STORED / "datasets" / name) as episodes:
         for field, values in np.load(STORED / "datasets" / "values.npz").items():
             np.testing.assert_array_equal([episode[field] for episode in episodes], values, strict=True)
-
-
-def test_a_copy_of_the_policy_gradient_folder_trains_once_it_is_in_folders(command, monkeypatch):
-    Path("added/copied").mkdir(parents=True)
-    for file in (STORED / "policy_gradient").glob("*.*"):
-        Path("added/copied", file.name).write_text(file.read_text().replace(".policy_gradient.", ".copied."))
-    monkeypatch.setattr(algorithms, "__path__", [*algorithms.__path__, str(Path("added").resolve())])
-    monkeypatch.setitem(algorithms.FOLDERS, "mine", "copied")
-
-    assert command("train", "--algo", "mine", "--momentum", 0, "--output", "run", "--json").json["solved"]
-    assert evaluate("run").mean >= 475
-    assert all(file.exists() for file in export("run", "paddle", "policy"))
-    for output, steps in [("straight", 400), ("stopped", 150)]:
-        train("mine", output=output, steps=steps, eval_episodes=2, quiet=True, device="cpu", **TINY["pg"])
-    train(resume="stopped", steps=400, quiet=True, device="cpu")
-    assert_same_arrays("straight/last.safetensors", "stopped/last.safetensors")
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_moved_module_is_the_same_under_its_old_name(old):
-    assert import_module(f"parl_agents.{old}") is import_module(f"parl_agents.{MOVED[old]}")

@@ -15,12 +15,9 @@ from tests.support import ROOT
 RELEASES = {
     file.stem: json.loads(file.read_text()) for file in sorted(interface.HERE.glob("interface-*.json"))
 }
-# The reference names these in a sentence.
-IN_WORDS = {"parl_agents.compat.parl"} | {
-    f"parl_agents.data.formats.{layout}.{name}"
-    for layout in ("lerobot", "minari", "rlds", "zarr")
-    for name in ("NEEDS", "matches", "read", "write")
-}
+IN_WORDS = {"parl_agents.compat.parl"}  # the reference names it in a sentence
+# The changelog says what takes the place of these.
+WITHDRAWN = re.compile(r"parl_agents\.data\.formats\.(lerobot|minari|rlds|zarr)\.")
 
 
 def misfits(before, now):
@@ -44,9 +41,8 @@ def test_the_comparison_of_signatures_notices_a_break():
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_each_name_takes_the_arguments_that_it_took(release):
-    broken = {
-        name: misfits(old, interface.signature(name)) for name, old in RELEASES[release]["names"].items()
-    }
+    names = {name: old for name, old in RELEASES[release]["names"].items() if not WITHDRAWN.match(name)}
+    broken = {name: misfits(old, interface.signature(name)) for name, old in names.items()}
     assert {name: found for name, found in broken.items() if found} == {}
 
 

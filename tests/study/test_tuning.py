@@ -7,8 +7,8 @@ import yaml
 
 from parl_agents.storage.folder import LAST, RunFolder
 from parl_agents.study.grid import Range
-from parl_agents.study.ledger import Ledger
 from parl_agents.study.schedule import Schedule
+from parl_agents.study.sweep_state import SweepState
 from parl_agents.study.tuning import Search
 
 pytest.importorskip("optuna")
@@ -27,7 +27,7 @@ class Hill:
         if self.is_stopped:
             return [{"exit": 0}]
         if self.stage <= 10:
-            return [{"spent": self.stage / 10, "merit": self.height * self.stage / 10}]
+            return [{"spent": self.stage / 10, "objective": self.height * self.stage / 10}]
         return [
             {"result": {"score": self.height, "val_loss": None, "solved": False, "steps": 9}},
             {"exit": 0},
@@ -40,9 +40,9 @@ class Hill:
 def search(path, trials, **varied):
     path.mkdir(exist_ok=True)
     with closing(RunFolder(path)) as folder:
-        schedule = Schedule(Ledger(folder, {}), Hill, 1)
+        schedule = Schedule(SweepState(folder, {}), Hill, 1)
         winner = Search(varied or {"lr": Range(1e-6, 1.0)}, trials, 0, dict).run(schedule)
-    return schedule.ledger.entries, winner
+    return schedule.sweep_state.entries, winner
 
 
 def test_a_search_finds_the_top_prunes_the_hopeless_and_continues_as_if_never_stopped(tmp_path, monkeypatch):

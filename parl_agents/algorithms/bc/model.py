@@ -7,14 +7,14 @@ from paddle import nn
 from parl_agents.compat import parl
 from parl_agents.nn.contract import Method, Output, build_model
 from parl_agents.nn.layers import linear, mlp
-from parl_agents.nn.observer import Observer
+from parl_agents.nn.vision import FeatureExtractor
 
 
 class CloningModel(parl.Model):
     """For each predicted step, a continuous action or the logits of a discrete one: [N, *plan_shape]."""
 
     def __init__(
-        self, observer: Observer, plan_shape: tuple[int, int], hidden: Sequence[int] = (128, 128)
+        self, observer: FeatureExtractor, plan_shape: tuple[int, int], hidden: Sequence[int] = (128, 128)
     ) -> None:
         super().__init__()
         self.observer, self.plan_shape = observer, plan_shape
@@ -25,7 +25,7 @@ class CloningModel(parl.Model):
         return self.head(self.body(self.observer(obs))).reshape([-1, *self.plan_shape])
 
 
-def own_model(kind: Any, observer: Observer, plan_shape: tuple[int, int]) -> parl.Model:
+def own_model(kind: Any, observer: FeatureExtractor, plan_shape: tuple[int, int]) -> parl.Model:
     """A user's Model, built as kind(observer, plan_shape) and tried out."""
     forward = Method({"obs": observer.input_shapes}, [Output("actions or their logits", plan_shape)])
     return build_model(kind, {"observer": observer, "plan_shape": plan_shape}, forward=forward)

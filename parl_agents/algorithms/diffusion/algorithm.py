@@ -7,7 +7,7 @@ from paddle.nn.functional import mse_loss
 
 from parl_agents.algorithms.diffusion.model import LEVEL_FEATURES
 from parl_agents.compat import parl
-from parl_agents.nn.optim import Follower, FusedAdam
+from parl_agents.nn.optim import FusedAdam, PolyakAverage
 
 
 def cosine_schedule(levels: int) -> np.ndarray:
@@ -44,7 +44,7 @@ class DiffusionPolicy(parl.Algorithm):
     ) -> None:
         super().__init__(model)
         self.ema_model = copy.deepcopy(model)
-        self._average = Follower(self.ema_model, model)
+        self._average = PolyakAverage(self.ema_model, model)
         self.optimizer = FusedAdam(float(lr), beta2=0.99, parameters=model.parameters())
         self.schedule = Schedule(noise_levels, sampling_steps)
 
@@ -74,7 +74,7 @@ class DiffusionPolicy(parl.Algorithm):
         return loss
 
     def update_average(self, decay: float) -> None:
-        self._average.follow(decay)
+        self._average.update(decay)
 
     def predict(self, obs: Sequence[paddle.Tensor], noise: paddle.Tensor) -> paddle.Tensor:
         """Turn noise into actions with the averaged weights. The observer runs only once."""

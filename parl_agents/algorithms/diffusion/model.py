@@ -7,8 +7,8 @@ from paddle.nn.functional import relu
 
 from parl_agents.compat import parl
 from parl_agents.nn.contract import Method, Output, build_model, try_out
-from parl_agents.nn.layers import RowLinear
-from parl_agents.nn.observer import Observer
+from parl_agents.nn.layers import FusedLinear
+from parl_agents.nn.vision import FeatureExtractor
 
 LEVEL_FEATURES = 8
 
@@ -19,11 +19,15 @@ class Denoiser(parl.Model):
     It uses only products, sums and ReLU, which are what Paddle does quickly on a CPU.
     """
 
-    def __init__(self, observer: Observer, plan_size: int, hidden: Sequence[int] = (192, 192)) -> None:
+    def __init__(
+        self, observer: FeatureExtractor, plan_size: int, hidden: Sequence[int] = (192, 192)
+    ) -> None:
         super().__init__()
         self.observer, width = observer, hidden[0]
-        self.stem = RowLinear(plan_size + LEVEL_FEATURES + observer.width, width)
-        blocks = [nn.Sequential(RowLinear(width, inner), nn.ReLU(), _quiet(inner, width)) for inner in hidden]
+        self.stem = FusedLinear(plan_size + LEVEL_FEATURES + observer.width, width)
+        blocks = [
+            nn.Sequential(FusedLinear(width, inner), nn.ReLU(), _quiet(inner, width)) for inner in hidden
+        ]
         self.blocks = nn.LayerList(blocks)
         self.head = _quiet(width, plan_size)
 
@@ -35,7 +39,7 @@ class Denoiser(parl.Model):
         return self.head(relu(stream))
 
 
-def own_model(kind: Any, observer: Observer, plan_size: int) -> parl.Model:
+def own_model(kind: Any, observer: FeatureExtractor, plan_size: int) -> parl.Model:
     """A user's Model, built as kind(observer, plan_size) and tried out. It must keep `observer`."""
     arguments = {"observer": observer, "plan_size": plan_size}
     model = build_model(kind, arguments)
@@ -49,4 +53,4 @@ def own_model(kind: Any, observer: Observer, plan_size: int) -> parl.Model:
 
 def _quiet(inputs: int, outputs: int) -> nn.Linear:
     """A layer that starts near zero, so that the network needs no normalisation layers."""
-    return RowLinear(inputs, outputs, paddle.ParamAttr(initializer=nn.initializer.XavierUniform(gain=0.1)))
+    return FusedLinear(inputs, outputs, paddle.ParamAttr(initializer=nn.initializer.XavierUniform(gain=0.1)))

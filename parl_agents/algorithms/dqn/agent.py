@@ -4,11 +4,11 @@ import numpy as np
 import paddle
 
 from parl_agents.algorithms.dqn.algorithm import DQN
-from parl_agents.core import Batch, State
 from parl_agents.nn.distributions import draw
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.replay import as_tensors
+from parl_agents.types import Batch, State
 
 
 class DQNAgent(BaseAgent):

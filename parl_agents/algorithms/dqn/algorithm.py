@@ -4,9 +4,9 @@ import paddle
 from paddle.nn.functional import smooth_l1_loss
 
 from parl_agents.compat import parl
-from parl_agents.core import Row
 from parl_agents.nn.modes import Modes
-from parl_agents.nn.optim import Follower, FusedAdam, descend
+from parl_agents.nn.optim import FusedAdam, PolyakAverage, gradient_step
+from parl_agents.types import Row
 
 
 class DQN(parl.Algorithm):
@@ -51,9 +51,9 @@ class DQN(parl.Algorithm):
             losses, self.errors = weight * losses, value.detach() - target
         loss = losses.mean()
         self.numbers = {"q_mean": float(value.numpy().sum()) / len(value)}
-        descend(self.optimizer, loss, self.max_grad_norm)
+        gradient_step(self.optimizer, loss, self.max_grad_norm)
         return loss
 
     def sync_target(self) -> None:
         """Copy the weights to the target network."""
-        Follower(self.target_model, self.model).follow()
+        PolyakAverage(self.target_model, self.model).update()

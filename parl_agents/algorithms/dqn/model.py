@@ -6,8 +6,8 @@ from paddle import nn
 
 from parl_agents.compat import parl
 from parl_agents.nn.contract import Method, Output, build_model
+from parl_agents.nn.fused import FusedSequential
 from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
-from parl_agents.nn.quick import Stack
 
 
 class QNetwork(parl.Model):
@@ -26,7 +26,9 @@ class QNetwork(parl.Model):
         convolutions = [sight or image_encoder(obs_shape, hidden[0])] if self.sees_images else []
         sizes = [*hidden] if convolutions else [*obs_shape, *hidden]
         body = mlp(sizes, nn.ReLU)
-        self.layers = Stack(*convolutions, *body, (Dueling if dueling else linear)(sizes[-1], act_dim))
+        self.layers = FusedSequential(
+            *convolutions, *body, (Dueling if dueling else linear)(sizes[-1], act_dim)
+        )
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         """From [N, *obs_shape] to [N, act_dim]."""

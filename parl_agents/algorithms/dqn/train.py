@@ -8,16 +8,15 @@ from parl_agents.algorithms.dqn.agent import DQNAgent
 from parl_agents.algorithms.dqn.algorithm import DQN
 from parl_agents.algorithms.dqn.config import Config
 from parl_agents.algorithms.dqn.model import QNetwork, own_model
-from parl_agents.core import Batch
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
+from parl_agents.nn.extractors import feature_extractor
 from parl_agents.nn.masking import masked
 from parl_agents.nn.optim import zero_faded_moments
-from parl_agents.nn.sight import sight
 from parl_agents.runtime.learner import Learner
-from parl_agents.runtime.replay import Replay
-from parl_agents.runtime.rounds import Rounds
+from parl_agents.runtime.replay import UpdateSchedule
 from parl_agents.runtime.run import Run
+from parl_agents.types import Batch
 
 FIRST_CORRECTION = 0.4
 
@@ -25,25 +24,21 @@ FIRST_CORRECTION = 0.4
 def train(config: Config, run: Run) -> None:
     encoder = Encoder.for_task(run.task, images=True)
     agent = run.build_agent(encoder)
-    replay = Replay(
-        run.task, encoder, config.buffer_size, config.n_step, config.gamma, config.seed,
-        config.priority_exponent if config.prioritized else None,
-    )  # fmt: skip
-    run.keep("experience", replay, is_experience=True)
+    replay = run.build_replay(encoder, config.priority_exponent if config.prioritized else None)
     tidy = (200, lambda: zero_faded_moments(agent.alg.optimizer))
     learn = reprioritizing(agent, replay.buffer, config, run) if config.prioritized else agent.learn
     learner = run.keep("learner", Learner(learn, replay.batches(config.batch_size), [tidy]))
-    actor = run.build_actor(raw=replay.raw)
-    rounds = Rounds(config, encoder, actor.num_envs, run.progress)
+    actor = run.build_actor(raw=replay.raw, with_valid=True)
+    schedule = UpdateSchedule(config, encoder, actor.num_envs, run.progress)
     while run.keep_going():
         steps = run.progress.steps
         agent.epsilon = epsilon(steps, config)
         agent.record(epsilon=agent.epsilon)
-        replay.add(actor.collect(rounds.steps_per_lane))
-        if (steps + rounds.steps) // config.sync_every > steps // config.sync_every:
+        replay.add(actor.collect(schedule.steps_per_env))
+        if (steps + schedule.steps) // config.sync_every > steps // config.sync_every:
             agent.alg.sync_target()
-        run.report(rounds.learn(learner, replay))
-    rounds.finish(learner)
+        run.report(schedule.learn(learner, replay))
+    schedule.finish(learner)
 
 
 def reprioritizing(agent: DQNAgent, buffer: Any, config: Config, run: Run) -> Callable[[Batch], float]:
@@ -77,7 +72,7 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> DQNAgent
     if model:
         network = own_model(model, encoder.model_shape, encoder.act_dim)
     else:
-        eyes = sight(encoder, config.hidden[0])
-        network = QNetwork([encoder.width], encoder.act_dim, config.hidden, eyes, config.dueling)
+        extractor = feature_extractor(encoder, config.hidden[0])
+        network = QNetwork([encoder.width], encoder.act_dim, config.hidden, extractor, config.dueling)
     algorithm = DQN(masked(network, encoder, probabilities=False), config.lr, config.max_grad_norm)
     return DQNAgent(algorithm, encoder.act_dim, config.seed, encoder.allowed if encoder.masked else None)

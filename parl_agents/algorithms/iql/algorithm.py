@@ -6,8 +6,8 @@ from paddle.nn.functional import softmax
 
 from parl_agents.algorithms.iql.config import Config
 from parl_agents.compat import parl
-from parl_agents.core import Row
-from parl_agents.nn.optim import Follower, FusedAdam
+from parl_agents.nn.optim import FusedAdam, PolyakAverage
+from parl_agents.types import Row
 
 MAX_WEIGHT = 100.0
 
@@ -33,7 +33,7 @@ class IQL(parl.Algorithm):
         super().__init__(model)
         self.config, self.discrete = config, discrete
         self.target_model = copy.deepcopy(model, {id(model.observer): model.observer})  # they share that
-        self.follower = Follower(self.target_model, model, skipping=model.observer.state_dict().values())
+        self.polyak = PolyakAverage(self.target_model, model, skipping=model.observer.state_dict().values())
         self.optimizer = FusedAdam(config.lr, model.parameters())
         self.numbers: Row = {}  # of the last update, for the log
 
@@ -72,7 +72,7 @@ class IQL(parl.Algorithm):
         (critic_loss + value_loss + policy_loss).backward()
         self.optimizer.step()
         self.optimizer.clear_grad(set_to_zero=False)
-        self.follower.follow(1 - self.config.tau)
+        self.polyak.update(1 - self.config.tau)
         self.numbers = {
             "q_mean": first.mean().item(),
             "value_loss": value_loss.item(),

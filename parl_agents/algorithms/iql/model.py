@@ -6,19 +6,19 @@ from paddle import nn
 
 from parl_agents.compat import parl
 from parl_agents.nn.contract import Method, Output, build_model, try_out
+from parl_agents.nn.fused import FusedSequential
 from parl_agents.nn.layers import linear, mlp
-from parl_agents.nn.observer import Observer
-from parl_agents.nn.quick import Stack
+from parl_agents.nn.vision import FeatureExtractor
 
 
 class OfflineModel(parl.Model):
     """A policy, a state's value and two values of an action, each from what the observer has seen."""
 
-    def __init__(self, observer: Observer, act_dim: int, hidden: Sequence[int] = (128, 128)) -> None:
+    def __init__(self, observer: FeatureExtractor, act_dim: int, hidden: Sequence[int] = (128, 128)) -> None:
         super().__init__()
 
-        def network(inputs: int, outputs: int) -> Stack:
-            return Stack(*mlp([inputs, *hidden], nn.ReLU), linear([inputs, *hidden][-1], outputs))
+        def network(inputs: int, outputs: int) -> FusedSequential:
+            return FusedSequential(*mlp([inputs, *hidden], nn.ReLU), linear([inputs, *hidden][-1], outputs))
 
         self.observer = observer
         self.actor, self.state_critic = network(observer.width, act_dim), network(observer.width, 1)
@@ -39,7 +39,7 @@ class OfflineModel(parl.Model):
         return self.critic1(both), self.critic2(both)
 
 
-def own_model(kind: Any, observer: Observer, act_dim: int) -> parl.Model:
+def own_model(kind: Any, observer: FeatureExtractor, act_dim: int) -> parl.Model:
     """A user's Model, built as kind(observer, act_dim) and tried out. It must keep `observer`."""
     model = build_model(kind, {"observer": observer, "act_dim": act_dim})
     features = try_out(

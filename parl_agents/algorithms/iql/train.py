@@ -5,8 +5,8 @@ from typing import Any
 from parl_agents.algorithms.iql.agent import OfflineAgent
 from parl_agents.algorithms.iql.algorithm import IQL
 from parl_agents.algorithms.iql.config import Config
-from parl_agents.algorithms.iql.logged import Logged, read_outcomes
 from parl_agents.algorithms.iql.model import OfflineModel, own_model
+from parl_agents.algorithms.iql.transitions import TransitionDataset, read_outcomes
 from parl_agents.envs.encoder import Encoder
 from parl_agents.imitation.observing import build_observer
 from parl_agents.imitation.setup import set_up_from
@@ -19,9 +19,9 @@ def train(config: Config, run: Run) -> None:
     with open_dataset(config, run.given_episodes) as episodes:
         outcomes = read_outcomes(episodes, config)
         agent, demonstrations = set_up_from(config, run, episodes)
-    logged = run.keep("outcomes", Logged(outcomes, demonstrations, config))
+    transitions = run.keep("outcomes", TransitionDataset(outcomes, demonstrations, config))
     while run.keep_going():
-        run.report(agent.learn(logged.sample(config.batch_size, agent.rng)), steps=1)
+        run.report(agent.learn(transitions.sample(config.batch_size, agent.rng)), steps=1)
 
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> OfflineAgent:

@@ -50,5 +50,5 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PolicyAg
     encoder.require_discrete("policy gradient")
     (obs_dim,), act_dim = encoder.model_shape, encoder.act_dim
     network = own_model(model, obs_dim, act_dim) if model else PolicyModel(obs_dim, act_dim, config.hidden)
-    network = masked(network, encoder, probabilities=True)  # with --mask, forbidden actions get 0
+    network = masked(network, encoder, probabilities=True)  # if there is a mask, forbidden actions get 0
     return PolicyAgent(PolicyGradient(network, config.lr, config.momentum), config.seed)

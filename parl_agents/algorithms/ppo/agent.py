@@ -1,10 +1,10 @@
 import numpy as np
 import paddle
 
-from parl_agents.core import Batch
 from parl_agents.errors import InputError
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.agent import BaseAgent, acting
+from parl_agents.types import Batch
 
 CHUNK = 1024  # bounds the memory of a pass over a rollout of images
 
@@ -27,16 +27,16 @@ class PPOAgent(BaseAgent):
         return self.alg.policy.greedy(self._policy(obs))
 
     @acting
-    def remember(self, obs: np.ndarray) -> np.ndarray:
+    def next_memory(self, obs: np.ndarray) -> np.ndarray:
         with paddle.no_grad():
-            return self.alg.model.remember(tensor(obs)).numpy()
+            return self.alg.model.next_memory(tensor(obs)).numpy()
 
     @acting
-    def assess(self, obs: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate_actions(self, obs: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-probability of each action and the value of each observation."""
         with paddle.no_grad():
             chunks = [
-                self.alg.assess(
+                self.alg.evaluate_actions(
                     tensor(obs[at : at + CHUNK]), self.alg.policy.as_tensor(action[at : at + CHUNK])
                 )
                 for at in range(0, len(obs), CHUNK)
@@ -50,7 +50,10 @@ class PPOAgent(BaseAgent):
         if len(advantage) > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
         columns = (tensor(values[:, None]) for values in (batch["log_prob"], advantage, batch["target"]))
-        loss = self.alg.learn(tensor(batch["obs"]), self.alg.policy.as_tensor(batch["action"]), *columns)
+        kept = tensor(batch["kept"], "int64") if "kept" in batch else None
+        loss = self.alg.learn(
+            tensor(batch["obs"]), self.alg.policy.as_tensor(batch["action"]), *columns, kept
+        )
         self.record(**self.alg.numbers)
         return loss.item()
 

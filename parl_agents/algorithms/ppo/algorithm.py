@@ -5,9 +5,9 @@ import paddle
 
 from parl_agents.algorithms.ppo.config import Config
 from parl_agents.compat import parl
-from parl_agents.core import Row
-from parl_agents.nn.optim import FusedAdam, descend
-from parl_agents.nn.policies import Categorical, Gaussian, Policy
+from parl_agents.nn.distributions import Categorical, Distribution, Gaussian
+from parl_agents.nn.optim import FusedAdam, gradient_step
+from parl_agents.types import Row
 
 
 class PPO(parl.Algorithm):
@@ -15,7 +15,7 @@ class PPO(parl.Algorithm):
 
     unsaved = ("numbers",)
 
-    def __init__(self, model: parl.Model, config: Config, policy: Policy | None = None) -> None:
+    def __init__(self, model: parl.Model, config: Config, policy: Distribution | None = None) -> None:
         super().__init__(model)
         self.config, self.clip_range = config, config.clip_range
         self.discrete = self.log_std is None
@@ -35,9 +35,16 @@ class PPO(parl.Algorithm):
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.model(obs)
 
-    def assess(self, obs: paddle.Tensor, action: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
-        """log pi(action | obs), the value of obs, and the log-probabilities of any options."""
+    def evaluate_actions(
+        self, obs: paddle.Tensor, action: paddle.Tensor, kept: Any = None
+    ) -> tuple[paddle.Tensor, ...]:
+        """log pi(action | obs), the value of obs, and the log-probabilities of any options.
+
+        `kept` are the rows of `obs` that have an action, if not all do.
+        """
         output, value = self.model.policy_and_value(obs)
+        if kept is not None:
+            output, value = output.gather(kept), value.gather(kept)
         log_prob, log_probs = self.policy.log_prob(output, self.log_std, action)
         return log_prob, value, log_probs
 
@@ -48,8 +55,9 @@ class PPO(parl.Algorithm):
         old_log_prob: paddle.Tensor,
         advantage: paddle.Tensor,
         target: paddle.Tensor,
+        kept: Any = None,
     ) -> paddle.Tensor:
-        log_prob, value, log_probs = self.assess(obs, action)
+        log_prob, value, log_probs = self.evaluate_actions(obs, action, kept)
         log_ratio = log_prob - old_log_prob
         ratio = paddle.exp(log_ratio)
         clipped = ratio.clip(1 - self.clip_range, 1 + self.clip_range)
@@ -59,7 +67,7 @@ class PPO(parl.Algorithm):
         if self.config.entropy_coef:
             loss = loss - self.config.entropy_coef * self.policy.entropy(log_probs, self.log_std)
         self.numbers = self._diagnose(log_ratio, gain, error, log_probs, self.log_std)
-        descend(self.optimizer, loss, self.config.max_grad_norm)
+        gradient_step(self.optimizer, loss, self.config.max_grad_norm)
         return loss
 
     def _diagnose(self, *tensors: Any) -> Row:

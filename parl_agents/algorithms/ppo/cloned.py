@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from parl_agents.algorithms.ppo.config import Config
-from parl_agents.core import State
 from parl_agents.data.normalizer import MIN_RANGE
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
+from parl_agents.transforms.fields import Affine
+from parl_agents.transforms.normalization import AutoScale
+from parl_agents.types import State
 
 FIRST_LOG_STD = -1.5  # in standard deviations of the demonstrated actions; more noise would undo the policy
 
@@ -25,15 +27,18 @@ def start_from(
     layers[-1] = [values[..., : encoder.act_dim] for values in layers[-1]]
 
     # The clone may see only some fields, in another order. What it never saw gets no weight.
-    columns = np.concatenate([np.arange(encoder.width)[encoder.columns()[name]] for name in stored.observed])
+    columns = np.concatenate(
+        [np.arange(encoder.width)[encoder.flatten.columns[name]] for name in stored.observed]
+    )
     shift, divisor = np.zeros(encoder.width), np.ones(encoder.width)
     shift[columns], divisor[columns], varies = _units(limits, "features")
     first = np.zeros((encoder.width, layers[0][0].shape[1]), np.float32)
     first[columns] = layers[0][0] * varies[:, None]
     layers[0][0] = first
-    encoder.rescaling = {"shift": shift, "divisor": divisor, "follows": np.zeros(encoder.width, bool)}
+    encoder.normalizer = AutoScale(shift, divisor, np.zeros(encoder.width, bool))
     if not encoder.discrete:
-        encoder.actions.centre, encoder.actions.radius, varies = _units(limits, "action")
+        centre, radius, varies = _units(limits, "action")
+        encoder.actions.scaling = Affine("action", centre, radius)
         layers[-1] = [values * varies for values in layers[-1]]
 
     agent = build(encoder)

@@ -17,6 +17,8 @@ from parl_agents.config import (
     setting,
 )
 
+SHORTEST_ROLLOUT = 16
+
 
 @dataclass
 class Config(OnlineConfig):
@@ -53,5 +55,11 @@ class Config(OnlineConfig):
             return super().for_start(start)
         return {"preset": "none", "hidden": start["config"]["hidden"], "activation": "relu", "lr": 3e-4}
 
-    def for_single_env(self) -> dict[str, Any]:
-        return {"num_envs": 1, "rollout_steps": self.rollout_steps * self.num_envs}
+    def for_num_envs(self, size: int) -> dict[str, Any]:
+        """About as many steps in a rollout, or with very many environments, as many updates."""
+        steps = max(self.rollout_steps * self.num_envs // size, min(self.rollout_steps, SHORTEST_ROLLOUT))
+        growth = max(size * steps // (self.rollout_steps * self.num_envs), 1)
+        larger = {"batch_size": self.batch_size * growth} if growth > 1 else {}
+        if larger and self.steps:
+            larger["steps"] = self.steps * growth
+        return {"num_envs": size, "rollout_steps": steps} | larger

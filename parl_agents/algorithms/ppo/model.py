@@ -1,4 +1,5 @@
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +9,12 @@ from paddle import nn
 from parl_agents.compat import parl
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
-from parl_agents.nn.contract import Method, Output, build_model
+from parl_agents.nn.contract import Method, ModelFault, Output, build_model, try_out
+from parl_agents.nn.fused import FusedSequential
 from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
-from parl_agents.nn.quick import Stack
 
 GAIN = math.sqrt(2)
+LARGEST_FIRST_MEAN = 10
 
 
 class ActorCritic(parl.Model):
@@ -28,16 +30,16 @@ class ActorCritic(parl.Model):
         act_dim: int,
         discrete: bool,
         hidden: Sequence[int] = (64, 64),
-        sight: nn.Layer | None = None,
+        extractor: nn.Layer | None = None,
         activation: str = "tanh",
     ) -> None:
         super().__init__()
-        self.shared = sight or (image_encoder(obs_shape, hidden[0], GAIN) if len(obs_shape) > 1 else None)
+        self.shared = extractor or (image_encoder(obs_shape, hidden[0], GAIN) if len(obs_shape) > 1 else None)
         sizes = [*hidden] if self.shared else [*obs_shape, *hidden]
         between = nn.Tanh if activation == "tanh" else nn.ReLU
         # A small last layer starts the policy near uniform.
-        self.actor = Stack(*mlp(sizes, between, GAIN), linear(sizes[-1], act_dim, 0.01))
-        self.critic = Stack(*mlp(sizes, between, GAIN), linear(sizes[-1], 1, 1.0))
+        self.actor = FusedSequential(*mlp(sizes, between, GAIN), linear(sizes[-1], act_dim, 0.01))
+        self.critic = FusedSequential(*mlp(sizes, between, GAIN), linear(sizes[-1], 1, 1.0))
         self.log_std = None if discrete else self.create_parameter([act_dim], is_bias=True)
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
@@ -78,4 +80,12 @@ def own_model(kind: Any, encoder: Encoder, obs_shape: tuple[int, ...]) -> parl.M
             "None for discrete actions" if discrete else f"a parameter of shape {size} for continuous actions"
         )
         raise InputError(f"the model's log_std must be {wanted}")
+    if encoder.actions.boxes and not getattr(model, "scales_actions", False):
+        means = try_out(model, "forward", Method(obs, [policy])).numpy()[:, encoder.actions.options :]
+        if (largest := abs(means).max()) > LARGEST_FIRST_MEAN:
+            message = (
+                f"the untrained model's mean action reaches {largest:.3g}, and its -1 to 1 is taken to "
+                "span each action's range. If it gives their own units, declare scales_actions = True"
+            )
+            warnings.warn(message, ModelFault, stacklevel=1)
     return model

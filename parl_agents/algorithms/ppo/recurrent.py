@@ -9,10 +9,10 @@ import paddle
 
 from parl_agents.algorithms.ppo.model import GAIN
 from parl_agents.compat import parl
-from parl_agents.core import Batch
 from parl_agents.envs.encoder import Encoder
+from parl_agents.nn.extractors import feature_extractor
 from parl_agents.nn.layers import linear
-from parl_agents.nn.sight import sight
+from parl_agents.types import Batch
 
 
 class Recurrent(parl.Model):
@@ -24,7 +24,7 @@ class Recurrent(parl.Model):
     def __init__(self, encoder: Encoder, features: int) -> None:
         super().__init__()
         self.width, self.size, self.model_shape = encoder.width, encoder.memory, list(encoder.model_shape)
-        self.sight = sight(encoder, features, GAIN)
+        self.sight = feature_extractor(encoder, features, GAIN)
         seen = features if self.sight else encoder.width
         self.embed = linear(seen, self.size, GAIN)
         self.from_input, self.from_memory = (linear(self.size, 3 * self.size, 1.0) for _ in range(2))
@@ -40,7 +40,7 @@ class Recurrent(parl.Model):
     def policy_and_value(self, rows: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
         return self.head.policy_and_value(self._for_head(rows))
 
-    def remember(self, rows: paddle.Tensor) -> paddle.Tensor:
+    def next_memory(self, rows: paddle.Tensor) -> paddle.Tensor:
         """The memory after this step."""
         return self._step(self._gates(self._features(rows)), rows[:, -self.size :])
 
@@ -78,15 +78,23 @@ class Recurrent(parl.Model):
         return candidate + update * (memory - candidate)
 
 
-def sequences(steps: Batch, lanes: int, length: int, size: int, rng: np.random.Generator) -> Iterator[Batch]:
-    """Endless minibatches of about `size` steps, in runs of `length`. Only "obs" keeps the time axis."""
-    time = len(steps["obs"]) // lanes
+def sequences(
+    steps: Batch, valid: np.ndarray, num_envs: int, length: int, size: int, rng: np.random.Generator
+) -> Iterator[Batch]:
+    """Endless minibatches of about `size` steps, in runs of `length`. Only "obs" keeps the time axis.
+
+    It also keeps the steps that are not `valid`, and "kept" then says which of them the rest belongs to.
+    """
+    time = len(steps["obs"]) // num_envs
     length = min(length, time)
     starts = np.minimum(np.arange(0, time, length), time - length)  # the last overlaps, so that none is short
-    firsts = (starts[:, None] * lanes + np.arange(lanes)).ravel()
+    firsts = (starts[:, None] * num_envs + np.arange(num_envs)).ravel()
     while True:
         for chosen in np.array_split(
-            rng.permutation(firsts), min(math.ceil(time * lanes / size), len(firsts))
+            rng.permutation(firsts), min(math.ceil(time * num_envs / size), len(firsts))
         ):
-            rows = chosen + lanes * np.arange(length)[:, None]
-            yield {name: values[rows if name == "obs" else rows.ravel()] for name, values in steps.items()}
+            rows = chosen + num_envs * np.arange(length)[:, None]
+            kept = np.flatnonzero(valid[rows])
+            batch = {name: v[rows if name == "obs" else rows.ravel()[kept]] for name, v in steps.items()}
+            if len(kept):
+                yield batch if len(kept) == rows.size else batch | {"kept": kept}

@@ -12,14 +12,14 @@ from parl_agents.algorithms.ppo.cloned import start_from as start_from  # for --
 from parl_agents.algorithms.ppo.config import Config
 from parl_agents.algorithms.ppo.model import GAIN, ActorCritic, own_model
 from parl_agents.algorithms.ppo.recurrent import Recurrent, sequences
-from parl_agents.core import Batch
 from parl_agents.envs.encoder import Encoder
+from parl_agents.nn.distributions import ProductDistribution
+from parl_agents.nn.extractors import feature_extractor
 from parl_agents.nn.masking import masked
-from parl_agents.nn.policies import Product
-from parl_agents.nn.sight import sight
 from parl_agents.runtime.actor import check_rollout_fits
 from parl_agents.runtime.learner import Learner
 from parl_agents.runtime.run import Run
+from parl_agents.types import Batch
 
 ANNEAL_FLOOR = 0.05  # a run that is extended past anneal_steps still learns
 
@@ -28,29 +28,33 @@ def train(config: Config, run: Run) -> None:
     encoder = Encoder.for_task(run.task, images=True, memory=config.memory_size * config.recurrent)
     check_rollout_fits(encoder, config.rollout_steps, config.num_envs, "lower --rollout-steps or --num-envs")
     agent = run.build_agent(encoder)
-    actor = run.build_actor()
+    actor = run.build_actor(with_valid=True)
     while run.keep_going():
         if config.anneal_steps:
             agent.alg.anneal(max(1 - run.progress.steps / config.anneal_steps, ANNEAL_FLOOR))
         steps = with_advantages(actor.collect(config.rollout_steps), agent, config)
-        agent.record(explained_variance=explained_variance(steps))
+        valid = steps.pop("valid")  # false where a step only reset, or the simulator failed
+        experience = steps if valid.all() else {name: values[valid] for name, values in steps.items()}
+        agent.record(explained_variance=explained_variance(experience))
         if config.recurrent:
-            batches = sequences(steps, actor.num_envs, config.sequence_steps, config.batch_size, agent.rng)
+            batches = sequences(
+                steps, valid, actor.num_envs, config.sequence_steps, config.batch_size, agent.rng
+            )
         else:
-            batches = minibatches(steps, config.batch_size, agent.rng)
+            batches = minibatches(experience, config.batch_size, agent.rng)
         learner = Learner(agent.learn, batches)
-        run.report(learner.run(config.epochs * math.ceil(len(steps["obs"]) / config.batch_size)))
+        run.report(learner.run(config.epochs * math.ceil(len(experience["obs"]) / config.batch_size)))
 
 
 def with_advantages(rollout: Batch, agent: PPOAgent, config: Config) -> Batch:
-    """From a rollout of [time, lanes] to the flat steps that `agent.learn` takes."""
+    """From a rollout of [time, environments] to the flat steps that `agent.learn` takes."""
     shape = rollout["reward"].shape
     obs, action = (rollout[name].reshape(-1, *rollout[name].shape[2:]) for name in ("obs", "action"))
-    log_prob, value = agent.assess(obs, action)
+    log_prob, value = agent.evaluate_actions(obs, action)
     # The next observation is the next row's, except after a time limit and at the rollout's end.
     next_value, cut = np.roll(value.reshape(shape), -1, axis=0), rollout["truncated"].copy()
     cut[-1] = True
-    next_value[cut] = agent.assess(rollout["next_obs"][cut], rollout["action"][cut])[1]
+    next_value[cut] = agent.evaluate_actions(rollout["next_obs"][cut], rollout["action"][cut])[1]
     advantage = gae(rollout, value.reshape(shape), next_value, config.gamma, config.gae_lambda).ravel()
     return {
         "obs": obs,
@@ -58,6 +62,7 @@ def with_advantages(rollout: Batch, agent: PPOAgent, config: Config) -> Batch:
         "log_prob": log_prob,
         "advantage": advantage,
         "target": advantage + value,
+        "valid": rollout["valid"].ravel(),
     }
 
 
@@ -90,13 +95,17 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PPOAgent
     if model:
         network = own_model(model, encoder, shape)
     else:
-        eyes = None if memory else sight(encoder, config.hidden[0], GAIN)
+        extractor = None if memory else feature_extractor(encoder, config.hidden[0], GAIN)
         network = ActorCritic(
-            [math.prod(shape)], encoder.act_dim, encoder.discrete, config.hidden, eyes, config.activation
+            [math.prod(shape)], encoder.act_dim, encoder.discrete, config.hidden, extractor, config.activation
         )
     network = masked(network, encoder, encoder.discrete, shape)
     if memory:
         memory.head, network = network, memory
     actions = encoder.actions
-    policy = Product(actions.counts, len(actions.low)) if actions.counts and not actions.discrete else None
+    policy = (
+        ProductDistribution(actions.counts, len(actions.low))
+        if actions.counts and not actions.discrete
+        else None
+    )
     return PPOAgent(PPO(network, config, policy), config.seed)

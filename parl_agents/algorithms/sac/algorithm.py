@@ -5,10 +5,10 @@ import paddle
 
 from parl_agents.algorithms.sac.config import Config
 from parl_agents.compat import parl
-from parl_agents.core import Row
+from parl_agents.nn.distributions import squashed_gaussian
 from parl_agents.nn.modes import Modes
-from parl_agents.nn.optim import Follower, FusedAdam, descend, frozen
-from parl_agents.nn.policies import squashed_gaussian
+from parl_agents.nn.optim import FusedAdam, PolyakAverage, frozen, gradient_step
+from parl_agents.types import Row
 
 
 class SAC(parl.Algorithm):
@@ -20,7 +20,7 @@ class SAC(parl.Algorithm):
         super().__init__(model)
         self.config, self.target_entropy = config, config.target_entropy * act_dim
         self.target_model, self._critics = copy.deepcopy(model), list(model.get_critic_params())
-        self.follower = Follower(self.target_model, model, skipping=model.get_actor_params())
+        self.polyak = PolyakAverage(self.target_model, model, skipping=model.get_actor_params())
         start = paddle.nn.initializer.Constant(math.log(config.temperature))
         self.log_temperature = paddle.create_parameter([1], "float32", default_initializer=start)
         self.actor_optimizer = FusedAdam(config.lr, [*model.get_actor_params(), self.log_temperature])
@@ -54,7 +54,7 @@ class SAC(parl.Algorithm):
             target = reward + discount * (next_value - log_prob * temperature)
         first, second = self.model.value(obs, action)
         critic_loss = ((first - target).square() + (second - target).square()).mean() * 0.5
-        descend(self.critic_optimizer, critic_loss, self.config.max_grad_norm)
+        gradient_step(self.critic_optimizer, critic_loss, self.config.max_grad_norm)
 
         with frozen(self._critics):
             action, log_prob = self.sample(obs, noise)
@@ -62,8 +62,8 @@ class SAC(parl.Algorithm):
             actor_loss, entropy = (log_prob * temperature - value).mean(), -float(log_prob.numpy().mean())
             # With too little entropy the temperature rises.
             temperature_loss = self.log_temperature * (entropy - self.target_entropy)
-            descend(self.actor_optimizer, actor_loss + temperature_loss, self.config.max_grad_norm)
-        self.follower.follow(1 - self.config.tau)
+            gradient_step(self.actor_optimizer, actor_loss + temperature_loss, self.config.max_grad_norm)
+        self.polyak.update(1 - self.config.tau)
 
         self.numbers = {"policy_loss": actor_loss.item(), "entropy": entropy, "temperature": temperature}
         self.numbers["q_mean"] = float(first.numpy().mean())

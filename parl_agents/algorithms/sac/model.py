@@ -14,9 +14,9 @@ class ActorCritic(critics.WithCritics):
     """A Gaussian policy, whose draws go through tanh, and two estimates of each action's value."""
 
     def __init__(
-        self, obs_dim: int, act_dim: int, hidden: Sequence[int], sight: nn.Layer | None = None
+        self, obs_dim: int, act_dim: int, hidden: Sequence[int], extractor: nn.Layer | None = None
     ) -> None:
-        super().__init__(obs_dim, act_dim, 2 * act_dim, hidden, sight)
+        super().__init__(obs_dim, act_dim, 2 * act_dim, hidden, extractor)
 
     def policy(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
         """The mean and the log of the standard deviation, before tanh."""
@@ -30,4 +30,4 @@ class ActorCritic(critics.WithCritics):
 def own_model(kind: Any, encoder: Encoder) -> parl.Model:
     outputs = [Output(meaning, [encoder.act_dim]) for meaning in ("means", "log standard deviations")]
     policy = Method({"obs": encoder.model_shape}, outputs, as_forward=paddle.tanh)
-    return critics.own_model(kind, encoder, policy=policy)
+    return critics.own_model(kind, encoder.model_shape, encoder.act_dim, policy=policy)

@@ -8,11 +8,10 @@ from parl_agents.algorithms.sac.config import Config
 from parl_agents.algorithms.sac.model import ActorCritic, own_model
 from parl_agents.envs.encoder import Encoder
 from parl_agents.nn.critics import SEEN_FEATURES
+from parl_agents.nn.extractors import feature_extractor
 from parl_agents.nn.optim import zero_faded_moments
-from parl_agents.nn.sight import sight
 from parl_agents.runtime.learner import Learner
-from parl_agents.runtime.replay import Replay
-from parl_agents.runtime.rounds import Rounds
+from parl_agents.runtime.replay import UpdateSchedule
 from parl_agents.runtime.run import Run
 
 
@@ -20,22 +19,23 @@ def train(config: Config, run: Run) -> None:
     encoder = Encoder.for_task(run.task, images=True)
     encoder.require_bounded("SAC")
     agent = run.build_agent(encoder)
-    replay = Replay(run.task, encoder, config.buffer_size, config.n_step, config.gamma, config.seed)
-    run.keep("experience", replay, is_experience=True)
+    replay = run.build_replay(encoder)
     tidy = (100, lambda: zero_faded_moments(agent.alg.actor_optimizer, agent.alg.critic_optimizer))
     learner = run.keep("learner", Learner(agent.learn, replay.batches(config.batch_size), [tidy]))
-    actor = run.build_actor(raw=True)
-    rounds = Rounds(config, encoder, actor.num_envs, run.progress)
+    actor = run.build_actor(raw=True, with_valid=True)
+    schedule = UpdateSchedule(config, encoder, actor.num_envs, run.progress)
     while run.keep_going():
-        options = {"at_random": rounds.is_warming_up, "persistence": config.persistence}
-        replay.add(actor.collect(rounds.steps_per_lane, **options))
-        run.report(rounds.learn(learner, replay))
-    rounds.finish(learner)
+        options = {"at_random": schedule.is_warming_up, "persistence": config.persistence}
+        replay.add(actor.collect(schedule.steps_per_env, **options))
+        run.report(schedule.learn(learner, replay))
+    schedule.finish(learner)
 
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> SACAgent:
     if model:
         network = own_model(model, encoder)
     else:
-        network = ActorCritic(encoder.width, encoder.act_dim, config.hidden, sight(encoder, SEEN_FEATURES))
+        network = ActorCritic(
+            encoder.width, encoder.act_dim, config.hidden, feature_extractor(encoder, SEEN_FEATURES)
+        )
     return SACAgent(SAC(network, config, encoder.act_dim), encoder.act_dim, config.seed)

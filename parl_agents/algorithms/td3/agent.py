@@ -2,11 +2,11 @@ import numpy as np
 import paddle
 
 from parl_agents.algorithms.td3.algorithm import TD3
-from parl_agents.core import Batch
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.noise import Noise
 from parl_agents.runtime.replay import as_tensors
+from parl_agents.types import Batch
 
 
 class TD3Agent(BaseAgent):

@@ -4,9 +4,9 @@ import paddle
 
 from parl_agents.algorithms.td3.config import Config
 from parl_agents.compat import parl
-from parl_agents.core import Row
 from parl_agents.nn.modes import Modes
-from parl_agents.nn.optim import Follower, FusedAdam, descend, frozen
+from parl_agents.nn.optim import FusedAdam, PolyakAverage, frozen, gradient_step
+from parl_agents.types import Row
 
 
 class TD3(parl.Algorithm):
@@ -18,7 +18,7 @@ class TD3(parl.Algorithm):
         super().__init__(model)
         self.config, self.updates = config, 0
         self.target_model, self._critics = copy.deepcopy(model), list(model.get_critic_params())
-        self.follower = Follower(self.target_model, model)
+        self.polyak = PolyakAverage(self.target_model, model)
         self.actor_optimizer = FusedAdam(config.lr, list(model.get_actor_params()))
         self.critic_optimizer = FusedAdam(config.lr, self._critics)
         self.modes = Modes([model], [self.target_model])
@@ -44,13 +44,13 @@ class TD3(parl.Algorithm):
             target = reward + discount * paddle.minimum(*self.target_model.value(next_obs, next_action))
         first, second = self.model.value(obs, action)
         critic_loss = ((first - target).square() + (second - target).square()).mean()
-        descend(self.critic_optimizer, critic_loss, config.max_grad_norm)
+        gradient_step(self.critic_optimizer, critic_loss, config.max_grad_norm)
         self.numbers, self.updates = {"q_mean": float(first.numpy().mean())}, self.updates + 1
 
         if self.updates % config.policy_delay == 0:
             with frozen(self._critics):
                 actor_loss = -self.model.value(obs, self.model(obs))[0].mean()
-                descend(self.actor_optimizer, actor_loss, config.max_grad_norm)
-            self.follower.follow(1 - config.tau)
+                gradient_step(self.actor_optimizer, actor_loss, config.max_grad_norm)
+            self.polyak.update(1 - config.tau)
             self.numbers["policy_loss"] = actor_loss.item()
         return critic_loss

@@ -10,9 +10,9 @@ class ActorCritic(WithCritics):
     """A deterministic policy, and two estimates of each action's value."""
 
     def __init__(
-        self, obs_dim: int, act_dim: int, hidden: Sequence[int], sight: nn.Layer | None = None
+        self, obs_dim: int, act_dim: int, hidden: Sequence[int], extractor: nn.Layer | None = None
     ) -> None:
-        super().__init__(obs_dim, act_dim, act_dim, hidden, sight)
+        super().__init__(obs_dim, act_dim, act_dim, hidden, extractor)
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         return paddle.tanh(self.act(obs))

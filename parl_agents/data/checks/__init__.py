@@ -5,7 +5,6 @@ from contextlib import closing
 import numpy as np
 
 from parl_agents.console import ProgressBar
-from parl_agents.core import Batch
 from parl_agents.data.blocks import spans
 from parl_agents.data.checks.actions import ActionCheck
 from parl_agents.data.checks.cameras import CameraCheck
@@ -13,6 +12,7 @@ from parl_agents.data.checks.general import Check, Duplicates, NotFinite, Proble
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.specs import spec_bytes
 from parl_agents.errors import InputError
+from parl_agents.types import Batch
 
 
 def find_problems(episodes: Episodes, progress: bool = False) -> list[Problem]:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parl_agents.core import Batch
 from parl_agents.data.checks.general import Gathering, Problem
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.source import within
+from parl_agents.types import Batch
 
 FEWEST_STEPS, FEWEST_CHOICES = 5, 20  # in a row, before the same action is suspect
 SWITCH_VALUES = 3  # a column with no more is a gripper or a button, which is at its limits by nature

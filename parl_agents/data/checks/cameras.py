@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from parl_agents.core import Batch
 from parl_agents.data.checks.general import CLOCKS, Gathering, Problem, at_steps
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.images import is_image
 from parl_agents.data.source import within
+from parl_agents.transforms.images import is_image
+from parl_agents.types import Batch
 
 DARK_MEAN, DARK_PEAK = 0.015, 0.1  # of the camera's brightest pixel; a covered lens still gives noise
 FEWEST_REPEATS = 4

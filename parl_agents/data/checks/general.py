@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parl_agents.core import Batch
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.source import within
+from parl_agents.types import Batch
 
 CLOCKS = ("timestamp", "timestamps", "time", "source_timestamp")
 GAP = 1.75  # times the usual step; one lost step makes it 2

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from parl_agents.data.formats.guards import Damaged
-from parl_agents.data.images import is_image
 from parl_agents.data.specs import ArraySpec
+from parl_agents.transforms.images import is_image
 
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 DEPTH_MODES = {"I;16": np.uint16, "I;16B": np.uint16, "I": np.int32, "F": np.float32}

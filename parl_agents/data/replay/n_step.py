@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from parl_agents.core import Batch, State
 from parl_agents.data.replay.frames import FrameStore, RowStore
 from parl_agents.data.replay.prioritized import PrioritizedReplayBuffer
 from parl_agents.data.replay.uniform import UniformReplayBuffer
 from parl_agents.data.specs import ArraySpec
+from parl_agents.types import Batch, State
 
 OBSERVATIONS = ("obs", "next_obs")
 
@@ -63,7 +63,8 @@ class NStepReplay:
         return len(self.buffer)
 
     def add(self, steps: Batch) -> None:
-        """Take consecutive steps, as [time, lanes, ...]."""
+        """Take consecutive steps, as [time, environments, ...]. Any that are not "valid" are left out."""
+        steps = _with_valid(steps)
         if self.frames:
             # These steps, and the waiting ones, will all be in the buffer by this count.
             due = self.stored + steps["reward"].size + self.n_step * steps["reward"].shape[1]
@@ -76,13 +77,16 @@ class NStepReplay:
             # A lane whose environment was replaced starts afresh, so its returns stop at the seam.
             differs = self.waiting["next_obs"][-1] != steps["obs"][0]
             self.waiting["truncated"][-1] |= differs.any(axis=1)
-            steps = {name: np.concatenate([self.waiting[name], values]) for name, values in steps.items()}
+            waiting = _with_valid(self.waiting)
+            steps = {name: np.concatenate([waiting[name], values]) for name, values in steps.items()}
         ready = max(len(steps["obs"]) - self.n_step + 1, 0)
         self.waiting = {name: values[ready:].copy() for name, values in steps.items()}
         if ready:
-            transitions = n_step_transitions(steps, self.n_step, self.gamma)
-            self.buffer.extend({name: v.reshape(-1, *v.shape[2:]) for name, v in transitions.items()})
-            self.stored += transitions["reward"].size
+            valid = steps["valid"][:ready]
+            transitions = n_step_transitions(cut_before_gaps(steps), self.n_step, self.gamma)
+            if count := int(np.count_nonzero(valid)):
+                self.buffer.extend({name: values[valid] for name, values in transitions.items()})
+                self.stored += count
         if self.frames:
             self.frames.drop_before(self.stored - self.buffer.max_length)
 
@@ -108,6 +112,19 @@ class NStepReplay:
         self.waiting, self.stored, self.raw = state["waiting"], state["stored"], state["raw"]
         if self.frames:
             self.frames.load_state_dict(state["frames"])
+
+
+def _with_valid(steps: Batch) -> Batch:
+    return steps if "valid" in steps else steps | {"valid": np.ones(steps["reward"].shape, bool)}
+
+
+def cut_before_gaps(steps: Batch) -> Batch:
+    """A step that is followed by one which is not "valid" is the last of its episode."""
+    if steps["valid"].all():
+        return dict(steps)
+    truncated = steps["truncated"].copy()
+    truncated[:-1] |= ~steps["valid"][1:] & ~steps["terminated"][:-1]
+    return steps | {"truncated": truncated}
 
 
 def n_step_transitions(steps: Batch, n: int, gamma: float) -> Batch:

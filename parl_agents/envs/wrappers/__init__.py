@@ -4,7 +4,8 @@ from parl_agents.envs.wrappers.atari import EpisodicLife, FireReset, NoopReset, 
 from parl_agents.envs.wrappers.by_name import parse_wrappers, wrap
 from parl_agents.envs.wrappers.frames import FrameStack, MaxAndSkip
 from parl_agents.envs.wrappers.images import ObsTranspose, ScaledFloatFrame, WarpFrame
-from parl_agents.envs.wrappers.normalization import ClipReward, ObsNorm, RewardNorm, RunningMeanStd
+from parl_agents.envs.wrappers.normalization import ClipReward, ObsNorm, RewardNorm
+from parl_agents.transforms.normalization import RunningMeanStd
 
 __all__ = [
     "ClipReward",

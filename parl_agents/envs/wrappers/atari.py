@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from parl_agents.config import up_to
+from parl_agents.envs.outcomes import one_number
 from parl_agents.envs.wrappers.base import ObservationWrapper, Reset, Step, Wrapper
 from parl_agents.errors import InputError
 
@@ -136,7 +137,7 @@ class FireReset(Wrapper):
             for press in (NOOP, self.fire):
                 if not (terminated or truncated):
                     obs, more, terminated, truncated, info = self.env.step(press)
-                    reward = float(reward) + float(more)
+                    reward = one_number(reward, "the reward") + one_number(more, "the reward")
         return obs, reward, terminated, truncated, info
 
 

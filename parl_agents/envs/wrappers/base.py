@@ -16,7 +16,7 @@ class Wrapper(gym.Wrapper, RecordConstructorArgs):
     """Records its arguments, so that `gym.make(env.spec)` can build it again."""
 
     def __init__(self, env: gym.Env, **arguments: Any) -> None:
-        if not isinstance(env, gym.Env):
+        if not isinstance(env, gym.Env) or isinstance(env, gym.vector.VectorEnv):
             raise InputError(
                 f"{type(self).__name__} wraps one Gymnasium environment, as gym.make returns it; "
                 f"got a {type(env).__name__}. For a vector environment, wrap each copy."

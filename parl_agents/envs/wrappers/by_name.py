@@ -73,13 +73,18 @@ def parse_wrappers(specs: Sequence[WrapperSource]) -> list[Parsed]:
 
 
 def wrap(env: gym.Env, specs: Sequence[WrapperSource], training: bool = True) -> gym.Env:
-    """Apply wrappers by name, the first innermost. Evaluation gets whole games and raw rewards."""
+    """Apply wrappers by name, the first innermost.
+
+    Without `training`, games are whole and rewards raw, and ObsNorm is left to the agent.
+    """
     listed: list[Parsed] = []
     for name, argument in parse_wrappers(specs):
         listed += _atari_stack(env, argument) if name == "atari" else [(name, argument)]
 
     lives_were_episodes = False
     for name, argument in listed:
+        if name == "ObsNorm" and not training:  # the agent has the run's statistics, and applies them
+            continue
         if callable(name):
             env = _wrap_in_users(env, name, argument)
         elif name in _TRAINING_ONLY and not training:
@@ -106,10 +111,10 @@ def _wrap_in_users(env: gym.Env, wrapper: Callable[..., Any], argument: Any) -> 
         wrapped = wrapper(*arguments)
     except Exception as error:
         raise EnvCrash(f"the wrapper {name_of(wrapper)} raised the exception above") from error
-    if not isinstance(wrapped, gym.Env):
+    if not isinstance(wrapped, gym.vector.VectorEnv if isinstance(env, gym.vector.VectorEnv) else gym.Env):
         raise InputError(
             f"the wrapper {name_of(wrapper)} gave a {type(wrapped).__name__}; it must return a Gymnasium "
-            "environment, as a subclass of gymnasium.Wrapper does"
+            "environment of the kind that it is given, as a Wrapper or a VectorWrapper does"
         )
     return wrapped
 

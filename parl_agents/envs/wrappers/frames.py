@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
 from parl_agents.config import up_to
+from parl_agents.envs.outcomes import one_number
 from parl_agents.envs.wrappers.atari import own_frameskip
 from parl_agents.envs.wrappers.base import Reset, Step, Wrapper
 from parl_agents.errors import InputError
@@ -31,13 +32,13 @@ class MaxAndSkip(Wrapper):
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        total, previous = float(reward), obs
+        total, previous = one_number(reward, "the reward"), obs
         for _ in range(self.skip - 1):
             if terminated or truncated:
                 break
             previous = np.array(obs)
             obs, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
+            total += one_number(reward, "the reward")
         return np.asarray(np.maximum(previous, obs)), total, terminated, truncated, info
 
 

@@ -9,7 +9,7 @@ from types import CodeType
 from typing import Any
 
 from parl_agents.porting import dialect
-from parl_agents.porting.sources import Source, Unit, imported, within
+from parl_agents.porting.sources import Script, Unit, imported, within
 
 HELPERS = "__parl_agents_bridges__"  # its name among the builtins
 _NOTED_IMPORTS = {"parl": "import-parl", "parl.env": "parl-env", "gym": "import-gym"}
@@ -21,10 +21,10 @@ _TAKE_SEQUENCES = ("math.prod", "math.fsum", "math.dist", "math.sumprod")
 
 def compiled(file: str) -> CodeType:
     tree: Any = compile(Path(file).read_bytes(), file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-    return compile(rewritten(tree, Source(Path(file), [Unit("", tree)])), file, "exec", dont_inherit=True)
+    return compile(rewritten(tree, Script(Path(file), [Unit("", tree)])), file, "exec", dont_inherit=True)
 
 
-def rewritten(tree: ast.Module, source: Source) -> ast.Module:
+def rewritten(tree: ast.Module, source: Script) -> ast.Module:
     return ast.fix_missing_locations(_Rewriter(source).visit(tree))
 
 
@@ -35,7 +35,7 @@ def _helper(name: str, at: ast.AST, *arguments: Any) -> ast.Call:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Script) -> None:
         self._source = source
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> Any:

@@ -18,7 +18,7 @@ from parl_agents.notebook import ipython_shell
 from parl_agents.porting import dialect, notes
 from parl_agents.porting.launch import helpers, imports, names, rewrite
 from parl_agents.porting.old_gym import generation
-from parl_agents.porting.sources import Source, Unit, Unreadable, reachable, read
+from parl_agents.porting.sources import Script, Unit, Unreadable, reachable, read
 
 
 def enable(gym: str | None = None) -> None:
@@ -93,7 +93,7 @@ def _for_child(data: dict[str, Any]) -> dict[str, Any]:
     return data | {"bridges": Inheritance()}
 
 
-def _survey(first: Source, folder: Path) -> None:
+def _survey(first: Script, folder: Path) -> None:
     sources = reachable(first, [folder])
     generation.suggest(dialect.gym_version(sources))
     for source in sources:
@@ -112,10 +112,10 @@ class _Cells:
 
     def visit(self, tree: ast.Module) -> ast.Module:
         earlier = Unit("", ast.Module(list(self._imports), []))
-        cell = Source(Path.cwd() / "cell", [Unit("", tree)])
+        cell = Script(Path.cwd() / "cell", [Unit("", tree)])
         self._imports += cell.imports
         generation.suggest(dialect.gym_version(reachable(cell, [Path.cwd()])))
-        return rewrite.rewritten(tree, Source(cell.path, [earlier, *cell.units]))
+        return rewrite.rewritten(tree, Script(cell.path, [earlier, *cell.units]))
 
 
 def _print_traceback(error: BaseException) -> None:

@@ -15,7 +15,7 @@ from parl_agents.porting import dialect
 from parl_agents.porting.dialect import is_call_of, is_first, last_name, unpacked
 from parl_agents.porting.lint.program import Edit, Hit, Program
 from parl_agents.porting.renamed import WRAPPERS, in_words, successor
-from parl_agents.porting.sources import Source, imported, within
+from parl_agents.porting.sources import Script, imported, within
 
 _DROPPED = ("CompatWrapper", "is_gym_version_ge")
 _ENV = re.compile(r"(^|_)(env|environment)s?\d*(_|$)|Env$", re.IGNORECASE)
@@ -65,7 +65,7 @@ class _Reader:
     def _is_step(call: ast.Call) -> bool:
         return is_call_of(call, "step") and len(call.args) + len(call.keywords) == 1
 
-    def _is_foreign(self, source: Source, assignment: ast.Assign) -> bool:
+    def _is_foreign(self, source: Script, assignment: ast.Assign) -> bool:
         """Whether an environment comes from another library, whose API is unknown."""
         call = assignment.value
         name = source.name_of(call.func) if isinstance(call, ast.Call) else ""
@@ -77,7 +77,7 @@ class _Reader:
         name = last_name(node)
         return name not in ("self", "super") and (bool(_ENV.search(name)) or name in self._stepped)
 
-    def _imports(self, source: Source) -> Iterator[Hit]:
+    def _imports(self, source: Script) -> Iterator[Hit]:
         for node in source.imports:
             names = imported(node)
             if any(within(name, "gym") for name in names):
@@ -88,12 +88,12 @@ class _Reader:
             if any(within(name.partition(".")[2], *_GONE) and name.startswith("gym") for name in names):
                 yield Hit("old-gym-name", source, node)
 
-    def _classes(self, source: Source) -> Iterator[Hit]:
+    def _classes(self, source: Script) -> Iterator[Hit]:
         for kind in self._old_classes.intersection(source.every(ast.ClassDef)):
             if any(within(source.name_of(base), "gym", "gymnasium") for base in kind.bases):
                 yield Hit("old-env-class", source, kind)
 
-    def _calls(self, source: Source) -> Iterator[Hit]:
+    def _calls(self, source: Script) -> Iterator[Hit]:
         for call in source.every(ast.Call):
             name, parent = source.name_of(call.func), source.parents[call]
             if name.startswith("parl.env") and last_name(call) == "CompatWrapper" and call.args:
@@ -113,7 +113,7 @@ class _Reader:
             elif isinstance(call.func, ast.Attribute) and not name and self._is_env(call.func.value):
                 yield from self._env_call(source, call, call.func.attr, parent)
 
-    def _env_call(self, source: Source, call: Any, method: str, parent: Any) -> Iterator[Hit]:
+    def _env_call(self, source: Script, call: Any, method: str, parent: Any) -> Iterator[Hit]:
         is_statement = isinstance(parent, ast.Expr)
         if method == "seed" and (self._is_old or not self._has_own_api):
             edits = [
@@ -137,7 +137,7 @@ class _Reader:
                 "reset", source, call, [edit] * (not any(w.arg == "return_info" for w in call.keywords))
             )
 
-    def _gives_obs_alone(self, source: Source, call: ast.Call, parent: Any) -> bool:
+    def _gives_obs_alone(self, source: Script, call: ast.Call, parent: Any) -> bool:
         """Whether the code takes the result for the observation."""
         parts = unpacked(source, call)
         if len(parts) == 2 and re.search("^_+$|info", last_name(parts[1])):
@@ -151,7 +151,7 @@ class _Reader:
             return False
         return not any(is_first(n) and last_name(n.value) == target.id for n in source.every(ast.Subscript))
 
-    def _attributes(self, source: Source) -> Iterator[Hit]:
+    def _attributes(self, source: Script) -> Iterator[Hit]:
         for node in source.every(ast.Attribute):
             name, parent = source.name_of(node), source.parents[node]
             if (name.startswith("gym") and name.partition(".")[2] in _GONE) or (
@@ -172,7 +172,7 @@ class _Reader:
             re.search(r"isinstance\(\S*(dim|num|act|n)\S*, int\)", text) for text in checks
         )
 
-    def _ids(self, source: Source) -> Iterator[Hit]:
+    def _ids(self, source: Script) -> Iterator[Hit]:
         for node in source.every(ast.Constant):
             if not (isinstance(node.value, str) and re.fullmatch(r"[\w/-]+-v\d", node.value)):
                 continue
@@ -209,7 +209,7 @@ def _is_old_class(kind: ast.ClassDef) -> bool:
     return 4 in sizes or bool(unseeded and 5 not in sizes)
 
 
-def _renaming(source: Source, node: Any) -> list[Edit]:
+def _renaming(source: Script, node: Any) -> list[Edit]:
     if isinstance(node, ast.ImportFrom):
         return [Edit(node, re.sub(r"\bgym\b", "gymnasium", source.text_of(node), count=1))]
     return [
@@ -219,7 +219,7 @@ def _renaming(source: Source, node: Any) -> list[Edit]:
     ]
 
 
-def _split_done(source: Source, statement: Any, parts: list[ast.expr]) -> list[Edit]:
+def _split_done(source: Script, statement: Any, parts: list[ast.expr]) -> list[Edit]:
     if len(parts) != 4:
         return []
     done = parts[2]

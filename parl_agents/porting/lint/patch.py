@@ -8,12 +8,12 @@ import re
 from typing import Any
 
 from parl_agents.porting.lint.program import Edit
-from parl_agents.porting.sources import Source, Unit
+from parl_agents.porting.sources import Script, Unit
 
 Change = tuple[int, int, str]  # the span to replace, and its new text
 
 
-def diff(source: Source, edits: list[Edit], name: str) -> bytes:
+def diff(source: Script, edits: list[Edit], name: str) -> bytes:
     """In the file's own encoding and line ends, as `git apply` and `patch` need."""
     texts = {
         unit: _Text(source, unit).edited([edit for edit in edits if source.unit_of(edit.node) is unit])
@@ -29,7 +29,7 @@ def diff(source: Source, edits: list[Edit], name: str) -> bytes:
 
 
 class _Text:
-    def __init__(self, source: Source, unit: Unit) -> None:
+    def __init__(self, source: Script, unit: Unit) -> None:
         self._source, self._text = source, unit.text
         self._lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", unit.text)
         self._starts = [0, *itertools.accumulate(map(len, self._lines))]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from parl_agents.porting.sources import Source, imported, within
+from parl_agents.porting.sources import Script, imported, within
 
 
 @dataclass
@@ -22,31 +22,31 @@ class Edit:
 @dataclass
 class Hit:
     key: str
-    source: Source
+    source: Script
     node: Any
     edits: list[Edit] = field(default_factory=list)
     detail: str = ""
 
 
 class Program:
-    def __init__(self, sources: list[Source], links: dict[Source, list[tuple[ast.stmt, Path]]]) -> None:
+    def __init__(self, sources: list[Script], links: dict[Script, list[tuple[ast.stmt, Path]]]) -> None:
         self.sources, self._links = sources, links
 
     def imports_any(self, *packages: str) -> bool:
         return any(source.imports_any(*packages) for source in self.sources)
 
-    def every(self, kind: Any) -> list[tuple[Source, Any]]:
+    def every(self, kind: Any) -> list[tuple[Script, Any]]:
         return [(source, node) for source in self.sources for node in source.every(kind)]
 
     @functools.cached_property
-    def after_compat(self) -> set[Source]:
+    def after_compat(self) -> set[Script]:
         """The modules that are only ever imported once compat has been."""
-        covered: set[Source] = set()
+        covered: set[Script] = set()
         while more := {s for s in self.sources if s not in covered and self._is_covered(s, covered)}:
             covered |= more
         return covered
 
-    def _is_covered(self, module: Source, covered: set[Source]) -> bool:
+    def _is_covered(self, module: Script, covered: set[Script]) -> bool:
         ways = [
             (source, node)
             for source in self.sources
@@ -56,7 +56,7 @@ class Program:
         return bool(ways) and all(source in covered or follows_compat(source, node) for source, node in ways)
 
 
-def follows_compat(source: Source, node: ast.AST) -> bool:
+def follows_compat(source: Script, node: ast.AST) -> bool:
     return any(
         source.position(other) < source.position(node)
         for other in source.imports

@@ -11,7 +11,7 @@ from parl_agents.porting.lint import patch
 from parl_agents.porting.lint.gym_rules import gym_hits
 from parl_agents.porting.lint.program import Hit, Program
 from parl_agents.porting.lint.rules import RULES
-from parl_agents.porting.sources import Source, Unreadable, local_imports, reachable, read
+from parl_agents.porting.sources import Script, Unreadable, local_imports, reachable, read
 from parl_agents.porting.traps import TRAPS
 
 MAX_FILES = 5_000
@@ -87,7 +87,7 @@ def _name(file: Path, base: Path) -> str:
     return Path(os.path.relpath(file, base)).as_posix()
 
 
-def _programs(sources: list[Source], root: Path) -> Iterator[Program]:
+def _programs(sources: list[Script], root: Path) -> Iterator[Program]:
     by_path = {source.path: source for source in sources}
     links = {
         source: list(local_imports(source, [f for f in source.path.parents if f.is_relative_to(root)]))

@@ -10,7 +10,7 @@ from parl_agents.porting import dialect
 from parl_agents.porting.dialect import is_call_of, is_first, last_name
 from parl_agents.porting.lint.program import Edit, Hit, Program, follows_compat
 from parl_agents.porting.renamed import NAMES, in_words
-from parl_agents.porting.sources import Source, imported, within
+from parl_agents.porting.sources import Script, imported, within
 
 COMPAT = "from parl_agents.compat import parl"
 _BY_NAME = {
@@ -24,7 +24,7 @@ _COMPARISONS = {ast.Eq: "__eq__", ast.NotEq: "__ne__", ast.Lt: "__lt__", ast.LtE
 _COMPARISONS |= {ast.Gt: "__gt__", ast.GtE: "__ge__"}
 
 
-def fluid(program: Program, source: Source) -> Iterator[Hit]:
+def fluid(program: Program, source: Script) -> Iterator[Hit]:
     uses = dialect.fluid_uses(source)
     yield from (Hit("fluid", source, node) for node in uses)
     for node in source.imports:
@@ -39,7 +39,7 @@ def fluid(program: Program, source: Source) -> Iterator[Hit]:
     yield from (Hit("torch-backend", source, model) for model in dialect.torch_models(source))
 
 
-def parl_import(program: Program, source: Source) -> Iterator[Hit]:
+def parl_import(program: Program, source: Script) -> Iterator[Hit]:
     plain = [node for node in source.imports if any(within(name, "parl") for name in imported(node))]
     plain.sort(key=source.position)
     if plain and source not in program.after_compat and not follows_compat(source, first := plain[0]):
@@ -47,7 +47,7 @@ def parl_import(program: Program, source: Source) -> Iterator[Hit]:
         yield Hit("import-parl", source, first, [Edit(first, COMPAT, place="over" if alone else "before")])
 
 
-def named_calls(program: Program, source: Source) -> Iterator[Hit]:
+def named_calls(program: Program, source: Script) -> Iterator[Hit]:
     for node in source.every(ast.Attribute | ast.Name):
         if key := _BY_NAME.get(name := source.name_of(node)):
             yield Hit(key, source, node)
@@ -77,7 +77,7 @@ def _has_gaussian_policy(program: Program) -> bool:
     )
 
 
-def removed_names(program: Program, source: Source) -> Iterator[Hit]:
+def removed_names(program: Program, source: Script) -> Iterator[Hit]:
     for node in source.every(ast.Attribute):
         module = source.name_of(node.value)
         if new := NAMES.get(module, {}).get(node.attr):
@@ -95,13 +95,13 @@ def removed_names(program: Program, source: Source) -> Iterator[Hit]:
                 yield Hit("array-call", source, call, [Edit(value, "None")])
 
 
-def version_checks(program: Program, source: Source) -> Iterator[Hit]:
+def version_checks(program: Program, source: Script) -> Iterator[Hit]:
     for node in source.every(ast.Assert | ast.If):
         if dialect.is_version_check(source, node) and _outcome(source, node.test) is isinstance(node, ast.If):
             yield Hit("version-check", source, node, [Edit(node, None)])
 
 
-def _outcome(source: Source, test: ast.expr) -> bool | None:
+def _outcome(source: Script, test: ast.expr) -> bool | None:
     """Of a plain test of a version against text, with what is installed. gym never is."""
     match test:
         case ast.Compare(left, [operator], [ast.Constant(str(text))]) if type(operator) in _COMPARISONS:
@@ -120,7 +120,7 @@ def _installed(package: str) -> str:
     return "2.2.1" if package == "parl" else importlib.metadata.version(package.replace("gym", "gymnasium"))
 
 
-def zero_d(program: Program, source: Source) -> Iterator[Hit]:
+def zero_d(program: Program, source: Script) -> Iterator[Hit]:
     for node in filter(is_first, source.every(ast.Subscript)):
         array = source.value_of(node.value)
         if is_call_of(array, "numpy") and _is_single(source, array.func.value):
@@ -130,7 +130,7 @@ def zero_d(program: Program, source: Source) -> Iterator[Hit]:
             yield Hit("zero-d", source, node, [edit if is_plain else Edit(node, "{}.item()", array)])
 
 
-def _is_single(source: Source, tensor: Any) -> bool:
+def _is_single(source: Script, tensor: Any) -> bool:
     while is_call_of(tensor, "detach", "cpu", "clone"):
         tensor = tensor.func.value
     made = source.value_of(tensor)
@@ -140,7 +140,7 @@ def _is_single(source: Source, tensor: Any) -> bool:
     return bool(re.search("(loss|cost)$", last_name(tensor))) and "reduction" not in ast.dump(made)
 
 
-def distributions(program: Program, source: Source) -> Iterator[Hit]:
+def distributions(program: Program, source: Script) -> Iterator[Hit]:
     for call in source.every(ast.Call):
         made = source.value_of(call.func.value) if is_call_of(call, "sample", "entropy", "log_prob") else None
         if not (isinstance(made, ast.Call) and (given := [*made.args, *(w.value for w in made.keywords)])):

@@ -12,8 +12,8 @@ import gymnasium
 from parl_agents.envs.legacy import is_modern
 from parl_agents.envs.lookup import quiet_pygame
 from parl_agents.porting.old_gym import core, registration, rendering, seeding, spaces, wrappers
-from parl_agents.porting.old_gym.faces import with_face
 from parl_agents.porting.old_gym.generation import current
+from parl_agents.porting.old_gym.old_api import with_face
 
 _CLASSES = {
     name: getattr(core, name)

@@ -18,7 +18,7 @@ from parl_agents.errors import InputError
 from parl_agents.extras import MissingExtra, how_to_add
 from parl_agents.porting.notes import note
 from parl_agents.porting.old_gym import core
-from parl_agents.porting.old_gym.faces import with_face
+from parl_agents.porting.old_gym.old_api import with_face
 from parl_agents.porting.renamed import in_words, successor
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from parl_agents.envs.legacy import LegacyEnv
 from parl_agents.porting.notes import note
 from parl_agents.porting.old_gym import core, registration
-from parl_agents.porting.old_gym.faces import four_values
 from parl_agents.porting.old_gym.generation import current
+from parl_agents.porting.old_gym.old_api import four_values
 from parl_agents.porting.old_gym.spaces import soften
 from parl_agents.porting.renamed import WRAPPERS, in_words
 from parl_agents.reporting.video import recording

@@ -5,8 +5,8 @@ from gymnasium.spaces import Box
 from gymnasium.wrappers.utils import RunningMeanStd as GymnasiumStats
 
 from parl_agents.envs.wrappers import ClipReward, ObsNorm, RewardNorm, RunningMeanStd
-from parl_agents.envs.wrappers.normalization import scale_reward, standardize
 from parl_agents.errors import InputError
+from parl_agents.transforms.normalization import ReturnScale, Standardize
 from tests.envs.wrappers.fakes import Noise
 
 
@@ -62,10 +62,14 @@ def test_the_functions_warm_up_take_batches_and_do_not_update(epsilon):
     stats = RunningMeanStd(epsilon)
     stats.merge(0, 4, 30)
     values = np.array([1.0, 100, -100])
-    assert standardize(values, stats).tolist() == scale_reward(values, stats).tolist() == [1, 100, -100]
+    assert (
+        Standardize(stats).apply(values).tolist()
+        == ReturnScale(0.9, stats).apply(values).tolist()
+        == [1, 100, -100]
+    )
     stats.merge(0, 4, 1)
-    np.testing.assert_allclose(standardize(values, stats), [0.5, 3, -3], rtol=1e-5)
-    np.testing.assert_allclose(scale_reward(values, stats), [0.5, 50, -50], rtol=1e-5)
+    np.testing.assert_allclose(Standardize(stats).apply(values), [0.5, 3, -3], rtol=1e-5)
+    np.testing.assert_allclose(ReturnScale(0.9, stats).apply(values), [0.5, 50, -50], rtol=1e-5)
     assert int(stats.count) == 31
 
 

@@ -3,11 +3,9 @@
 from parl_agents.data.formats.lerobot.appending import Appender as Appender
 from parl_agents.data.formats.lerobot.columns import plan_columns as plan_columns
 from parl_agents.data.formats.lerobot.reader import LeRobotReader
-from parl_agents.data.formats.lerobot.writer import write
+from parl_agents.data.formats.lerobot.writer import write as write
 from parl_agents.data.formats.reading import Reader, ReadOptions
 from parl_agents.data.formats.url import Location
-
-__all__ = ["NEEDS", "matches", "read", "write"]
 
 NEEDS = {"pyarrow": "lerobot", "av": "lerobot"}
 

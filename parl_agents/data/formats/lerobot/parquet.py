@@ -45,7 +45,7 @@ def footer_bytes(path: Location) -> int:
         return int.from_bytes(file.read(4), "little")
 
 
-class Table:
+class ParquetTable:
     """One data file. Each column is read forward in batches, and the batch last read is kept."""
 
     def __init__(self, path: Location) -> None:

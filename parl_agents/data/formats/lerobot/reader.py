@@ -54,7 +54,7 @@ def field_name(key: str, keys: Collection[str]) -> str:
 class LeRobotReader(Reader):
     def __init__(self, path: Location, options: ReadOptions) -> None:
         super().__init__("lerobot", path, options)
-        self._table: parquet.Table | None = None
+        self._table: parquet.ParquetTable | None = None
         self._moved: dict[int, Location] = {}  # episodes found in another file than meta/ says
         self._videos: dict[str, video.VideoReader] = {}
         with blame(path / "meta" / "info.json"):
@@ -131,7 +131,7 @@ class LeRobotReader(Reader):
         """The file that really holds each episode. lerobot reads them all, so meta/ may be stale."""
         homes: dict[int, Location] = {}
         for path in meta.numbered_files(self.path, self._info["data_path"]):
-            with blame(path), closing(parquet.Table(path)) as table:
+            with blame(path), closing(parquet.ParquetTable(path)) as table:
                 homes |= dict.fromkeys(table.episodes(), path)
         return homes
 
@@ -174,7 +174,7 @@ class LeRobotReader(Reader):
     def _video_info(self, key: str) -> dict[str, Any]:
         return (self._features[key].get("video_info") or {}) | (self._features[key].get("info") or {})
 
-    def _rows(self, index: int) -> tuple[parquet.Table, int]:
+    def _rows(self, index: int) -> tuple[parquet.ParquetTable, int]:
         """The table of an episode and its first row there, by the table's own account."""
         number, length = int(self._listing.numbers[index]), self.lengths[index]
         if self._table is None or not self._table.rows_of(number):
@@ -189,13 +189,13 @@ class LeRobotReader(Reader):
             raise Damaged(f"it has {len(rows)} rows of episode {number}, but meta/ says {length}")
         return self._table, rows.start
 
-    def _open(self, path: Location) -> parquet.Table:
+    def _open(self, path: Location) -> parquet.ParquetTable:
         if self._table is None or self._table.path != path:
             if self._table is not None:
                 self._table.close()
             self._table = None
             with blame(path):
-                self._table = parquet.Table(path)
+                self._table = parquet.ParquetTable(path)
         return self._table
 
     def _frames(self, pieces: Iterator[Any], key: str) -> Iterator[bytes]:

@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from parl_agents.data.formats.hdf5 import NEEDS
+from parl_agents.data.formats.hdf5 import NEEDS as NEEDS
 from parl_agents.data.formats.minari.meta import MAIN_FILE, Description
 from parl_agents.data.formats.minari.reader import MinariReader
 from parl_agents.data.formats.minari.tables import ArrowReader
-from parl_agents.data.formats.minari.writer import write
+from parl_agents.data.formats.minari.writer import write as write
 from parl_agents.data.formats.reading import Reader, ReadOptions
-
-__all__ = ["NEEDS", "matches", "read", "write"]
 
 
 def _data_folder(path: Path) -> Path | None:

@@ -5,10 +5,8 @@ from pathlib import Path
 
 from parl_agents.data.formats.reading import Reader, ReadOptions
 from parl_agents.data.formats.rlds.reader import RldsReader
-from parl_agents.data.formats.rlds.writer import write
+from parl_agents.data.formats.rlds.writer import write as write
 from parl_agents.data.formats.url import Location
-
-__all__ = ["NEEDS", "matches", "read", "write"]
 
 NEEDS = {"google_crc32c": "rlds"}
 

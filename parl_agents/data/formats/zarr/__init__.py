@@ -9,9 +9,7 @@ from parl_agents.data.formats.zarr.reader import ZarrReader
 from parl_agents.data.formats.zarr.store import ROOTS
 from parl_agents.data.formats.zarr.writer import Appender as Appender
 from parl_agents.data.formats.zarr.writer import plan_columns as plan_columns
-from parl_agents.data.formats.zarr.writer import write
-
-__all__ = ["NEEDS", "matches", "read", "write"]
+from parl_agents.data.formats.zarr.writer import write as write
 
 NEEDS = {"numcodecs": "zarr"}
 

@@ -1,0 +1,79 @@
+"""From settings, and the objects that they only name, to the environments of a run."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+from parl_agents.config import OnlineConfig, RunConfig
+from parl_agents.envs import lookup
+from parl_agents.envs.arguments import Arguments, refuse_placeholders
+from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.probe import Sample, probe, value_problems
+from parl_agents.envs.shared import SharedEnv
+from parl_agents.envs.vector.failures import ErrorBudget
+from parl_agents.envs.wrappers.by_name import WrapperSource
+from parl_agents.errors import EnvFault, InputError
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user passed, as they passed it."""
+
+    env: lookup.EnvSource | None
+    wrappers: Sequence[WrapperSource] | None
+    keywords: Mapping[str, Any]
+
+
+def open_environments(
+    config: RunConfig, given: Given, cleanup: ExitStack, is_new: bool
+) -> tuple[EnvFactory | None, EnvFactory | None, Sample]:
+    """The one to train on, the one to evaluate on, and a sample of the first."""
+    source = given.env or config.env
+    eval_source = given.keywords.get("eval_env") or config.eval_env
+    if not source:
+        if eval_source or config.env_args or config.eval_env_args:
+            raise InputError(
+                "--env-arg, --eval-env and --eval-env-arg need an environment; name one with --env"
+            )
+        return None, None, Sample()
+    wrappers = config.wrap if given.wrappers is None else given.wrappers
+    options: dict[str, Any] = {
+        "masked": config.mask if is_new else bool(config.mask),
+        "workers": config.workers,
+        "shared": cleanup.enter_context(closing(SharedEnv())) if config.single_env else None,
+        "errors": ErrorBudget(config.max_env_errors),
+        "timeout": config.step_timeout,
+    }
+    args = arguments(source, config.env_args, given.keywords.get("env_args"), "env_args")
+    task = eval_task = EnvFactory(source, wrappers, config.max_episode_steps, args=args, **options)
+    sample = _probed(task, is_new, long=is_new and isinstance(config, OnlineConfig))
+    for problem in sample.problems + value_problems(task.spaces, sample):
+        warnings.warn(problem, stacklevel=1)
+    if eval_source or config.eval_env_args:
+        eval_args = arguments(
+            eval_source or source, config.eval_env_args, given.keywords.get("eval_env_args"), "eval_env_args"
+        )
+        options |= {"args": eval_args if eval_source else args | eval_args, "masked": task.masked}
+        eval_task = EnvFactory(eval_source or source, wrappers, config.max_episode_steps, **options)
+        _probed(eval_task, is_new)
+    return task, eval_task, sample
+
+
+def _probed(factory: EnvFactory, is_new: bool, long: bool = False) -> Sample:
+    """A stored run with a normaliser in its environment must still open."""
+    sample = probe(factory, long)
+    if sample.normalizer_problem and is_new:
+        raise EnvFault(sample.normalizer_problem)
+    sample.problems += filter(None, [sample.normalizer_problem])
+    return sample
+
+
+def arguments(
+    source: lookup.EnvSource, stored: Mapping[str, Any] | None, given: Arguments | None, keyword: str
+) -> Arguments:
+    """The given ones over the stored ones, which an environment that is already built has no use for."""
+    merged = {**({} if lookup.is_built(source) else stored or {}), **(given or {})}
+    refuse_placeholders(merged, keyword)
+    return merged

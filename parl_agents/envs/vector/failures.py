@@ -1,0 +1,140 @@
+"""Simulators that raise, hang or die: every call into one goes through a Guard."""
+
+import faulthandler
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+from typing import Any
+
+from parl_agents.console import say
+from parl_agents.errors import EnvCrash, InputError
+from parl_agents.generators import PrivateStreams
+from parl_agents.redaction import safe_message
+
+FIRST_REPORT_SECONDS = 30.0
+GRACE_SECONDS = 1  # after a timeout, before a worker that C code holds up is ended
+
+
+class LostEpisode(UserWarning):
+    """A simulator failed, and --max-env-errors lets the work go on."""
+
+
+class ErrorBudget:
+    """The failures that may cost an episode each. A run's environments share one."""
+
+    def __init__(self, limit: int = 0) -> None:
+        self.limit, self.spent = limit, list[str]()
+
+    def spend(self, error: Exception) -> None:
+        """Note the error, or raise it if there have been too many."""
+        if not self.limit:
+            raise error
+        if len(self.spent) >= self.limit:
+            message = f"{error}, after the {self.limit:,} errors that --max-env-errors allows"
+            raise type(error)(message) from error.__cause__
+        self.spent.append(safe_message(with_cause(error)))
+        message = (
+            f"an episode is lost ({len(self.spent):,} of --max-env-errors {self.limit:,}): {self.spent[-1]}"
+        )
+        warnings.warn(message, LostEpisode, stacklevel=1)
+
+    @contextmanager
+    def forwarding(self, descriptions: list[str]) -> Iterator[None]:
+        """In another process: collect what is spent, for the parent's budget to count and announce."""
+        before = len(self.spent)
+        warnings.simplefilter("ignore", LostEpisode)
+        try:
+            yield
+        finally:
+            descriptions += self.spent[before:]
+
+
+def with_cause(error: Exception) -> str:
+    return str(error).replace("the exception above", f"{type(error.__cause__).__name__}: {error.__cause__}")
+
+
+class Guard:
+    """Calls a simulator within the timeout and its own random streams. Its exceptions become EnvCrash."""
+
+    may_end_process = False  # true in a worker, which the parent replaces
+
+    def __init__(self, timeout: float | None = None, streams: PrivateStreams | None = None) -> None:
+        self.timeout, self.streams = timeout, streams
+
+    def __call__(self, what: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        try:
+            if not (self.timeout or self.streams):
+                return function(*arguments, **options)
+            with ExitStack() as stack:
+                if self.streams:
+                    stack.enter_context(self.streams)
+                if self.timeout:
+                    _set_deadline(self.timeout, stack)
+                return function(*arguments, **options)
+        except (InputError, EnvCrash):
+            raise
+        except _Timeout:
+            raise EnvCrash(
+                f"the environment's {what} took longer than --step-timeout {self.timeout:g}"
+            ) from None
+        except Exception as error:
+            raise EnvCrash(f"the environment raised the exception above in {what}") from error
+
+
+class _Timeout(BaseException):
+    """Not an Exception, which the simulator or a wrapper might catch."""
+
+
+def can_interrupt() -> bool:
+    return hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()
+
+
+def _set_deadline(seconds: float, stack: ExitStack) -> None:
+    def interrupt(*details: Any) -> None:
+        raise _Timeout
+
+    if Guard.may_end_process:
+        faulthandler.dump_traceback_later(seconds + GRACE_SECONDS, exit=True, file=2)
+        stack.callback(faulthandler.cancel_dump_traceback_later)
+    if can_interrupt():
+        stack.callback(
+            signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, interrupt) or signal.SIG_DFL
+        )
+        stack.callback(signal.setitimer, signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
+@contextmanager
+def reporting_hangs() -> Iterator[None]:
+    """Say when this thread has long been in one guarded call, and again each time that the wait doubles."""
+    is_over, watched = threading.Event(), threading.get_ident()
+
+    def watch() -> None:
+        call, since, due = None, 0.0, 0.0
+        while not is_over.wait(FIRST_REPORT_SECONDS / 10):
+            innermost = sys._current_frames().get(watched)
+            if (now := _guarded_call(innermost)) is not call:
+                call, since, due = now, time.monotonic(), FIRST_REPORT_SECONDS
+            elif call and innermost and time.monotonic() - since >= due:
+                say(
+                    f"The environment's {call.f_locals['what']} has not returned for {due:g} s, at "
+                    f"{innermost.f_code.co_filename} line {innermost.f_lineno}. --step-timeout limits that."
+                )
+                due *= 2
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+
+
+def _guarded_call(frame: FrameType | None) -> FrameType | None:
+    while frame and frame.f_code is not Guard.__call__.__code__:
+        frame = frame.f_back
+    return frame

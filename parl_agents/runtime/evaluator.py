@@ -1,0 +1,169 @@
+"""Scores a run's policy while it trains, and decides when the task is solved.
+
+Sets of episodes are kept apart, so that luck in one does not carry over. Every evaluation plays the same
+selection episodes, which choose the best policy, and at the end a playoff sets that against the last one.
+New episodes confirm that a policy solves the task. Test episodes give the score of an unsolved run.
+"""
+
+import math
+import secrets
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parl_agents.config import OnlineConfig, RunConfig
+from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.outcomes import INFO, flags_in
+from parl_agents.envs.reference import MOST_EPISODES, ReferenceWriter
+from parl_agents.envs.vector.base import VecEnv
+from parl_agents.errors import ENV_FAILURES
+from parl_agents.generators import draw_seeds
+from parl_agents.runtime.evaluation import Evaluation, play
+from parl_agents.runtime.policies import Policy, SampledPolicy
+from parl_agents.runtime.progress import Progress
+from parl_agents.runtime.trained import TrainedAgent
+from parl_agents.types import Row, State
+
+CONFIRMATION_EPISODES = 100
+# The mean must clear the target by this many standard errors, so that fresh episodes agree with it.
+CONFIRMATION_MARGIN = 3
+MOST_ENVS = 100
+FIRST_GAP, LAST_GAP = 1 << 11, 1 << 16  # between evaluations, if the settings leave it open
+SELECTION, TEST, CONFIRMATION, PLAYOFF = 2, 3, 4, 7  # streams of seeds
+PLAYOFF_ROUNDS, PLAYOFF_MARGIN = 4, 3  # it ends sooner once one policy leads by this many standard errors
+
+
+class EvaluationResult(NamedTuple):
+    scores: Row
+    confirmed_score: float | None = None  # on the episodes that showed the task to be solved
+    reference: list[State] | None = None  # by which to tell later whether the environment has changed
+    flags: Sequence[str] = ()  # those of `scores` that are the share of episodes with a flag
+
+    @property
+    def solved(self) -> bool:
+        return self.confirmed_score is not None
+
+
+class Evaluator:
+    """Has its own environments and seeds, so how often it is asked does not change what is learned."""
+
+    def __init__(self, task: EnvFactory | None, config: RunConfig, progress: Progress) -> None:
+        self.task, self.config, self._progress = task, config, progress
+        self.target = config.target
+        if self.target is None and task and config.score == "return":
+            self.target = task.threshold
+        self._size = min(config.eval_episodes, MOST_ENVS)
+        self._open: dict[int, VecEnv] = {}  # by their size
+        # The same episodes would fail again, and no checkpoint can count the attempts that fail at once.
+        self._salt = [secrets.randbits(32)] if progress.evaluation_failed else []
+        self._rests_until = 0
+
+    def __call__(
+        self, agent: TrainedAgent, steps: int, validate: Callable[[], float] | None
+    ) -> EvaluationResult:
+        scores: Row = {"val_loss": float(validate())} if validate else {}
+        if self.task is None:
+            return EvaluationResult(scores)
+        policy, reference = agent.fitted_to(self.task), list[State]()
+        played = self._play(policy, SELECTION, reference=reference if self._is_checked_on_resume else None)
+        if self.task.is_vector and self.task.shared:  # this has cut training's episodes short
+            self._rests_until = steps + 2 * max(played.lengths) * self._envs(self._size).size
+        scores |= {"eval_mean": played.score, "eval_std": float(np.std(played.scores))}
+        scores |= {f"eval_{INFO}{key}": value for key, value in played.info.items()}
+        flags = [f"eval_{INFO}{key}" for key in flags_in(played.infos)]
+        confirmed_score = self._confirm(policy, steps) if self._may_be_solved(played.scores) else None
+        return EvaluationResult(scores, confirmed_score, reference or None, flags)
+
+    def test(self, agent: TrainedAgent, sample: bool = False) -> Evaluation:
+        """On episodes that had no part in choosing the policy."""
+        assert self.task
+        policy = agent.fitted_to(self.task)
+        return self._play(SampledPolicy(policy) if sample else policy, TEST)
+
+    def wins_playoff(self, challenger: TrainedAgent, holder: TrainedAgent) -> bool:
+        """The highest of many evaluations is partly lucky, so both policies play the same new episodes."""
+        assert self.task
+        policies = [agent.fitted_to(self.task) for agent in (challenger, holder)]
+        gains: list[float] = []
+        for number in range(PLAYOFF_ROUNDS):
+            first, second = (self._play(each, PLAYOFF, number) for each in policies)
+            gains += np.subtract(first.scores, second.scores).tolist()
+            if abs(np.mean(gains)) >= PLAYOFF_MARGIN * np.std(gains) / math.sqrt(len(gains)):
+                break
+        return bool(np.mean(gains) > 0)
+
+    def is_due(self, before: int, now: int) -> bool:
+        """If `eval_every` is unset, the interval grows with training: 1/6 to 1/3 of the steps so far."""
+        gap = self.config.eval_every or min(max(1 << (before // 6).bit_length(), FIRST_GAP), LAST_GAP)
+        return now // gap > before // gap and self._progress.steps >= self._rests_until
+
+    def confirms_solved(self, scores: list[float]) -> bool:
+        return len(scores) >= CONFIRMATION_EPISODES and self._clears_target(scores)
+
+    def close(self) -> None:
+        while self._open:  # an emulator that is still alive at exit complains
+            self._open.popitem()[1].close()
+
+    @property
+    def _is_checked_on_resume(self) -> bool:
+        """Only the environment of training is, and only if one seed gives one episode."""
+        assert self.task
+        is_other = self.config.eval_env or self.config.eval_env_args
+        return not (is_other or self.task.quickest(self._size, whole_episodes=True).is_vector)
+
+    def _play(self, policy: Policy, *stream: int, reference: list[State] | None = None) -> Evaluation:
+        result = Evaluation("", scored_by=self.config.score)
+        seeds = draw_seeds(
+            np.random.default_rng([self.config.seed, *stream, *self._salt]), self.config.eval_episodes
+        )
+        recorded = seeds[:MOST_EPISODES]
+
+        def record(seed: int) -> ReferenceWriter | None:
+            if reference is None or seed not in recorded:
+                return None
+            size = self._envs(self._size).size
+            return ReferenceWriter(reference, seed, self.config.seed + size, recorded.index(seed) % size)
+
+        self._play_seeds(policy, self._size, seeds, result, record)
+        return result
+
+    def _play_seeds(
+        self, policy: Policy, size: int, seeds: list[int], result: Evaluation, *record: Any
+    ) -> None:
+        try:
+            play(policy, self._envs(size), seeds, result, *record)
+        except ENV_FAILURES:
+            self._progress.evaluation_failed = True
+            raise
+
+    def _may_be_solved(self, scores: list[float]) -> bool:
+        """With a standard error to spare, as the selection episodes may be hard ones."""
+        if self.target is None or not self.config.early_stop:
+            return False
+        return bool(np.mean(scores) + np.std(scores) / math.sqrt(len(scores)) >= self.target)
+
+    def _confirm(self, policy: Policy, steps: int) -> float | None:
+        """Play new episodes for as long as they are on course to clear the target."""
+        rng = np.random.default_rng([self.config.seed, CONFIRMATION, steps, *self._salt])
+        copies = self.config.num_envs if isinstance(self.config, OnlineConfig) else 1
+        size = min(max(self._size, copies), MOST_ENVS)
+        result = Evaluation("", scored_by=self.config.score)
+        while (left := CONFIRMATION_EPISODES - len(result.returns)) > 0:
+            self._play_seeds(policy, size, draw_seeds(rng, min(size, left)), result)
+            if not self._clears_target(result.scores):
+                return None
+        return result.score
+
+    def _clears_target(self, scores: list[float]) -> bool:
+        """By the margin of a whole confirmation, if fewer episodes have been played."""
+        error = np.std(scores) / math.sqrt(max(len(scores), CONFIRMATION_EPISODES))
+        return self.target is not None and bool(np.mean(scores) - CONFIRMATION_MARGIN * error >= self.target)
+
+    def _envs(self, size: int) -> VecEnv:
+        assert self.task
+        size = self.task.fixed_size or size
+        if size not in self._open:
+            factory = self.task.quickest(size, whole_episodes=True)
+            self._open[size] = factory.make(size, training=False, seed=self.config.seed + size)
+        return self._open[size]

@@ -1,0 +1,125 @@
+"""What a run shows of itself: rows in its log, lines and progress on the console, and its curve."""
+
+import gc
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from parl_agents.console import say
+from parl_agents.errors import ENV_FAILURES, InputError
+from parl_agents.reporting.displays import display_for
+from parl_agents.reporting.log import MetricsLog, read_metrics
+from parl_agents.reporting.plots import draw_curve
+from parl_agents.reporting.table import COLUMNS
+from parl_agents.runtime.progress import Progress
+from parl_agents.runtime.result import command_line
+from parl_agents.runtime.spec import RunSpec
+from parl_agents.storage.folder import CURVE, METRICS, RunFolder
+from parl_agents.storage.own_code import own_code
+from parl_agents.types import Row
+
+
+class Logger:
+    def __init__(
+        self, spec: RunSpec, folder: RunFolder, progress: Progress, target: float | None, cleanup: ExitStack
+    ) -> None:
+        self._spec, self._folder, self._progress, self._target = spec, folder, progress, target
+        self._log = MetricsLog(folder, progress.rows, progress.steps, spec.config.tensorboard)
+        cleanup.callback(self._log.close)
+        cleanup.push(self._offer_resume)
+        self._drawn_at = time.monotonic()
+        self._began = self._drawn_at - progress.seconds
+        progress.rows = self._log.rows
+
+        verb = "Resuming" if spec.resumed else "Training"
+        self._say(f"{verb} {spec.title}, device {spec.device}, seed {spec.config.seed}, in {folder.path}")
+        self._say(spec.settings_in_force)
+        if spec.task and not spec.task.has_limit:
+            self._say(f"Episodes are cut at {spec.task.step_cap:,} steps; --max-episode-steps changes that.")
+        self._unit, total = spec.config.budget
+        self._display = display_for(total, self._unit, progress.count(self._unit), spec.quiet)
+        cleanup.callback(self._display.close)
+
+    def advance(self, notes: list[str]) -> None:
+        """Show the progress, and say and remove the notes."""
+        while notes:
+            self._say(notes.pop(0))
+        self._display.move_to(self._progress.count(self._unit))
+
+    def write_row(self, scores: Row) -> Row:
+        self._progress.seconds = time.monotonic() - self._began
+        row = self._progress.take_row() | scores
+        if (scores or self._spec.config.verbose) and not self._spec.quiet:
+            shown = [
+                name
+                for name in row
+                if name in COLUMNS
+                or name.startswith(("eval_info/is_success", "env_errors"))
+                or self._spec.config.verbose
+            ]
+            self._display.show_scores(
+                "  ".join(_in_words(name, row[name]) for name in shown if row[name] or name != "episodes")
+            )
+        row["seconds"] = round(self._progress.seconds, 3)
+        self._log.append(row)
+        self._progress.rows = self._log.rows
+        if time.monotonic() - self._drawn_at > self._display.draw_every_seconds:
+            self._draw()
+            gc.collect()  # a figure is full of cycles, and the command line collects rarely
+        return row
+
+    def sync(self) -> None:
+        """Bring the log and the clock up to date for a checkpoint."""
+        self._log.sync()
+        self._progress.seconds, self._progress.rows = time.monotonic() - self._began, self._log.rows
+
+    def finish(self) -> None:
+        self._display.close()
+        self._draw()
+
+    def _draw(self) -> None:
+        with _optional_curve():
+            draw_curve(self._folder, self._spec.title, self._target)
+            self._display.show_curve(self._folder.location / CURVE)
+        self._drawn_at = time.monotonic()
+
+    def _offer_resume(self, kind: Any, *details: Any) -> None:
+        has_failed = kind and issubclass(kind, ENV_FAILURES)
+        if has_failed and not self._spec.config.max_env_errors:
+            self._say("With --max-env-errors N, such a failure costs its episode and not the run.")
+        if has_failed or (kind and not issubclass(kind, InputError)):
+            self._say(
+                "To resume: "
+                + command_line(["train", "--resume"], self._folder.path, own_code(self._spec.header))
+            )
+
+    def _say(self, message: str) -> None:
+        if not self._spec.quiet:
+            say(message)
+
+
+def has_row_at(folder: RunFolder, steps: int) -> bool:
+    """Whether the log has a row for this many steps."""
+    return (folder.location / METRICS).exists() and steps in read_metrics(folder.location)["steps"][0]
+
+
+def catch_up_curve(spec: RunSpec, folder: RunFolder, target: float | None) -> None:
+    """For a complete run, which may have been killed before it drew its last rows."""
+    curve, log = folder.location / CURVE, folder.location / METRICS
+    if not curve.exists() or curve.stat().st_mtime_ns < log.stat().st_mtime_ns:
+        with _optional_curve():
+            draw_curve(folder, spec.title, target)
+
+
+@contextmanager
+def _optional_curve() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a viewer holding the file, a broken font cache: none is worth a run
+        warnings.warn(f"{CURVE} could not be drawn ({error}); the run is not affected", stacklevel=1)
+
+
+def _in_words(name: str, value: float) -> str:
+    return f"{name} {value:,}" if type(value) is int else f"{name} {value:.4g}"

@@ -1,1 +1,0 @@
-"""Softmax policy gradient (REINFORCE). Read model.py, algorithm.py, agent.py, then train.py."""
