@@ -14,6 +14,7 @@ from parl_agents.algorithms.ppo.config import Config
 from parl_agents.algorithms.ppo.train import build_agent, minibatches, with_advantages
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.probe import probe
 from parl_agents.runtime import Actor, Learner
 from parl_agents.runtime.remote import RemoteActors
 
@@ -51,13 +52,13 @@ def seconds(work: Any, rounds: int = 3) -> float:
 
 
 def rate(source: Any, steps: int, actors: int) -> float:
-    task = EnvFactory(source)
+    probe(task := EnvFactory(source))
     encoder = Encoder.for_task(task, images=True)
     build = partial(build_agent, CONFIG, encoder)
     actor: Any = Actor(task, build().sample, CONFIG.num_envs)
     try:
         if actors:
-            actor = RemoteActors(task, build(), encoder, build, CONFIG.num_envs, seed=0)
+            actor = RemoteActors(task, build(), build, CONFIG.num_envs, encoder=encoder, seed=0)
             actor.start(actors, None)
         return steps * CONFIG.num_envs / seconds(lambda: actor.collect(steps), 3 if callable(source) else 200)
     finally:
@@ -65,7 +66,7 @@ def rate(source: Any, steps: int, actors: int) -> float:
 
 
 def learner_cost() -> None:
-    actor = Actor("CartPole-v1", lambda obs: agent.sample(obs), CONFIG.num_envs)
+    actor = Actor("CartPole-v1", lambda obs: agent.sample(obs), CONFIG.num_envs, with_valid=True)
     agent = build_agent(CONFIG, actor.encoder)
     rollout, count = actor.collect(CONFIG.rollout_steps), CONFIG.rollout_steps * CONFIG.num_envs
 

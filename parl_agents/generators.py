@@ -35,6 +35,8 @@ def set_state(generator: Any, state: Any) -> None:
         generator.bit_generator.state = state
     elif isinstance(generator, random.Random):
         generator.setstate(state)
+    elif "key" in state["state"]:  # NumPy reads a list ten times sooner than an array
+        generator.set_state({**state, "state": {**state["state"], "key": state["state"]["key"].tolist()}})
     else:
         generator.set_state(state)
 

@@ -20,7 +20,7 @@ def check_shape(
 
 
 def check_finite(label: str, values: np.ndarray, advice: str, error: type[InputError] = InputError) -> None:
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
+    if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) != values.size:
         raise error(f"there is NaN or infinity in {label}. {advice}")
 
 

@@ -70,7 +70,7 @@ class Actions:
     def decode(self, chosen: Any) -> Action:
         """A batch of a policy's actions as the environment's. Tensors, which an export has, stay float32."""
         if self.discrete:
-            return chosen + int(self.space.start)  # type: ignore[attr-defined]
+            return chosen + self._firsts.item()
         rows, xp, parts = flat(chosen), library(chosen), []
         if self.counts:
             parts.append(rows[:, : len(self.counts)] + constant(self._firsts, rows))

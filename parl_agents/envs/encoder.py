@@ -166,13 +166,17 @@ class Encoder(Transform):
             self.normalizer.update(fields["obs"][learn])
         if self.normalizer and not raw:
             fields = self.normalizer(fields)
-        return self.pack(fields)["obs"].reshape([-1, *self.shape])
+        if self.pack.width > self.width:
+            return self.pack(fields)["obs"]
+        return fields["obs"] if len(self.shape) == 1 else fields["obs"].reshape([-1, *self.shape])
 
     def normalize(self, raw: np.ndarray) -> np.ndarray:
         """Under the statistics as they are now."""
         if self.normalizer is None:
             return raw
-        return self.pack(self.normalizer(self.pack.invert(flat(raw))))["obs"].reshape(raw.shape)
+        if self.pack.width == self.width:
+            return self.normalizer.apply(flat(raw)).reshape(raw.shape)
+        return self.pack(self.normalizer(self.pack.invert(flat(raw))))["obs"]
 
     def allowed(self, encoded: np.ndarray) -> np.ndarray:
         """The mask in a batch of encoded observations, as [batch, options]."""

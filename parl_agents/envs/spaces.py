@@ -75,13 +75,13 @@ def leaves(space: Space, value: Any, name: str, sort: bool = False) -> Iterator[
         yield from leaves(space[key], value[key], f"{name}/{key}", sort)
 
 
-def assemble(space: Space, parts: Mapping[str, Any], name: str) -> Any:
+def assemble(space: Any, parts: Mapping[str, Any], name: str) -> Any:
     """The inverse of `leaves`."""
+    if name in parts:
+        return parts[name]
     if isinstance(space, Dict):
         return {key: assemble(member, parts, f"{name}/{key}") for key, member in space.items()}
-    if isinstance(space, Tuple):
-        return tuple(assemble(member, parts, f"{name}/{index}") for index, member in enumerate(space))
-    return parts[name]
+    return tuple(assemble(member, parts, f"{name}/{index}") for index, member in enumerate(space))
 
 
 def _in_words(space: Space) -> str:

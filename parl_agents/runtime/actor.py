@@ -82,6 +82,7 @@ class Actor:
         self._is_under_way = False  # whether there are episodes for `collect` to carry on
         self._discounted = np.zeros(self.num_envs)
         self._leftover: Batch = {}
+        self._longest_rollout = 0  # that is known to fit in memory
 
     def run(self, steps: int | None = None, episodes: int | None = None, **options: Any) -> None:
         """Feed the observers for `steps` steps of each environment, or until `episodes` episodes have ended.
@@ -100,7 +101,9 @@ class Actor:
 
     def collect(self, steps: int, **options: Any) -> Batch:
         """Like `run`, and return what the observers saw as arrays of [steps, environments, ...]."""
-        check_rollout_fits(self.encoder, steps, self.num_envs, "collect fewer at a time")
+        if steps > self._longest_rollout:
+            check_rollout_fits(self.encoder, steps, self.num_envs, "collect fewer at a time")
+            self._longest_rollout = steps
         return self._finish(self._collect(steps, options))
 
     def play_episodes(self, padded: bool = True) -> Batch:
@@ -200,12 +203,14 @@ class Actor:
 
     def _publish(self, taken: list[Batch], steps: int) -> Batch:
         """Without the steps that are no experience."""
-        spec = self.spec | {"valid": self.spec["terminated"]}
-        batch = (
-            stack(taken)
-            if taken
-            else {n: np.empty((0, self.num_envs, *s.shape), s.dtype) for n, s in spec.items()}
-        )
+        if taken:
+            batch = stack(taken)
+        else:  # what was left over is enough
+            batch = {
+                name: np.empty((0, self.num_envs, *v.shape[1:]), v.dtype)
+                for name, v in self._leftover.items()
+            }
+            batch["valid"] = batch["terminated"]
         if self._leftover or not batch["valid"].all():
             batch, self._leftover = close_gaps(batch, self._leftover, steps, self.num_envs)
         batch.pop("valid", None)
@@ -221,10 +226,10 @@ class Actor:
         for transition, step in self._steps(envs, {}, None if self.observers else len(seeds)):
             live = live & step.valid
             buffer.add(transition["obs"], transition["action"], transition["reward"], live)
-            episodes |= {index: numbers for index, numbers in step.episodes.items() if live[index]}
+            episodes.update(pair for pair in step.episodes.items() if live[pair[0]])
             live = live & ~(step.terminated | step.truncated)
             taken += [transition] if self.observers else []
-            if not live.any():
+            if not np.count_nonzero(live):
                 break
         if taken:
             taken[-1]["truncated"] = ~taken[-1]["terminated"]
@@ -258,16 +263,16 @@ class Actor:
                 restarted = ended | ~step.valid
                 self._obs = next_obs.copy()
                 self._obs[restarted] = self._encode(step.obs, ended)[restarted]
-            values = (
-                obs,
-                chosen,
-                reward.astype(np.float32),
-                next_obs,
-                step.terminated,
-                step.truncated,
-                step.valid,
-            )
-            yield dict(zip([*self.spec, "valid"], values, strict=True)), step
+            transition: Batch = {
+                "obs": obs,
+                "action": chosen,
+                "reward": reward.astype(np.float32),
+                "next_obs": next_obs,
+                "terminated": step.terminated,
+                "truncated": step.truncated,
+                "valid": step.valid,
+            }
+            yield transition, step
 
     def _choose(self, options: dict[str, Any]) -> np.ndarray:
         spec, obs = self.spec["action"], self.encoder.normalize(self._obs) if self.raw else self._obs

@@ -31,6 +31,8 @@ def as_float(values: Any) -> Any:
 
 def flat(values: Any) -> Any:
     """[rows, columns]."""
+    if values.ndim == 2:
+        return values
     if isinstance(values, np.ndarray):
         return values.reshape(len(values), math.prod(values.shape[1:]))
     return values.reshape([-1, math.prod(values.shape[1:])])

@@ -93,8 +93,9 @@ class Flatten(Transform):
         self.width = edges[-1]
 
     def __call__(self, fields: Fields) -> Fields:
-        others = {name: values for name, values in fields.items() if name not in self.columns}
-        return {**others, "obs": joined([as_float(fields[name]) for name in self.columns])}
+        fields = dict(fields)
+        fields["obs"] = joined([as_float(fields.pop(name)) for name in self.columns])
+        return fields
 
     def invert(self, rows: Any) -> Fields:
         return {name: rows[:, columns] for name, columns in self.columns.items()}

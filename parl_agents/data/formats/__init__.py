@@ -1,22 +1,16 @@
-"""Reading and writing episode datasets.
+"""Reading and writing episode datasets."""
 
-Each layout is a module with `matches(path)` and `read(path, options)`. One that is written too has
-`write(plan, path)` and `NEEDS`, the packages that this takes. One that a Recorder can add to has
-`plan_columns(plan)` and an `Appender`. They and their libraries are imported on use.
-"""
-
-import importlib
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from parl_agents.config import COUNT
 from parl_agents.data.episodes import Episodes
+from parl_agents.data.formats.layouts import layout
 from parl_agents.data.spaces import describe
 from parl_agents.data.views import Joined
 from parl_agents.errors import InputError
@@ -141,7 +135,3 @@ def check_destination(path: StrPath, format: str) -> None:
         raise NotADirectoryError(f"cannot write {path}: {nearest} is a file")
     for module, extra in layout(format).NEEDS.items():
         require(module, extra)
-
-
-def layout(format: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{format}")

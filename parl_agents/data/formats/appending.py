@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.formats import layout, load
+from parl_agents.data.formats import load
+from parl_agents.data.formats.layouts import layout
 from parl_agents.data.formats.reading import Reader
 from parl_agents.data.formats.replacing import check_replaceable
 from parl_agents.data.formats.writing import Plan

@@ -6,8 +6,8 @@ from pathlib import Path
 from types import ModuleType
 
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.formats import layout
 from parl_agents.data.formats.guards import blame, check_split, first_bytes, refuse_pointer
+from parl_agents.data.formats.layouts import layout
 from parl_agents.data.formats.reading import ReadOptions
 from parl_agents.data.formats.selection import listed
 from parl_agents.data.formats.url import Location, Url, is_url

@@ -93,7 +93,7 @@ def rollout(
 ) -> Iterator[tuple[Fields, Action, Step]]:
     """Each observation, its action and the step: without end, or one episode in the first `episodes` rows."""
     active = None if episodes is None else np.arange(envs.size) < episodes
-    while active is None or active.any():
+    while active is None or np.count_nonzero(active):
         obs = envs.obs
         action = act(obs)
         if "mask" in obs and not envs.actions.are_allowed(action, obs["mask"]).all():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from parl_agents.data.fields import check_finite
 from parl_agents.envs import introspection, masks
 from parl_agents.envs.actions import Action, Actions
 from parl_agents.envs.monitor import rendered, seed_generators
@@ -27,7 +28,7 @@ from parl_agents.types import Fields, Row, State
 ALL = slice(None)
 TRIAL_STEPS = 32
 SAME_STEP = AutoresetMode.SAME_STEP
-SAVED = ("returns", "lengths", "idle", "only_resets", "successes")
+SAVED = ("returns", "lengths", "idle", "playing", "successes")
 
 
 class BatchedVecEnv:
@@ -123,9 +124,8 @@ class BatchedVecEnv:
         obs, info = self._guard(f"reset(seed={seed})", self.env.reset, seed=seed)
         self._returns, self._lengths = np.zeros(self.size), np.zeros(self.size, np.int64)
         self._successes: dict[str, np.ndarray] = {}
-        # Rows whose steps are no experience, until the simulator begins their next episode.
         self._idle = np.zeros(self.size, bool)
-        self._only_resets = np.zeros(self.size, bool)
+        self._playing = np.ones(self.size, bool)
         self.obs = self._fields(obs, info, self._idle)
         self._show()
 
@@ -136,50 +136,50 @@ class BatchedVecEnv:
             raise EnvFault("the environment's step() must return obs, reward, terminated, truncated and info")
         obs, info = result[0], result[4] if isinstance(result[4], dict) else {}
         reward, own = self._rewards(result[1])
-        terminated, timed_out = (
-            self._column(result[2], "terminated", bool),
-            self._column(result[3], "truncated", bool),
-        )
-        ended, valid = terminated | timed_out, ~(self._idle | self._only_resets)
-        if active is not None:
-            valid &= active
+        terminated = self._column(result[2], "terminated", bool)
+        timed_out = self._column(result[3], "truncated", bool)
+        ended = terminated | timed_out
+        valid = self._playing if active is None else self._playing & active
         self._lengths += valid
         self._returns += own * valid
-        terminated, truncated = (
-            terminated & valid,
-            valid & (timed_out | (self._lengths >= self._options.step_cap)),
-        )
-        final_obs = self.obs = self._fields(
-            obs, info, ended | truncated if self._mode != SAME_STEP else truncated & ~ended
-        )
+        given = (reward if self._options.training else own) * valid
+        terminated &= valid
+        truncated = (timed_out | (self._lengths >= self._options.step_cap)) & valid
+        finished = terminated | truncated
+        at_end = finished & ~ended if self._mode is SAME_STEP else finished | ended
+        final_obs = self.obs = self._fields(obs, info, at_end)
         last_info = info
-        if self._mode == SAME_STEP and (ended & valid).any():
+        if self._mode is SAME_STEP and (ended & valid).any():
             final_obs, last_info = (
-                self._final_fields(info, ended & valid, truncated),
+                self._final_fields(info, ended & valid, truncated & ended),
                 info.get("final_info", info),
             )
-        episodes = self._finish_episodes(terminated | truncated, info, last_info, ended)
+        episodes = self._statistics(finished, ended, info, last_info)
         self._show()
-        if self._mode == AutoresetMode.DISABLED:
-            self._restart(ended | truncated)
-        else:  # the simulator knows nothing of our time limit, so such a row idles until it ends by itself
-            self._idle = (self._idle | truncated) & ~ended
-            self._only_resets = ended & (self._mode == AutoresetMode.NEXT_STEP)
-            if active is None and 2 * np.count_nonzero(self._idle) > self.size:
-                truncated = valid & ~terminated
-                self._reset_all(None)
-        given = np.where(valid, reward if self._options.training else own, 0)
+        if self._mode is AutoresetMode.DISABLED:
+            self._restart(ended | finished)
+        elif self._follow_autoreset(ended, finished) and active is None:
+            truncated = valid & ~terminated
+            self._reset_all(None)
         return Step(self.obs, given, terminated, truncated, final_obs, valid, episodes)
+
+    def _follow_autoreset(self, ended: np.ndarray, finished: np.ndarray) -> bool:
+        """Note whose next step is experience. True if most rows are idle, so that all had better be reset.
+
+        The simulator knows nothing of our time limit, so a row that has met it idles until its episode ends.
+        """
+        self._idle = (self._idle | finished) & ~ended
+        self._playing = ~(self._idle | ended) if self._mode is AutoresetMode.NEXT_STEP else ~self._idle
+        return 2 * np.count_nonzero(self._idle) > self.size
 
     def _rewards(self, given: Any) -> tuple[np.ndarray, np.ndarray]:
         """The wrapped ones, and the environment's own."""
         own = reward = self._column(given, "the reward", np.float64)
-        if not np.isfinite(reward).all():
-            raise NotFinite("the environment returned a NaN or infinite reward; mend its step()")
+        check_finite("the reward", reward, "Mend the environment's step()", NotFinite)
         if self._taps:
             own = take_reward(self._taps, reward)
-            self._rewards_differ |= not np.allclose(own, reward, rtol=1e-6, atol=0)
-        if not self._is_declared and own[self._only_resets].any():
+            self._rewards_differ = self._rewards_differ or not np.allclose(own, reward, rtol=1e-6, atol=0)
+        if not self._is_declared and own[~(self._playing | self._idle)].any():
             raise EnvFault(
                 "the vector environment pays for the step after an episode's end, so that step does more "
                 'than reset. Set metadata["autoreset_mode"] to its gymnasium.vector.AutoresetMode'
@@ -193,7 +193,7 @@ class BatchedVecEnv:
                 f"the environment's step() gave an array of shape {values.shape} as {what}; it must hold one "
                 f"number for each of its {self.size} environments"
             )
-        return values.ravel().astype(dtype)
+        return values.astype(dtype).ravel()
 
     def _fields(self, obs: Any, info: Any, at_end: np.ndarray) -> Fields:
         self._latest.store(ALL, obs)
@@ -237,9 +237,10 @@ class BatchedVecEnv:
             for name, values in self.obs.items():
                 values[~rows] = before[name][~rows]
 
-    def _finish_episodes(
-        self, finished: np.ndarray, info: State, last_info: Any, ended: np.ndarray
+    def _statistics(
+        self, finished: np.ndarray, ended: np.ndarray, info: State, last_info: Any
     ) -> dict[int, Row]:
+        """Of the `finished` episodes. Where the simulator `ended` one, `last_info` has its last numbers."""
         for key in filter(names_success, info):
             if (
                 not key.startswith("_")
@@ -251,7 +252,7 @@ class BatchedVecEnv:
                     np.asarray(info[key], bool) & is_of_episode
                 )
         episodes = {}
-        for index in np.flatnonzero(finished).tolist():
+        for index in finished.nonzero()[0].tolist():
             last = _row(last_info if ended[index] else info, index) if info else {}
             successes = {INFO + key: bool(flags[index]) for key, flags in self._successes.items()}
             note_successes(last, successes)

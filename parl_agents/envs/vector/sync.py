@@ -41,7 +41,7 @@ class SyncVecEnv:
             np.zeros(self.size, bool),
             np.zeros(self.size, bool),
         )
-        valid = np.ones(self.size, bool) if active is None else active.copy()
+        valid = ~terminated if active is None else active.copy()
         rows, ended, episodes = self.actions.rows(action), [], dict[int, Row]()
         for index in range(self.size) if active is None else np.flatnonzero(active).tolist():
             copy = self.copies[index]
