@@ -26,6 +26,7 @@ nav:
   - Train:
       - training.md
       - environments.md
+      - simulators.md
       - wrappers.md
       - algorithms.md
       - Experiments: experiments.md

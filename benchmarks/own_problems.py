@@ -79,11 +79,11 @@ def score(algo: str, env: Any, seed: int, **settings: Any) -> tuple[float, int]:
 def scores() -> None:
     rows = []
     for name, env, settings in [
-        ("Taxi-v4, `--mask`", "Taxi-v4", {"mask": True}),
+        ("Taxi-v4, with its mask", "Taxi-v4", {}),
         ("CartPole without velocities, `--recurrent`", positions_only, {"recurrent": True}),
         ("The same with no memory", positions_only, {"steps": 60_000}),
         ("MiniGrid-DoorKey-5x5-v0", "MiniGrid-DoorKey-5x5-v0", {}),
-        ("The shop in `examples/inventory.py`", "inventory:Shop", {"mask": True, **SHOP}),
+        ("The shop in `examples/inventory.py`", "inventory:Shop", SHOP),
     ]:
         means, steps = zip(*(score("ppo", env, seed, **settings) for seed in range(3)), strict=True)
         each = ", ".join(f"{mean:.5g}" for mean in means)

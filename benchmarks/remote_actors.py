@@ -34,7 +34,7 @@ class Delayed(gym.Wrapper):
         return self.env.step(action)
 
 
-CASES = {  # the environment, and the steps of each of its 8 lanes in one round
+CASES = {  # the environment, and the steps of each of its 8 copies in one round
     "waits 10 ms a step": (partial(Delayed, wait=0.01), 32),
     "computes 2 ms a step": (partial(Delayed, compute=0.002), 64),
     "CartPole, rounds of 256 steps": ("CartPole-v1", 32),

@@ -12,10 +12,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
-# The RL Baselines3 Zoo's tuned settings. "lanes", "normalize" and "budget" are no arguments of the model.
+# The RL Baselines3 Zoo's tuned settings. "n_envs", "normalize" and "budget" are no arguments of the model.
 ZOO: dict[str, dict[str, Any]] = {
     "ppo CartPole-v1": {
-        "lanes": 8, "budget": 100_000, "n_steps": 32, "batch_size": 256, "n_epochs": 20, "gae_lambda": 0.8,
+        "n_envs": 8, "budget": 100_000, "n_steps": 32, "batch_size": 256, "n_epochs": 20, "gae_lambda": 0.8,
         "gamma": 0.98, "learning_rate": lambda left: left * 1e-3, "clip_range": lambda left: left * 0.2,
     },
     "dqn CartPole-v1": {
@@ -24,9 +24,9 @@ ZOO: dict[str, dict[str, Any]] = {
         "exploration_fraction": 0.16, "exploration_final_eps": 0.04,
         "policy_kwargs": {"net_arch": [256, 256]},
     },
-    "ppo Acrobot-v1": {"lanes": 16, "normalize": True, "n_steps": 256, "gae_lambda": 0.94, "n_epochs": 4},
+    "ppo Acrobot-v1": {"n_envs": 16, "normalize": True, "n_steps": 256, "gae_lambda": 0.94, "n_epochs": 4},
     "ppo LunarLander-v3": {
-        "lanes": 16, "n_steps": 1024, "gae_lambda": 0.98, "gamma": 0.999, "n_epochs": 4, "ent_coef": 0.01,
+        "n_envs": 16, "n_steps": 1024, "gae_lambda": 0.98, "gamma": 0.999, "n_epochs": 4, "ent_coef": 0.01,
     },
     "sac Pendulum-v1": {"budget": 20_000, "learning_rate": 1e-3},
 }  # fmt: skip
@@ -72,7 +72,7 @@ class StopWhenSolved(BaseCallback):
 
 def solve(library: str, algo: str, env: str, target: float, is_tuned: bool, seed: int) -> dict[str, Any]:
     settings = dict(ZOO[f"{algo} {env}"]) if is_tuned else {}
-    envs, budget = make_vec_env(env, settings.pop("lanes", 1), seed), settings.pop("budget", 1_000_000)
+    envs, budget = make_vec_env(env, settings.pop("n_envs", 1), seed), settings.pop("budget", 1_000_000)
     envs = VecNormalize(envs) if settings.pop("normalize", False) else envs
     model = getattr(importlib.import_module(library), algo.upper())("MlpPolicy", envs, seed=seed, **settings)
     model.learn(budget, stop := StopWhenSolved(env, target)).save("policy")
@@ -83,12 +83,12 @@ def run(algo: str, env: str, settings: dict[str, Any]) -> dict[str, Any]:
     """Train with settings given under our names. The first half of the steps is not timed."""
     common = {"learning_rate": settings["lr"], "batch_size": settings["batch_size"], "seed": 0}
     common |= {"gamma": settings["gamma"], "policy_kwargs": {"net_arch": settings["hidden"]}}
-    policy, lanes = "MlpPolicy", settings["num_envs"]
+    policy, num_envs = "MlpPolicy", settings["num_envs"]
     if "atari" in settings.get("wrap", []):
         policy, common["policy_kwargs"] = "CnnPolicy", {}
-        envs = VecFrameStack(make_atari_env(f"ale_py:{env}", lanes), 4)
+        envs = VecFrameStack(make_atari_env(f"ale_py:{env}", num_envs), 4)
     else:
-        envs = make_vec_env(env, lanes)
+        envs = make_vec_env(env, num_envs)
     common |= {theirs: settings[ours] for ours, theirs in RENAMED.items() if ours in settings}
     half = settings["steps"] // 2
     if algo == "dqn":

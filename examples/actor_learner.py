@@ -13,12 +13,12 @@ from parl_agents.algorithms.dqn.model import QNetwork
 from parl_agents.data import UniformReplayBuffer
 from parl_agents.runtime import Actor, Learner
 
-LANES, GAMMA = 4, 0.99
+NUM_ENVS, GAMMA = 4, 0.99
 rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 20
 
 agent = DQNAgent(DQN(QNetwork(obs_shape=(4,), act_dim=2), lr=1e-3), act_dim=2, seed=0)
-actor = Actor("CartPole-v1", agent.sample, num_envs=LANES, seed=0)
-buffer = UniformReplayBuffer(actor.spec, batch_size=LANES, max_length=10_000, seed=0)
+actor = Actor("CartPole-v1", agent.sample, num_envs=NUM_ENVS, seed=0)
+buffer = UniformReplayBuffer(actor.spec, batch_size=NUM_ENVS, max_length=10_000, seed=0)
 actor.observers.append(buffer.add_batch)
 
 

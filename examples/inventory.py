@@ -1,7 +1,7 @@
 r"""A shop that orders three products each day. From this folder:
 
 python inventory.py    # what a hand-written rule earns
-python ../train.py --algo ppo --env inventory:Shop --env-arg truck_fee=400 --mask --output shop \
+python ../train.py --algo ppo --env inventory:Shop --env-arg truck_fee=400 --output shop \
     --steps 6e5 --anneal-steps 6e5 --rollout-steps 256 --batch-size 512 --epochs 10 --lr 0.002 \
     --gamma 0.9 --entropy-coef 0.03 --gae-lambda 0.7 --eval-every 5e4 --eval-episodes 100
 python ../evaluate.py shop --env inventory:Shop

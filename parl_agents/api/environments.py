@@ -10,7 +10,7 @@ from parl_agents.config import OnlineConfig, RunConfig
 from parl_agents.envs import lookup
 from parl_agents.envs.arguments import Arguments, refuse_placeholders
 from parl_agents.envs.factory import EnvFactory
-from parl_agents.envs.probe import Sample, probe, value_problems
+from parl_agents.envs.probe import Sample, normalizer_problem, probe, value_problems
 from parl_agents.envs.shared import SharedEnv
 from parl_agents.envs.vector.failures import ErrorBudget
 from parl_agents.envs.wrappers.by_name import WrapperSource
@@ -64,9 +64,8 @@ def open_environments(
 def _probed(factory: EnvFactory, is_new: bool, long: bool = False) -> Sample:
     """A stored run with a normaliser in its environment must still open."""
     sample = probe(factory, long)
-    if sample.normalizer_problem and is_new:
-        raise EnvFault(sample.normalizer_problem)
-    sample.problems += filter(None, [sample.normalizer_problem])
+    if sample.traits.normalizers and is_new:
+        raise EnvFault(normalizer_problem(sample.traits))
     return sample
 
 

@@ -33,8 +33,9 @@ from parl_agents.data.formats import check_writable, save
 from parl_agents.envs.arguments import Arguments
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.lookup import EnvSource, has_parameter, source_name
-from parl_agents.envs.probe import Sample, probe
+from parl_agents.envs.probe import LONG_STEP_CAP, normalizer_problem, probe
 from parl_agents.envs.shared import SharedEnv
+from parl_agents.envs.vector.base import Traits
 from parl_agents.envs.vector.failures import ErrorBudget, reporting_hangs
 from parl_agents.envs.wrappers.by_name import as_list
 from parl_agents.errors import EnvFault, InputError
@@ -84,7 +85,7 @@ def evaluate(
     dataset: Dataset | None = None,
     plot: StrPath | None = None,
     sample: bool = False,
-    max_env_errors: int = 0,
+    max_env_errors: int | None = None,
     step_timeout: float | None = None,
 ) -> Any:
     """Play episodes, as `python evaluate.py` does. Episode i is seeded with `seed + i`.
@@ -95,7 +96,8 @@ def evaluate(
 
     By default it plays 100 episodes, or 1 when watched.
     `algo`, `model`, `encoder` and `wrap` give the run's own code again.
-    `env_args` go over the run's. A run's own `single_env` and `mask=False` hold without being given.
+    `env_args` go over the run's. A run's own `mask`, `single_env`, `max_env_errors` and `step_timeout`
+    hold without being given.
     `task` is for a policy trained with `by_task`. The result is an `Evaluation`.
 
     With `dataset`, nothing is played: the result is a `Comparison` of the policy's actions with those of
@@ -119,8 +121,6 @@ def evaluate(
     is_trained = isinstance(policy, str | os.PathLike | TrainedAgent)
     if sample and not (is_trained and dataset is None):
         raise InputError("--sample is for a trained policy that plays an environment; leave it out")
-    errors = ErrorBudget(checked("max_env_errors", max_env_errors, NATURAL))
-    timeout = None if step_timeout is None else checked("step_timeout", step_timeout, SECONDS)
     load = None
     if isinstance(policy, str | os.PathLike | TrainedAgent):
         played_in = {"env": env, "wrap": wrap} if dataset is None else {}
@@ -134,35 +134,44 @@ def evaluate(
     elif mask is None and not is_trained and callable(policy) and not has_parameter(policy, "mask"):
         mask = False  # it could not keep to one
 
+    config = header["config"]
+    if max_env_errors is None:
+        max_env_errors = config.get("max_env_errors", 0)
+    errors = ErrorBudget(checked("max_env_errors", max_env_errors, NATURAL))
+    if step_timeout is None and not watched:
+        step_timeout = config.get("step_timeout")
+
     with reporting_hangs(), ExitStack() as cleanup:
-        is_single = single_env or header["config"]["single_env"]
+        is_single = single_env or config["single_env"]
         options = {
             "workers": 0 if watched else workers,
             "shared": cleanup.enter_context(closing(SharedEnv())) if is_single else None,
             "render": watched,
-            "masked": header["config"].get("mask") if mask is None else mask,
+            "masked": config.get("mask") if mask is None else mask,
             "errors": errors,
-            "timeout": timeout,
+            "timeout": None if step_timeout is None else checked("step_timeout", step_timeout, SECONDS),
         }
         world = _task_for(header, env, env_args, wrap, max_episode_steps, options)
-        if not is_single:  # the one simulator may be a real machine, which random actions could harm
-            _check_normalizers(probe(world), header)
-        elif not world.has_limit:
-            world.step_cap = (header.get("traits") or {}).get("step_cap", world.step_cap)
-        result = Evaluation(world.title, scored_by=header["config"]["score"])
-        result.threshold = world.threshold if result.scored_by == "return" else None
-        viewers: list[Callable[[Any], None]] = []
-        if watched:
-            viewers.append(lambda frame: None)  # until the real ones are open, after all else is checked
         one_by_one = watched or not (load or isinstance(policy, AtRandom))  # a function may keep state
         size = 1 if one_by_one else min(episodes, num_envs)
+        if not (
+            is_single or (load and size == 1)
+        ):  # that may be a real machine, which random actions could harm
+            probe(world)
+        elif not world.has_limit and (header.get("traits") or {}).get("long_episodes"):
+            world.step_cap = LONG_STEP_CAP
+        # The viewers open after all else is checked.
+        viewers: list[Callable[[Any], None]] = [lambda frame: None] if watched else []
         envs = cleanup.enter_context(closing(world.make(size, training=False, seed=seed, viewers=viewers)))
+        _check_normalizers(envs.traits(), header)
         if world.masked is None:
-            world.masked = "mask" in envs.reset([seed])
+            world.masked = bool(envs.actions.counts) and "mask" in envs.reset([seed])
+        result = Evaluation(world.title, scored_by=config["score"])
+        result.threshold = world.threshold if result.scored_by == "return" else None
         player: Policy
         if load:
             agent = load(world.masked).fitted_to(world)
-            agent = agent.told(header["config"].get("task") if task is None and agent.encoder.tasks else task)
+            agent = agent.told(config.get("task") if task is None and agent.encoder.tasks else task)
             player = SampledPolicy(agent) if sample else agent
         else:
             player = FunctionPolicy(policy, world.spaces) if callable(policy) else RandomPolicy(world.spaces)
@@ -221,12 +230,12 @@ def _trained(
     return agent.header, load
 
 
-def _check_normalizers(sample: Sample, header: State) -> None:
+def _check_normalizers(traits: Traits, header: State) -> None:
     """One of observations starts from nothing here. Only a run of an earlier release can have had one."""
-    if any("Reward" not in name for name in sample.traits.normalizers):
+    if any("Reward" not in name for name in traits.normalizers):
         if header.get("traits") and not header["traits"]["normalizers"]:
-            raise EnvFault(sample.normalizer_problem)
-        warnings.warn(str(sample.normalizer_problem), stacklevel=1)
+            raise EnvFault(normalizer_problem(traits))
+        warnings.warn(normalizer_problem(traits), stacklevel=1)
 
 
 def _header_for_function(policy: Any, env: EnvSource | None, wrap: Any) -> State:

@@ -117,10 +117,12 @@ def _suited_to(task: EnvFactory, usual: RunConfig, given: dict[str, Any]) -> dic
     suited: dict[str, Any] = {"mask": True} if task.masked else {}
     if not isinstance(usual, OnlineConfig):
         return suited
-    size = task.fixed_size or (given.get("num_envs") if task.is_vector else None)
+    asked = given.get("num_envs")
+    is_vector = task.quickest(asked or 1, whole_episodes=False).is_vector
+    size = task.fixed_size or (asked if is_vector else None)
     if size and size != usual.num_envs:
         suited |= usual.for_num_envs(int(size))
-    if task.is_vector and size:
+    if is_vector and size:
         suited["num_envs"] = int(size)
     if "num_envs" in given:
         _check_size(task, given["num_envs"], "--num-envs is")

@@ -18,6 +18,7 @@ from parl_agents.config import PROCESSES, OnlineConfig, RunConfig, checked
 from parl_agents.core import Callback
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.lookup import EnvSource, has_parameter
+from parl_agents.envs.probe import LONG_STEP_CAP
 from parl_agents.envs.vector.failures import reporting_hangs
 from parl_agents.errors import ENV_FAILURES, InputError
 from parl_agents.extras import require
@@ -107,7 +108,10 @@ def train(
         start_agent = started_from(start, header, algorithm, chosen.config, build) if start else None
         callbacks = _callbacks(callbacks, chosen.config, chosen.task)
         normalizers = list(chosen.sample.traits.normalizers)
-        traits = chosen.task and {"step_cap": chosen.task.step_cap, "normalizers": normalizers}
+        traits = chosen.task and {
+            "long_episodes": chosen.task.step_cap == LONG_STEP_CAP,
+            "normalizers": normalizers,
+        }
         spec = RunSpec(
             header=header | {"preset": chosen.preset, "traits": traits},
             config=chosen.config,

@@ -31,7 +31,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--env", help="play this environment (default: the one it was trained on)")
     add_environment(parser)
     add("--workers", type=count, default=0, metavar="N", help="step the environments in N subprocesses")
-    add("--max-env-errors", type=count, default=0, metavar="N", help="replace up to N episodes that fail")
+    add("--max-env-errors", type=count, metavar="N", help="replace up to N episodes that fail")
     add("--step-timeout", type=float, metavar="SECONDS", help="a longer step or reset counts as a failure")
     add_own_code(parser, "algo", "model", "encoder", "wrap")
     add("--task", metavar="TEXT", help="what to do, for a policy trained with --by-task")

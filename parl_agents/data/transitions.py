@@ -16,6 +16,25 @@ PIECES_IN_BUFFER = 64  # at least, so that a batch mixes many episodes however l
 Piece = Callable[[int, int, int], Batch]  # episode, start, stop
 
 
+def n_step_returns(
+    reward: np.ndarray, is_last: np.ndarray, count: int, n: int, gamma: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """From each of the first `count` steps: the discounted sum of up to `n` rewards, and how many that is.
+
+    Time is the first axis. A sum stops after a step that `is_last`.
+    """
+    total = reward[:count].copy()
+    taken, goes_on = np.ones(total.shape, np.int64), np.ones(total.shape, bool)
+    for ahead in range(1, min(n, len(reward))):
+        rows = min(count, len(reward) - ahead)
+        goes_on = goes_on[:rows] & ~is_last[ahead - 1 : ahead - 1 + rows]
+        if not np.count_nonzero(goes_on):
+            break
+        total[:rows] += np.where(goes_on, gamma**ahead * reward[ahead : ahead + rows], 0)
+        taken[:rows] += goes_on
+    return total, taken
+
+
 class Transitions:
     """Gives the transitions that begin in a run of one episode's steps."""
 
@@ -46,13 +65,12 @@ class Transitions:
         unknown = ends & ~terminated & (not self._has_final)
         before_unknown = np.append(unknown[1:], False) & ~ends
         first = np.flatnonzero(~unknown[: stop - start])
-        closing = np.flatnonzero(ends | before_unknown)
-        last = np.minimum(first + self._n_step - 1, closing[np.searchsorted(closing, first)])
+        count = min(stop - start, len(rewards))
+        sums, taken = n_step_returns(
+            rewards.astype(float), ends | before_unknown, count, self._n_step, self._gamma
+        )
+        total, last = sums[first], first + taken[first] - 1
 
-        total = np.zeros(len(first))
-        for ahead in range(int((last - first).max(initial=0)) + 1):
-            within_window = first + ahead <= last
-            total[within_window] += self._gamma**ahead * rewards[first[within_window] + ahead].astype(float)
         batch = {
             name: values[last if name.startswith("next_") else first]
             for name, values in steps.items()

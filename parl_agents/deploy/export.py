@@ -45,7 +45,10 @@ def export_graph(graph: Traced, format: str, output: Path, overwrite: bool) -> l
         about = graph.describe(has_defaults=format == "onnx")
         if format == "paddle":
             program = Path(f"{prefix}.json")
-            program.write_text(json.dumps(json.loads(program.read_bytes()) | {METADATA: about}))
+            text = program.read_text("utf-8")
+            for place, port in enumerate(graph.outputs):  # Paddle has no option for the names of outputs
+                text = text.replace(f'"fetch_name_{place}"', json.dumps(port.name))
+            program.write_text(json.dumps(json.loads(text) | {METADATA: about}))
         elif not _agree(_convert_to_onnx(graph, about, prefix), expected):
             raise InputError(
                 "paddle2onnx converted this model into one with other outputs; use --format paddle"

@@ -96,7 +96,7 @@ def check(
 def _examine(task: EnvFactory, report: Report, flags: list[str]) -> None:
     Encoder.for_task(task, images=True)  # refuses what is too large to encode
     sample = probe.probe(task)
-    report.problems += filter(None, [sample.normalizer_problem, *sample.problems])
+    report.problems += sample.problems
     if task.masked:
         report.notes.append("it offers a mask of allowed actions, which training uses, as this check did")
     with closing(task.make(1, training=True)) as envs:

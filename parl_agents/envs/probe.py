@@ -47,15 +47,13 @@ class Sample:
             if len(rows) > (2 if is_image(space) else MOST_ROWS):
                 rows[:] = np.min(rows, axis=0), np.max(rows, axis=0)
 
-    @property
-    def normalizer_problem(self) -> str | None:
-        if not self.traits.normalizers:
-            return None
-        return (
-            f"{' and '.join(self.traits.normalizers)}, inside the environment, keeps statistics that a "
-            "checkpoint cannot hold, so an evaluation or a loaded policy would get other values than "
-            "training did. Take it out, and use --wrap ObsNorm or --wrap RewardNorm"
-        )
+
+def normalizer_problem(traits: Traits) -> str:
+    return (
+        f"{' and '.join(traits.normalizers)}, inside the environment, keeps statistics that a checkpoint "
+        "cannot hold, so an evaluation or a loaded policy would get other values than training did. Take it "
+        "out, and use --wrap ObsNorm or --wrap RewardNorm"
+    )
 
 
 def probe(factory: EnvFactory, long: bool = False) -> Sample:
@@ -76,12 +74,14 @@ def probe(factory: EnvFactory, long: bool = False) -> Sample:
     if not (factory.has_limit or sample.episodes) and _has_long_episodes(factory):
         factory.step_cap = LONG_STEP_CAP
     factory.vector_twin = _vector_twin(factory)
-    if factory.takes_turns:
+    if sample.traits.normalizers:
+        sample.problems.append(normalizer_problem(sample.traits))
+    elif factory.takes_turns:
         sample.problems.append(
             "it goes through a list of episodes, whatever the seed. Its copies share that list out by extra "
             "resets, and a resume begins it anew. To spare both, choose each episode with self.np_random"
         )
-    elif not (factory.repeats or sample.traits.normalizers or len(factory.errors.spent) > failures):
+    elif not (factory.repeats or len(factory.errors.spent) > failures):
         sample.problems.append(
             "the same seed does not repeat an episode, so runs and resumes will not repeat either. Call "
             "super().reset(seed=seed) and draw only from self.np_random. State that lasts between episodes "

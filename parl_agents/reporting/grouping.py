@@ -23,7 +23,7 @@ def differences(headers: Sequence[State], ignored: Collection[str]) -> list[dict
     """Each run's "algo" and "env", and the settings in which runs of that algorithm differ there."""
     runs, kinds = [], dict[str, list[Any]]()
     for header in headers:
-        config = header["config"] | {"model": header["model"]}
+        config = header["config"] | {"model": header["model"], "mask": bool(header["config"].get("mask"))}
         arguments = config.pop("env_args", None)
         name = with_arguments(config.pop("env") or "", None if "env_args" in ignored else arguments)
         # Two lambdas, say, have one name.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
+from parl_agents.data.replay.n_step import cut_before_gaps
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.errors import EnvCrash, InputError
 from parl_agents.generators import GENERATORS, reseed, seed_globals
@@ -56,7 +57,8 @@ class Worker:
         for stats in self.encoder.statistics.values():
             stats.recent = RunningMeanStd(0, stats.mean.shape)
         for name, value in shared["attributes"].items():
-            self.actor.set_attr(name, value)
+            if fingerprint(value) != fingerprint(self.actor.task.attributes.get(name, ...)):
+                self.actor.set_attr(name, value)
         self.agent.rng, self.actor.rng, seeds = np.random.default_rng(seed).spawn(3)
         paddle.seed(int(seeds.integers(2**32)))
         seed_globals(seed)
@@ -128,7 +130,8 @@ class RemoteActors:
             raise TimeoutError(f"Ray started no worker in {START_SECONDS} s; has the cluster a free CPU?")
 
     def collect(self, steps: int, **options: Any) -> Batch:
-        return self._finish(join_columns(self._gather(methodcaller("collect", steps, **options))))
+        rollout = join_columns(self._gather(methodcaller("collect", steps, **options)))
+        return self._finish(cut_before_gaps(rollout) if "valid" in rollout else rollout)
 
     def play_episodes(self, padded: bool = True) -> Batch:
         episodes = self._finish(join_episodes(self._gather(methodcaller("play_episodes", padded=False))))

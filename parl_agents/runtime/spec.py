@@ -25,7 +25,7 @@ class RunSpec:
     header: State  # stored in each checkpoint: the names of the algorithm, model and preset, and the settings
     config: RunConfig
     task: EnvFactory | None
-    eval_task: EnvFactory | None  # the same, unless the run judges on another
+    eval_task: EnvFactory | None  # the same, unless the run is evaluated on another
     sample: Sample  # of random play in `task`
     build_agent: Callable[[Encoder], BaseAgent]
     # The rest is how this process runs. None of it is stored, so a resumed run may differ.

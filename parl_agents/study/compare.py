@@ -22,9 +22,9 @@ from parl_agents.study import statistics
 from parl_agents.study.scoring import (
     Protocol,
     Scored,
+    evaluated_on,
     has_crashed,
     is_finished,
-    judged_on,
     own_code_of,
     score_run,
 )
@@ -93,8 +93,8 @@ def compare(
     headers = {folder: header for folder, header in headers.items() if folder not in stopped}
     protocol = Protocol(named, _other_env(named["env"], list(headers.values())), target, options)
     for folder, header in headers.items():
-        judged = header | {"config": header["config"] | {"env": judged_on(header), "eval_env": None}}
-        own_code.require_named(judged, str(folder), **own_code_of(header, protocol))
+        evaluated = header | {"config": header["config"] | {"env": evaluated_on(header), "eval_env": None}}
+        own_code.require_named(evaluated, str(folder), **own_code_of(header, protocol))
 
     groups: list[Group] = []
     with closing(ProgressBar(len(headers), "runs", len(headers) > 1)) as bar:
@@ -199,7 +199,7 @@ def _other_env(names: Sequence[str], headers: Sequence[State]) -> str | None:
     if others and len(names) > 1:
         raise InputError(f"no run was trained on {others[0]}; to score them all in it, give no other --env")
     # One that only some of the runs have is for all of them too, unless it is there to name their code.
-    is_shared = len(names) == 1 and ":" not in names[0] and any(judged_on(h) != names[0] for h in headers)
+    is_shared = len(names) == 1 and ":" not in names[0] and any(evaluated_on(h) != names[0] for h in headers)
     return names[0] if others or is_shared else None
 
 

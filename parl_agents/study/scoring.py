@@ -42,7 +42,7 @@ class Scored:
     measure: str = ""  # what else sets this score apart from others in that environment
 
 
-def judged_on(header: State) -> str | None:
+def evaluated_on(header: State) -> str | None:
     return header["config"].get("eval_env") or header["config"]["env"]
 
 
@@ -54,7 +54,7 @@ def own_code_of(header: State, protocol: Protocol) -> dict[str, Any]:
             found["wrap"] += _named(stored, protocol.named["wrap"])
         elif keyword in found:
             found[keyword] = next(iter(_named(stored, protocol.named.get(keyword, []))), None)
-    env = protocol.other_env or judged_on(header)
+    env = protocol.other_env or evaluated_on(header)
     is_own = env and ":" in env and not protocol.other_env
     return found | {"env": next(iter(_named(env or "", protocol.named["env"])), None) if is_own else env}
 
@@ -73,9 +73,9 @@ def has_crashed(header: State) -> bool:
 def score_run(folder: Path, header: State, protocol: Protocol) -> Scored:
     """A run that crashed before it had a policy scores as random actions do."""
     config, options = header["config"], dict(protocol.options)
-    if not (protocol.other_env or judged_on(header)):
+    if not (protocol.other_env or evaluated_on(header)):
         raise InputError(f"{folder} was trained with no environment; name one to score it in, with --env")
-    if not protocol.other_env:  # held-out data, if the run was judged on that
+    if not protocol.other_env:  # held-out data, if the run was evaluated on that
         options["env_args"] = (config.get("eval_env_args") or {}) | (options.get("env_args") or {})
     policy = folder if (folder / BEST).exists() else AtRandom(header)
     played = evaluate(policy, **own_code_of(header, protocol), **options)

@@ -55,11 +55,14 @@ def test_the_double_q_target_and_huber_loss(time_limit, target):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_n_step_transitions_match_a_plain_loop_however_the_steps_arrive(seed):
-    rng, n, time, lanes = np.random.default_rng(seed), seed % 4 + 1, 30, 2
-    flags = rng.random((2, time, lanes)) < 0.15
-    obs = rng.random((time + 1, lanes, 1), np.float32)
+    rng, n, time, num_envs = np.random.default_rng(seed), seed % 4 + 1, 30, 2
+    flags = rng.random((2, time, num_envs)) < 0.15
+    obs = rng.random((time + 1, num_envs, 1), np.float32)
     steps = {"obs": obs[:-1], "next_obs": obs[1:].copy(), "terminated": flags[0], "truncated": flags[1]}
-    steps |= {"action": rng.integers(2, size=(time, lanes)), "reward": rng.random((time, lanes), np.float32)}
+    steps |= {
+        "action": rng.integers(2, size=(time, num_envs)),
+        "reward": rng.random((time, num_envs), np.float32),
+    }
     steps["next_obs"][flags.any(0)] += 5
     experience = replay((1,), n_step=n, gamma=0.9)
     for rows in np.split(np.arange(time), np.sort(rng.choice(np.arange(1, time), 12, replace=False))):
@@ -67,11 +70,11 @@ def test_n_step_transitions_match_a_plain_loop_however_the_steps_arrive(seed):
 
     expected = []
     for t in range(time - n + 1):
-        for lane in range(lanes):
-            end = next(k for k in range(t, t + n) if flags[:, k, lane].any() or k == t + n - 1)
-            reward = sum(0.9 ** (k - t) * steps["reward"][k, lane] for k in range(t, end + 1))
-            discount = 0 if flags[0, end, lane] else 0.9 ** (end - t + 1)
-            expected.append([obs[t, lane, 0], reward, steps["next_obs"][end, lane, 0], discount])
+        for row in range(num_envs):
+            end = next(k for k in range(t, t + n) if flags[:, k, row].any() or k == t + n - 1)
+            reward = sum(0.9 ** (k - t) * steps["reward"][k, row] for k in range(t, end + 1))
+            discount = 0 if flags[0, end, row] else 0.9 ** (end - t + 1)
+            expected.append([obs[t, row, 0], reward, steps["next_obs"][end, row, 0], discount])
     held = experience.buffer.gather_all()
     actual = np.column_stack([held[name].ravel() for name in ("obs", "reward", "next_obs", "discount")])
     np.testing.assert_allclose(actual, expected, rtol=1e-5)

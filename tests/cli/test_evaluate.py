@@ -34,7 +34,7 @@ def test_it_takes_the_shipped_policy_until_there_is_a_run(command, no_curve):
 def test_returns_match_a_plain_gymnasium_loop(command, no_curve):
     tiny_run("pg", "run")
     agent, env, expected = load_agent("run"), gym.make("CartPole-v1"), []
-    for seed in range(7, 60):  # more than one wave of lanes
+    for seed in range(7, 60):  # more than one batch of episodes
         (obs, _), done = env.reset(seed=seed), False
         expected.append(0)
         while not done:

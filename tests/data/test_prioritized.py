@@ -33,7 +33,7 @@ def test_weights_by_hand_and_a_new_step_gets_the_largest_priority():
     assert np.mean(buffer.sample(20_000)["value"] == 9) == pytest.approx(0.4, abs=0.015)
 
 
-def test_lanes_and_wrapping():
+def test_several_environments_and_wrapping():
     buffer = PrioritizedReplayBuffer(SPEC, batch_size=2, max_length=3, seed=0, exponent=1)
     for step in range(5):
         buffer.add_batch({"value": [step, 10 + step]})

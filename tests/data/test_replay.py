@@ -16,10 +16,10 @@ def steps(ids):
     return {"id": ids, "obs": np.stack([ids, -ids], axis=-1).astype(np.float32)}
 
 
-def filled(adds, lanes=1, max_length=10, seed=0):
-    buffer = UniformReplayBuffer(SPEC, lanes, max_length, seed)
+def filled(adds, num_envs=1, max_length=10, seed=0):
+    buffer = UniformReplayBuffer(SPEC, num_envs, max_length, seed)
     for time in range(adds):
-        buffer.add_batch(steps(time + 1000 * np.arange(lanes)))
+        buffer.add_batch(steps(time + 1000 * np.arange(num_envs)))
     return buffer
 
 
@@ -30,14 +30,14 @@ def test_fifteen_adds_into_ten_leave_five_to_fourteen():
 @pytest.mark.parametrize("seed", range(30))
 def test_any_sequence_of_calls_agrees_with_plain_lists(seed):
     rng = np.random.default_rng(seed)
-    lanes, max_length = int(rng.choice([1, 1, 2, 3])), int(rng.integers(1, 8))
-    buffer, model = UniformReplayBuffer(SPEC, lanes, max_length, seed), [[] for _ in range(lanes)]
-    calls = ["add_batch"] * 8 + ["clear", "reload"] + ["add", "extend"] * 3 * (lanes == 1)
+    num_envs, max_length = int(rng.choice([1, 1, 2, 3])), int(rng.integers(1, 8))
+    buffer, model = UniformReplayBuffer(SPEC, num_envs, max_length, seed), [[] for _ in range(num_envs)]
+    calls = ["add_batch"] * 8 + ["clear", "reload"] + ["add", "extend"] * 3 * (num_envs == 1)
     for turn in range(40):
         call, ids = rng.choice(calls), 100 * turn + np.arange(20)
         if call == "add_batch":
-            buffer.add_batch(steps(ids[:lanes]))
-            model = [[*lane, new] for lane, new in zip(model, ids, strict=False)]
+            buffer.add_batch(steps(ids[:num_envs]))
+            model = [[*ring, new] for ring, new in zip(model, ids, strict=False)]
         elif call == "add":
             buffer.add(steps(ids[0]))
             model[0].append(ids[0])
@@ -47,16 +47,16 @@ def test_any_sequence_of_calls_agrees_with_plain_lists(seed):
             model[0].extend(ids)
         elif call == "clear":
             buffer.clear()
-            model = [[] for _ in range(lanes)]
+            model = [[] for _ in range(num_envs)]
         else:
-            state, buffer = buffer.state_dict(), filled(3, lanes, max_length, seed)
+            state, buffer = buffer.state_dict(), filled(3, num_envs, max_length, seed)
             buffer.load_state_dict(state)
-        model = [lane[-max_length:] for lane in model]
+        model = [ring[-max_length:] for ring in model]
 
         np.testing.assert_equal(buffer.gather_all(), steps(model))
         assert len(buffer) == sum(map(len, model))
         size = int(rng.integers(1, max_length + 1))
-        windows = {tuple(lane[at : at + size]) for lane in model for at in range(len(lane) - size + 1)}
+        windows = {tuple(ring[at : at + size]) for ring in model for at in range(len(ring) - size + 1)}
         if windows:
             batch = buffer.sample(500, size)
             assert set(map(tuple, batch["id"].tolist())) == windows
@@ -67,15 +67,15 @@ def test_any_sequence_of_calls_agrees_with_plain_lists(seed):
 
 
 @pytest.mark.parametrize(("num_steps", "starts"), [(None, 30), (4, 21)])
-def test_sampling_is_uniform_over_lanes_and_starts(num_steps, starts):
-    ids = filled(14, lanes=3).sample(starts * 2000, num_steps)["id"]
+def test_sampling_is_uniform_over_environments_and_starts(num_steps, starts):
+    ids = filled(14, num_envs=3).sample(starts * 2000, num_steps)["id"]
     counts = Counter((ids if num_steps is None else ids[:, 0]).tolist())
     assert len(counts) == starts
     assert max(abs(count - 2000) for count in counts.values()) < 5 * np.sqrt(2000)
 
 
 def test_shapes_and_dtypes_of_a_sample():
-    buffer = filled(3, lanes=2)
+    buffer = filled(3, num_envs=2)
     assert [buffer.sample(5, size)["obs"].shape for size in (None, 1, 3)] == [(5, 2), (5, 1, 2), (5, 3, 2)]
     assert {name: values.dtype for name, values in buffer.sample(1).items()} == {"id": "i8", "obs": "f4"}
 
@@ -189,9 +189,9 @@ def test_exact_casts_and_python_floats_are_taken(value, dtype):
         (lambda: UniformReplayBuffer(SPEC, 0), "batch_size"),
         (lambda: UniformReplayBuffer(SPEC, max_length=1e6), "max_length"),
         (lambda: UniformReplayBuffer(SPEC, 1000, 10**12), r"needs 16,000,000.0 GB"),
-        (lambda: filled(1, lanes=2).add(steps(1)), "Use add_batch"),
-        (lambda: filled(1, lanes=2).extend(steps([1, 2])), "Use add_batch"),
-        (lambda: filled(1, lanes=2).add_batch(steps([1])), "batch_size=2 lanes"),
+        (lambda: filled(1, num_envs=2).add(steps(1)), "Use add_batch"),
+        (lambda: filled(1, num_envs=2).extend(steps([1, 2])), "Use add_batch"),
+        (lambda: filled(1, num_envs=2).add_batch(steps([1])), "batch_size=2 environments"),
         (lambda: filled(1).sample(0), "sample size"),
         (lambda: filled(1).sample(1, 0), "num_steps"),
         (lambda: filled(1).as_dataset(1, 11), "never fit"),
@@ -209,7 +209,7 @@ def test_sampling_follows_its_own_seed():
 
 @pytest.mark.parametrize("adds", [0, 4, 10, 13])
 def test_a_state_holds_the_filled_part_and_continues_exactly(adds):
-    buffer, restored = filled(adds, lanes=2), filled(7, lanes=2, seed=99)
+    buffer, restored = filled(adds, num_envs=2), filled(7, num_envs=2, seed=99)
     if adds:
         buffer.sample(3)  # an odd number of draws leaves half a word in the generator
     state = buffer.state_dict(copy=False)
@@ -228,7 +228,7 @@ def test_a_state_holds_the_filled_part_and_continues_exactly(adds):
         ({}, "not a replay buffer's"),
         ({"version": 2}, "upgrade"),
         (filled(3, max_length=5).state_dict(), "max_length=5"),
-        (filled(3, lanes=2).state_dict(), "batch_size"),
+        (filled(3, num_envs=2).state_dict(), "batch_size"),
         ({**filled(3).state_dict(), "cursor": 2}, "damaged"),
         ({**filled(3).state_dict(), "random": {}}, "damaged"),
         ({**filled(3).state_dict(), "steps": {"id": np.zeros((3, 1), int)}}, "missing"),

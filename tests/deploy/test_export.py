@@ -4,14 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import paddle
 import pytest
+from gymnasium.spaces import Box, Dict, Discrete
 
 from parl_agents import export, load_agent
 from parl_agents.nn.tensors import tensor
-from tests import toys
+from tests import problems, toys
 from tests.stored import tasks
 from tests.support import ROOT, SHIPPED, tiny_run
 
@@ -141,3 +143,56 @@ def test_a_stored_run_exports_what_it_predicts(workdir, name):
     inputs = [tensor(part, "int64" if np.ndim(part) == 1 else "float32") for part in parts]
     expected = list(map(agent.predict if task is tasks.Dial else agent.probabilities, observations))
     np.testing.assert_allclose(paddle.jit.load("policy")(*inputs).numpy(), expected, atol=1e-5)
+
+
+class Cockpit(problems.GatedPanel):
+    """Neither its observations nor its actions are in alphabetical order."""
+
+    observation_space = Dict([("speed", Box(0, 900, (2,))), ("light", Discrete(3, start=1))])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.gauges(), {}
+
+    def step(self, action):
+        _, *rest = super().step(action)
+        return self.gauges(), *rest
+
+    def gauges(self):
+        return {"speed": self.np_random.uniform(0, 900, 2).astype(np.float32), "light": 1 + self.sign}
+
+
+def by_name_in_paddle(inputs):
+    predictor = paddle.inference.create_predictor(paddle.inference.Config("policy.json", "policy.pdiparams"))
+    for name, values in inputs.items():
+        predictor.get_input_handle(name).copy_from_cpu(values)
+    predictor.run()
+    outputs = {name: predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()}
+    return outputs, json.loads(Path("policy.json").read_text())["parl_agents"]
+
+
+def by_name_in_onnx(inputs):
+    session = pytest.importorskip("onnxruntime").InferenceSession("policy")
+    outputs = dict(zip([port.name for port in session.get_outputs()], session.run(None, inputs), strict=True))
+    return outputs, json.loads(session.get_modelmeta().custom_metadata_map["parl_agents"])
+
+
+@pytest.mark.parametrize(("format", "run"), [("paddle", by_name_in_paddle), ("onnx", by_name_in_onnx)])
+def test_a_runtime_finds_each_input_and_output_under_the_name_in_the_metadata(workdir, format, run):
+    if format == "onnx":
+        pytest.importorskip("paddle2onnx")
+    export(tiny_run("ppo", "run", Cockpit).output, format, "policy")
+    obs = {"speed": np.float32([[10, 800], [700, 20]]), "light": np.int64([3, 1])}
+    # Two flags for each valve, three for the drive's turn, and two and four for the gears.
+    mask = np.float32([[0, 1, 1, 0, 0, 0, 1, 1, 0, 0, 0, 1, 0], [1, 0, 1, 0, 1, 0, 0, 0, 1, 1, 0, 0, 0]])
+    inputs = {"obs/speed": obs["speed"], "obs/light": obs["light"], "mask": mask}
+    outputs, about = run(inputs)
+    assert {port["name"]: port["dtype"] for port in about["inputs"]} == {
+        name: values.dtype.name for name, values in inputs.items()
+    }
+    assert [port["name"] for port in about["outputs"]] == list(outputs)
+    assert outputs["action/valves"].tolist() == [[1, 0], [0, 0]]
+    assert outputs["action/drive/0"].tolist() == [1, -1]
+    assert outputs["action/gears"].tolist() == [[1, 2], [2, 0]]
+    heat = load_agent("run").predict(obs, mask)["drive"][1]
+    np.testing.assert_allclose(outputs["action/drive/1"], heat, rtol=1e-5)

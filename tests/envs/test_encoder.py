@@ -51,7 +51,7 @@ def test_images_go_channel_first_and_bytes_to_one(shape, encoded):
     assert (result.shape, result.dtype, result.flat[-1], result.sum()) == ((1, *encoded), np.float32, 1, 1)
 
 
-def test_statistics_learn_only_from_the_named_lanes():
+def test_statistics_learn_only_from_the_named_rows():
     encoder = Encoder(Spaces(Box(0, 999, (1,)), Discrete(2)))
     encoder.standardize()
     obs = np.float32([[99], [101]] * 20 + [[900]])

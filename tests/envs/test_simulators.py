@@ -1,4 +1,4 @@
-"""Lanes in subprocesses, and a simulator that can exist only once."""
+"""Environments in subprocesses, and a simulator that can exist only once."""
 
 import multiprocessing
 import os

@@ -13,13 +13,13 @@ def left(obs):
     return np.zeros(len(obs), np.int64)
 
 
-@pytest.mark.parametrize("lanes", [1, 3])
-def test_the_actor_feeds_a_buffer_of_its_own_spec(lanes):
-    actor = Actor(PixelMatch, left, num_envs=lanes)
-    buffer = UniformReplayBuffer(actor.spec, batch_size=lanes)
+@pytest.mark.parametrize("num_envs", [1, 3])
+def test_the_actor_feeds_a_buffer_of_its_own_spec(num_envs):
+    actor = Actor(PixelMatch, left, num_envs=num_envs)
+    buffer = UniformReplayBuffer(actor.spec, batch_size=num_envs)
     actor.observers.append(buffer.add_batch)
     actor.run(steps=7)
-    assert buffer.gather_all()["obs"].shape == (lanes, 7, 3, 12, 12)
+    assert buffer.gather_all()["obs"].shape == (num_envs, 7, 3, 12, 12)
 
 
 def test_no_transition_crosses_a_reset_and_runs_carry_on():
@@ -32,15 +32,15 @@ def test_no_transition_crosses_a_reset_and_runs_carry_on():
     assert actor.take_progress() == (6, [3, 3])
 
 
-@pytest.mark.parametrize("lanes", [3, 16], ids=["separate", "native"])
-def test_whole_episodes_hold_only_real_steps(lanes):
-    actor = Actor("CartPole-v1", left, num_envs=lanes, seed=0)
+@pytest.mark.parametrize("num_envs", [3, 16], ids=["separate", "vector"])
+def test_whole_episodes_hold_only_real_steps(num_envs):
+    actor = Actor("CartPole-v1", left, num_envs=num_envs, seed=0)
     episodes = actor.play_episodes()
     lengths = episodes["live"].sum(0)
     np.testing.assert_array_equal(episodes["reward"], episodes["live"])
     assert (episodes["live"] == (np.arange(lengths.max())[:, None] < lengths)).all()
-    for lane, length in enumerate(lengths):  # pushed left throughout, the cart only gains speed
-        assert (np.diff(episodes["obs"][:length, lane, 1]) < 0).all()
+    for row, length in enumerate(lengths):  # pushed left throughout, the cart only gains speed
+        assert (np.diff(episodes["obs"][:length, row, 1]) < 0).all()
     assert actor.take_progress() == (lengths.sum(), lengths.tolist())
 
 
@@ -61,7 +61,7 @@ def test_an_environment_that_does_not_repeat_itself_starts_anew():
     assert actor.collect(1)["obs"].item() == 0
 
 
-def test_a_policy_must_answer_for_each_lane():
+def test_a_policy_must_answer_for_each_environment():
     with pytest.raises(ValueError, match="one for each environment"):
         Actor(Counter, lambda obs: 0, num_envs=2).run(steps=1)
 

@@ -15,9 +15,9 @@ import pytest
 from parl_agents import evaluate, load_agent, train
 from parl_agents.runtime.cluster import connect
 from parl_agents.storage import checkpoint
-from tests import problems, toys
+from tests import problems, simulators, toys
 from tests.plugins import Counting
-from tests.support import A2C, LEARNER, ROOT, log_rows, start, wait_until
+from tests.support import A2C, LEARNER, ROOT, log_rows, start, tiny_run, wait_until
 
 SLOW_RUN = ["--env", "my_toys:SlowMatch", "--num-envs", 4, "--wrap", "ObsNorm", "--eval-episodes", 1]
 
@@ -195,3 +195,20 @@ def test_an_outside_algorithm_plays_remotely_with_all_that_it_holds(workdir, no_
     assert [row["distinct"] for row in rows] == ["6.0"] * 3
     assert len({row["first"] for row in rows}) == 3
     assert load_agent("run/last.safetensors", algo=Counting).agent.calls == 9
+
+
+@pytest.mark.parametrize(
+    ("env", "allowed_errors"),
+    [(simulators.copies_of(simulators.Countdown, simulators.MODES[0]), 0), (simulators.Unreliable, 500)],
+)
+def test_vector_and_unreliable_simulators_play_remotely_and_take_an_attribute(workdir, env, allowed_errors):
+    pytest.importorskip("ray")
+
+    def raise_the_pay(row, agent, envs):
+        envs.set_attr("pay", 3.0)
+
+    tiny_run("ppo", "run", env, actors=2, steps=400, max_env_errors=allowed_errors, callbacks=raise_the_pay)
+    rows = log_rows("run")
+    assert float(rows[0]["train_return"]) == float(rows[0]["episode_length"])
+    assert float(rows[-1]["train_return"]) == pytest.approx(3 * float(rows[-1]["episode_length"]))
+    assert bool(rows[-1].get("env_errors")) == bool(allowed_errors)

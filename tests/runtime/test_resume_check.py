@@ -59,7 +59,7 @@ def test_a_finished_run_never_reports_the_old_score(workdir):
     }
 
 
-def test_another_judge_is_no_change_of_the_environment(workdir):
+def test_another_evaluation_environment_is_no_change_of_the_environment(workdir):
     learned("dqn")
     with warnings.catch_warnings():
         warnings.simplefilter("error")

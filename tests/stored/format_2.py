@@ -29,6 +29,7 @@ RUNS = {
         TINY["ppo"] | {"recurrent": True, "memory_size": 4, "mask": True},
     ),
     "dqn": ("dqn", tasks.Rover, 160, TINY["dqn"] | {"dueling": True, "prioritized": True}),
+    "ppo-board": ("ppo", tasks.Board, 80, TINY["ppo"] | {"wrap": ["ObsNorm"]}),
     "sac": ("sac", tasks.Dial, 160, CONTROL["sac"] | {"persistence": 0.5}),
     "td3": ("td3", tasks.Dial, 160, CONTROL["td3"] | {"wrap": ["ObsNorm"]}),
     "bc": ("bc", tasks.Arm, 20, CLONING),
@@ -49,7 +50,7 @@ def answers(path, task):
     agent = load_agent(path)
     agent.reset(0)
     mask = {"mask": task().action_masks()} if task is tasks.Switches else {}
-    ask = agent.probabilities if task is tasks.Gauges else agent.predict
+    ask = agent.probabilities if task in (tasks.Gauges, tasks.Board) else agent.predict
     return [np.asarray(ask(obs, **mask)).tolist() for obs in tasks.observations(task)]
 
 

@@ -49,6 +49,12 @@ class Grid(Noise):
     observation_space = Box(0, 1, (10, 10))
 
 
+class Board(Noise):
+    """Release 0.2.0 took its first axis for the channels."""
+
+    observation_space = Box(0, 5, (8, 8, 10))
+
+
 class Rover(Noise):
     observation_space = Dict(
         [("speed", Box(-3, 3, (2,))), ("camera", Box(0, 255, (8, 8, 3), np.uint8)), ("gear", Discrete(3))]

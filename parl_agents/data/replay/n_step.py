@@ -8,6 +8,7 @@ from parl_agents.data.replay.frames import FrameStore, RowStore
 from parl_agents.data.replay.prioritized import PrioritizedReplayBuffer
 from parl_agents.data.replay.uniform import UniformReplayBuffer
 from parl_agents.data.specs import ArraySpec
+from parl_agents.data.transitions import n_step_returns
 from parl_agents.types import Batch, State
 
 OBSERVATIONS = ("obs", "next_obs")
@@ -16,7 +17,7 @@ OBSERVATIONS = ("obs", "next_obs")
 class NStepReplay:
     """Takes an actor's steps, and gives batches of obs, action, reward, next_obs and discount.
 
-    Transitions are finished before they are stored, so the number of lanes may change. `new_bytes_per_step`
+    Transitions are finished before they are stored, so `num_envs` may change. `new_bytes_per_step`
     is what one step of images adds at least, so that a buffer that could never fit is refused at once.
     `pictures` says where flat observations hold any, as for a RowStore. With a `priority_exponent`, the
     buffer is prioritised.
@@ -56,7 +57,7 @@ class NStepReplay:
             if priority_exponent is None
             else PrioritizedReplayBuffer(spec, 1, capacity, seed, priority_exponent)
         )
-        self.waiting: Batch = {}  # the last n - 1 steps of each lane, whose rewards are still to come
+        self.waiting: Batch = {}  # the last n - 1 steps of each row, whose rewards are still to come
         self.stored = 0
 
     def __len__(self) -> int:
@@ -74,7 +75,7 @@ class NStepReplay:
             and len(self.waiting["obs"])
             and self.waiting["obs"].shape[1] == steps["obs"].shape[1]
         ):
-            # A lane whose environment was replaced starts afresh, so its returns stop at the seam.
+            # A row whose environment was replaced starts afresh, so its returns stop at the seam.
             differs = self.waiting["next_obs"][-1] != steps["obs"][0]
             self.waiting["truncated"][-1] |= differs.any(axis=1)
             waiting = _with_valid(self.waiting)
@@ -132,15 +133,9 @@ def n_step_transitions(steps: Batch, n: int, gamma: float) -> Batch:
 
     `discount` is what the value of `next_obs` counts for: 0 after termination, but not after a time limit.
     """
-    count, lanes = len(steps["obs"]) - n + 1, steps["obs"].shape[1]
-    going_on = ~(steps["terminated"] | steps["truncated"])
-    reward, taken = steps["reward"][:count].copy(), np.ones((count, lanes), np.int64)
-    alive = np.ones((count, lanes), bool)
-    for ahead in range(1, n):
-        alive &= going_on[ahead - 1 : ahead - 1 + count]
-        reward += gamma**ahead * steps["reward"][ahead : ahead + count] * alive
-        taken += alive
-    last = np.arange(count)[:, None] + taken - 1, np.arange(lanes)
+    count, num_envs = len(steps["obs"]) - n + 1, steps["obs"].shape[1]
+    reward, taken = n_step_returns(steps["reward"], steps["terminated"] | steps["truncated"], count, n, gamma)
+    last = np.arange(count)[:, None] + taken - 1, np.arange(num_envs)
     return {
         "obs": steps["obs"][:count],
         "action": steps["action"][:count],

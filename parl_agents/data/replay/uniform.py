@@ -17,9 +17,9 @@ STATE_VERSION = 1
 
 
 class UniformReplayBuffer:
-    """`batch_size` parallel lanes, each a ring of the last `max_length` steps, sampled uniformly.
+    """A ring of the last `max_length` steps for each of `batch_size` environments, sampled uniformly.
 
-    `spec` describes one step. `len(buffer)` counts the steps held in all lanes together.
+    `spec` describes one step. `len(buffer)` counts the steps held of all environments together.
     """
 
     def __init__(
@@ -40,24 +40,24 @@ class UniformReplayBuffer:
         self._storage = _allocate(self.spec, (self.max_length, self.batch_size))
         self._row = [(name, stored.shape[1:], stored.dtype) for name, stored in self._storage.items()]
         self._rng = np.random.default_rng(seed)
-        self._length = 0  # of each lane
+        self._length = 0  # of each ring
         self._cursor = 0  # where the next step goes
 
     def __len__(self) -> int:
         return self._length * self.batch_size
 
     def add(self, step: Mapping[str, Any]) -> None:
-        """Add one step, shaped as the spec, to a buffer with one lane."""
-        self._require_one_lane("add")
+        """Add one step, shaped as the spec, to a buffer of one environment."""
+        self._require_one_env("add")
         self._write(self._checked(step, (), "add"))
 
     def add_batch(self, steps: Mapping[str, Any]) -> None:
-        """Add one step to every lane: each field is [batch_size, *shape]."""
+        """Add one step of every environment: each field is [batch_size, *shape]."""
         self._write(steps if self._is_exact(steps) else self._checked(steps, (self.batch_size,), "add_batch"))
 
     def extend(self, steps: Mapping[str, Any]) -> None:
-        """Add n steps, oldest first, to a buffer with one lane: each field is [n, *shape]."""
-        self._require_one_lane("extend")
+        """Add n steps, oldest first, to a buffer of one environment: each field is [n, *shape]."""
+        self._require_one_env("extend")
         self._check_names(steps, "extend")
         first = next(iter(self.spec))
         shape = as_numbers(first, steps[first]).shape
@@ -72,18 +72,19 @@ class UniformReplayBuffer:
     def sample(self, n: int, num_steps: int | None = None) -> Batch:
         """Draw with replacement: n steps as [n, *shape], or n windows as [n, num_steps, *shape].
 
-        A window stays in one lane and runs forward in time, but it may cross an episode's end.
+        A window stays in one environment and runs forward in time, but it may cross an episode's end.
         """
         n, window = _sample_sizes(n, num_steps, self.max_length)
         if self._length < window:
             raise InputError(
-                f"cannot sample {window} consecutive step(s): each lane holds {self._length}. Add more first."
+                f"cannot sample {window} consecutive step(s): the buffer holds {self._length} of each "
+                "environment. Add more first."
             )
-        lanes = self.batch_size
-        rows = self._rng.integers((self._length - window + 1) * lanes, size=n)
+        num_envs = self.batch_size
+        rows = self._rng.integers((self._length - window + 1) * num_envs, size=n)
         if num_steps is not None:
-            rows = rows[:, None] + np.arange(window) * lanes
-        return self._rows(rows + self._oldest() * lanes)
+            rows = rows[:, None] + np.arange(window) * num_envs
+        return self._rows(rows + self._oldest() * num_envs)
 
     def as_dataset(self, sample_batch_size: int, num_steps: int | None = None) -> Iterator[Batch]:
         """An endless stream of samples. Each is drawn when asked for, so it sees later adds."""
@@ -96,7 +97,7 @@ class UniformReplayBuffer:
         return {name: stored[slots].swapaxes(0, 1) for name, stored in self._storage.items()}
 
     def clear(self) -> None:
-        """Empty every lane."""
+        """Forget every step."""
         self._length = self._cursor = 0
 
     def state_dict(self, copy: bool = True) -> dict[str, Any]:
@@ -155,11 +156,11 @@ class UniformReplayBuffer:
         self._cursor = (self._cursor + count) % self.max_length
         self._length = min(self._length + count, self.max_length)
 
-    def _require_one_lane(self, method: str) -> None:
+    def _require_one_env(self, method: str) -> None:
         if self.batch_size != 1:
             raise InputError(
-                f"{method} is for a buffer with one lane, and this one has batch_size={self.batch_size}. "
-                "Use add_batch, with one row per lane."
+                f"{method} is for one environment, and this buffer has batch_size={self.batch_size}. "
+                "Use add_batch, with one row per environment."
             )
 
     def _check_names(self, values: Mapping[str, Any], method: str) -> None:
@@ -214,7 +215,7 @@ def _shape_advice(
         return "add takes one step, shaped exactly as the spec."
     if method == "extend":
         return f"Give every field the same number of rows, each of the spec's shape {step}."
-    advice = f"Stack one step of the spec's shape {step} for each of the batch_size={leading[0]} lanes."
+    advice = f"Stack one step of the spec's shape {step} for each of batch_size={leading[0]} environments."
     if leading == (1,) and actual[1:] == step:
         advice += " To add several consecutive steps, use extend."
     return advice
@@ -227,7 +228,7 @@ def _is_field(item: tuple[Any, Any]) -> bool:
 def _sample_sizes(n: int, num_steps: int | None, max_length: int) -> tuple[int, int]:
     window = 1 if num_steps is None else COUNT.check("num_steps", num_steps)
     if window > max_length:
-        raise InputError(f"num_steps={window} can never fit in a lane of max_length={max_length}")
+        raise InputError(f"num_steps={window} can never fit in a buffer of max_length={max_length}")
     return COUNT.check("the sample size", n), window
 
 

@@ -53,7 +53,8 @@ class Worker:
             self._pipe.send(request)
 
     def answer(self) -> Answer:
-        while (answer := Guard()(f"{self._request[0]}() in worker {self.number}", self._receive)) is None:
+        what = f"{self._request[0]}()" if self._request[0] in ("step", "reset") else "set-up"
+        while (answer := Guard()(f"{what} in worker {self.number}", self._receive)) is None:
             self._options.errors.spend(EnvCrash(self._death()))
             self.end(0)
             self._seed = derived_seed(self._seed, len(self._options.errors.spent))

@@ -160,17 +160,17 @@ class SyncVectorEnv:
 
     def step(self, actions: Any) -> Any:
         obs, rewards, terminated, truncated, info = self._copies.step(actions)
-        lanes = [_of_lane(info, lane) for lane in range(len(rewards))]
-        ends = [(lane.pop("final_obs", None), lane.pop("final_info", None)) for lane in lanes]
+        infos = [_info_of(info, index) for index in range(len(rewards))]
+        ends = [(own.pop("final_obs", None), own.pop("final_info", None)) for own in infos]
         if not current.is_old:
             if "final_obs" in info:
                 info["final_observation"] = info["final_obs"]
                 info["final_info"] = np.array([last_info for _, last_info in ends], object)
             return obs, rewards, terminated, truncated, info
-        for lane, (last_obs, last_info) in enumerate(ends):
+        for index, (last_obs, last_info) in enumerate(ends):
             if last_obs is not None:
-                lanes[lane] = (last_info or {}) | {"terminal_observation": last_obs}
-        return obs, rewards, terminated | truncated, lanes
+                infos[index] = (last_info or {}) | {"terminal_observation": last_obs}
+        return obs, rewards, terminated | truncated, infos
 
 
 class AsyncVectorEnv(SyncVectorEnv):
@@ -182,10 +182,10 @@ def make_vector(id: str, num_envs: int = 1, asynchronous: bool = True, **argumen
     return kind([functools.partial(registration.make, id, **arguments)] * num_envs)
 
 
-def _of_lane(info: dict[str, Any], lane: int) -> dict[str, Any]:
+def _info_of(info: dict[str, Any], index: int) -> dict[str, Any]:
     """Gymnasium keeps a column for each key, and beside it which copies gave that key."""
     return {
-        key: _of_lane(value, lane) if isinstance(value, dict) else value[lane]
+        key: _info_of(value, index) if isinstance(value, dict) else value[index]
         for key, value in info.items()
-        if f"_{key}" in info and info[f"_{key}"][lane]
+        if f"_{key}" in info and info[f"_{key}"][index]
     }

@@ -1,0 +1,53 @@
+algo: ppo
+model: null
+preset: 'none'
+env: <python:Board>
+wrap:
+- ObsNorm
+max_episode_steps: null
+seed: 0
+episodes: null
+steps: 80
+early_stop: true
+target: null
+score: return
+lr: 0.00025
+hidden:
+- 8
+eval_every: 120
+eval_episodes: 2
+log_every: 1
+verbose: false
+tensorboard: false
+threads: 2
+env_args: null
+eval_env: null
+eval_env_args: null
+workers: 0
+single_env: false
+init: null
+save_every: null
+num_envs: 2
+gamma: 0.99
+mask: false
+auto_scale: true
+rollout_steps: 20
+batch_size: 20
+epochs: 4
+gae_lambda: 0.95
+clip_range: 0.1
+entropy_coef: 0.01
+value_coef: 0.5
+max_grad_norm: 0.5
+anneal_steps: 10000000
+recurrent: false
+memory_size: 64
+sequence_steps: 32
+activation: tanh
+format_version: 1
+versions:
+  parl-agents: 0.2.0
+  paddlepaddle: 3.3.1
+  gymnasium: 1.4.0
+  numpy: 2.4.6
+  python: 3.11.7
