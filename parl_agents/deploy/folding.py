@@ -58,7 +58,9 @@ def _folds_exactly(
     model: Any, encoder: Encoder, entries: dict[nn.Layer, np.ndarray], touched: np.ndarray
 ) -> bool:
     """Whether the `touched` values of an observation go straight into those layers, and nowhere else."""
-    rows, shift, divisor = _trial_rows(encoder), 0.5 * touched, 1.0 + touched
+    rows = _trial_rows(encoder)
+    shift = 0.5 * touched
+    divisor = 1.0 + touched
     raw = rows.copy()
     raw[:, : encoder.width] = rows[:, : encoder.width] * divisor + shift
     with _restored(model):

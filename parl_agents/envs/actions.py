@@ -71,7 +71,9 @@ class Actions:
         """A batch of a policy's actions as the environment's. Tensors, which an export has, stay float32."""
         if self.discrete:
             return chosen + self._firsts.item()
-        rows, xp, parts = flat(chosen), library(chosen), []
+        rows = flat(chosen)
+        xp = library(chosen)
+        parts = []
         if self.counts:
             parts.append(rows[:, : len(self.counts)] + constant(self._firsts, rows))
         if self.boxes:

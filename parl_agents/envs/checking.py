@@ -73,8 +73,12 @@ def check(
         word for text in as_words(hide_secrets(storable(env_args or {}))) for word in ("--env-arg", text)
     ]
     flags += [word for source in as_list(wrap) for word in ("--wrap", hide_secrets(name_of(source)))]
-    flags += ["--max-episode-steps", str(limit)] * bool(limit) + ["--single-env"] * single_env
-    flags += ["--no-mask"] * (mask is False)
+    if limit:
+        flags += ["--max-episode-steps", str(limit)]
+    if single_env:
+        flags.append("--single-env")
+    if mask is False:
+        flags.append("--no-mask")
     with ExitStack() as cleanup, warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         cleanup.enter_context(reporting_hangs())
@@ -111,7 +115,8 @@ def _examine(task: EnvFactory, report: Report, flags: list[str]) -> None:
             _compare_copies(task, sample, report)
         except (EnvCrash, InputError) as error:
             report.problems.append(with_cause(error))
-            flags = flags + ["--single-env"] * ("single" in str(error))
+            if "single" in str(error):
+                flags = [*flags, "--single-env"]
     is_slow = (report.steps_per_second or 0) < SLOW_STEPS_PER_SECOND
     if is_slow and not (task.is_vector or "--single-env" in flags):
         flags = [*flags, "--workers", "2"]
@@ -120,7 +125,10 @@ def _examine(task: EnvFactory, report: Report, flags: list[str]) -> None:
 
 
 def _play_on(task: EnvFactory, envs: VecEnv, sample: probe.Sample, report: Report) -> None:
-    returns, steps, spent, began = list[float](), 0, 0.0, time.perf_counter()
+    returns = list[float]()
+    steps = 0
+    spent = 0.0
+    began = time.perf_counter()
     lengths = set[float]()
     envs.reset([0])
     for obs, reward, episode in probe.first_row(envs, np.random.default_rng(0)):

@@ -53,8 +53,12 @@ class Encoder(Transform):
         memory: int = 0,
         tasks: Sequence[str] = (),
     ) -> None:
-        self.spaces, self.images, self.actions = spaces, images, Actions(spaces)
-        self.masked, self.memory, self.tasks = masked, memory, list(tasks)
+        self.spaces = spaces
+        self.images = images
+        self.actions = Actions(spaces)
+        self.masked = masked
+        self.memory = memory
+        self.tasks = list(tasks)
         self.discrete, self.act_dim = self.actions.discrete, self.actions.outputs
         self.observed = dict(observed or {name: value_range(part) for name, part in spaces.fields.items()})
         if cameras is None:
@@ -219,11 +223,9 @@ class Encoder(Transform):
 
     def load_state_dict(self, state: State) -> None:
         """Encode as the saved encoder did, whatever the rules for a new run are."""
-        self.observed, self.cameras, self.pads = (
-            dict(state["observed"]),
-            list(state["cameras"]),
-            state["pads"],
-        )
+        self.observed = dict(state["observed"])
+        self.cameras = list(state["cameras"])
+        self.pads = state["pads"]
         self._build_transforms(state["channels_last"])
         self.actions.load_state_dict(state["actions"])
         self.normalizer = AutoScale(**state["rescaling"]) if state["rescaling"] else None
@@ -234,7 +236,9 @@ class Encoder(Transform):
             self.reward_scale = ReturnScale(state["reward_discount"], RunningMeanStd())
         for name, saved in state["statistics"].items():
             stats = self.statistics[name]
-            stats.mean, stats.var, stats.count = saved["mean"].copy(), saved["var"].copy(), saved["count"]
+            stats.mean = saved["mean"].copy()
+            stats.var = saved["var"].copy()
+            stats.count = saved["count"]
 
     @classmethod
     def from_state_dict(cls, state: State) -> "Encoder":

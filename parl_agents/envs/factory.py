@@ -120,7 +120,9 @@ class EnvFactory:
 
     def split(self, size: int, processes: int) -> list[tuple["EnvFactory", slice]]:
         """A factory for each process, with its rows of the `size` environments."""
-        shares, outer, parts = np.array_split(np.arange(size), min(processes, size)), self.part, []
+        shares = np.array_split(np.arange(size), min(processes, size))
+        outer = self.part
+        parts = []
         for number, rows in enumerate(shares):
             part = copy.copy(self)
             part.part = Part(
@@ -276,13 +278,11 @@ class EnvFactory:
         if not self.shared:
             with PrivateStreams(seed):
                 return self._create({"num_envs": size} if self._takes_size else {})
-        lender = self.shared, self._create, not lookup.is_built(self.source)
-        env = self.shared.hold(*lender[1:])
-        return (
-            env
-            if introspection.is_vector(env)
-            else Borrowed(*lender, {} if attributes is None else attributes)
-        )
+        can_remake = not lookup.is_built(self.source)
+        env = self.shared.hold(self._create, can_remake)
+        if introspection.is_vector(env):
+            return env
+        return Borrowed(self.shared, self._create, can_remake, {} if attributes is None else attributes)
 
     def _create(self, sizes: Mapping[str, int] | None = None) -> Any:
         args = {**self.args, **(sizes or {})}

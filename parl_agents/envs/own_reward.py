@@ -17,7 +17,9 @@ class RewardTap:
     """Takes the place of one layer's `step`, and adds up its rewards. A wrapper would renumber the layers."""
 
     def __init__(self, layer: Any) -> None:
-        self.step, self.gives_numbers, self.steps = layer.step, False, 0
+        self.step = layer.step
+        self.gives_numbers = False
+        self.steps = 0
         self._rows = layer.num_envs if introspection.is_vector(layer) else None
         self.total: Any = 0.0
 

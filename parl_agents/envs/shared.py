@@ -21,7 +21,9 @@ class SharedEnv:
     def hold(self, make: Callable[[], Any], is_ours: bool) -> Any:
         if self._make != make:
             self.close()
-            self._env, self._make, self._is_ours = make(), make, is_ours
+            self._env = make()
+            self._make = make
+            self._is_ours = is_ours
         return self._env
 
     def lend(self, borrower: object, attributes: Mapping[str, Any]) -> None:
@@ -52,7 +54,9 @@ class Borrowed(gymnasium.Wrapper):
         attributes: Mapping[str, Any],
     ) -> None:
         super().__init__(shared.hold(make, is_ours))
-        self._shared, self._maker, self._attributes = shared, (make, is_ours), attributes
+        self._shared = shared
+        self._maker = (make, is_ours)
+        self._attributes = attributes
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("env"), name)

@@ -69,11 +69,15 @@ class Actor:
     ) -> None:
         if not isinstance(env, EnvFactory):
             probe(env := EnvFactory(env))
-        self.task, self.policy, self.observers = env, policy, list(observers)
+        self.task = env
+        self.policy = policy
+        self.observers = list(observers)
         self.num_envs = (env.is_vector and env.fixed_size) or checked("num_envs", num_envs, NUM_ENVS)
         self.encoder = encoder or Encoder.for_task(env, images=True)
         self.rng = np.random.default_rng(None if seed is None else [seed, 1])
-        self.spec, self.raw, self.played = step_spec(self.encoder), raw, Played()
+        self.spec = step_spec(self.encoder)
+        self.raw = raw
+        self.played = Played()
         self._seed, self._with_valid = seed or 0, with_valid
         self._remember, self._finish = remember, finish
         self._envs: VecEnv | None = None
@@ -116,7 +120,9 @@ class Actor:
         envs = self._open(
             self.task if self.observers else self.task.quickest(self.num_envs, whole_episodes=True)
         )
-        self._is_under_way, missing, parts = False, self.num_envs, []
+        self._is_under_way = False
+        missing = self.num_envs
+        parts = []
         while missing:  # one after another if there are too few environments, or again if one fails
             part = self._play_whole(envs, draw_seeds(self.rng, min(missing, envs.size)))
             missing -= part["live"].shape[1]

@@ -138,7 +138,9 @@ def on_scale(name: str, frames: np.ndarray, trained: Range | None) -> np.ndarray
     if frames.dtype == np.uint8 and (black, white) == BYTES:
         return frames
     is_colour = image_shape(frames.shape[1:])[0] % 3 == 0  # one channel may be depth, in any unit
-    low, high, slack = float(frames.min()), float(frames.max()), OVERSHOOT * (white - black)
+    low = float(frames.min())
+    high = float(frames.max())
+    slack = OVERSHOOT * (white - black)
     if frames.dtype == np.uint8 and (black, white) == UNIT:
         return frames / np.float32(255) if is_colour or high > 1 else frames  # or else a mask
     if (black, white) == BYTES:

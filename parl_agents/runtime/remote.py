@@ -110,7 +110,10 @@ class RemoteActors:
         **settings: Any,
     ) -> None:
         """`settings` go to each worker's Actor, and must hold `encoder` and `seed`."""
-        self.task, self.agent, self.encoder, self.num_envs = task, agent, settings["encoder"], num_envs
+        self.task = task
+        self.agent = agent
+        self.encoder = settings["encoder"]
+        self.num_envs = num_envs
         self._build_agent, self._settings, self._finish = build_agent, settings, finish
         self.rng, self.played = np.random.default_rng([settings["seed"], 1]), Played()
         self._cleanup = ExitStack()

@@ -39,7 +39,9 @@ class Run:
     """
 
     def __init__(self, spec: RunSpec, cleanup: ExitStack) -> None:
-        self.config, self._spec, self._cleanup = spec.config, spec, cleanup
+        self.config = spec.config
+        self._spec = spec
+        self._cleanup = cleanup
         self.validate: Callable[[], float] | None = None  # a loop may set it; it returns a held-out loss
         self._signals = cleanup.enter_context(ExitStack())  # the last to close, as closing can hang
         self._checkpointer = Checkpointer(spec, cleanup)
@@ -131,7 +133,9 @@ class Run:
 
         `with_valid` suits a loop that leaves out the steps whose "valid" is false, as `Replay` does.
         """
-        spec, config, trained = self._spec, self.config, self._checkpointer.settle_policy()
+        spec = self._spec
+        config = self.config
+        trained = self._checkpointer.settle_policy()
         if not isinstance(config, OnlineConfig):
             raise InputError(
                 "an algorithm that plays needs a Config derived from OnlineConfig, which has num_envs"
@@ -187,7 +191,9 @@ class Run:
         """End one turn of the loop. The actor counts its own steps; a loop without one passes them."""
         if not self._logger:
             raise InputError("call run.report inside `while run.keep_going():`")
-        progress, config, before = self.progress, self.config, self.progress.count(self.config.unit)
+        progress = self.progress
+        config = self.config
+        before = self.progress.count(self.config.unit)
         numbers = self._checkpointer.trained.agent.take_numbers()
         if loss is not None:
             numbers["loss"] = float(loss)
@@ -213,7 +219,9 @@ class Run:
             self._checkpointer.save_if_due(soon=evaluation_due)
 
     def finish(self) -> TrainResult:
-        checkpointer, stopper, progress = self._checkpointer, self._stopper, self.progress
+        checkpointer = self._checkpointer
+        stopper = self._stopper
+        progress = self.progress
         if self._logger:
             checkpointer.save_last(final=True, stopped=stopper.was_asked_to_stop)
         elif not self._spec.resumed:

@@ -27,7 +27,9 @@ class Scaler:
     """`notes` holds what has yet to be said."""
 
     def __init__(self, spec: RunSpec) -> None:
-        self._config, self._sample, self.notes = spec.config, spec.sample, list[str]()
+        self._config = spec.config
+        self._sample = spec.sample
+        self.notes = list[str]()
         self._is_automatic = isinstance(spec.config, OnlineConfig) and spec.config.auto_scale
         self._has_own_model = bool(spec.header["model"])
         self._watches = False  # for observations that outgrow the sample
@@ -88,12 +90,10 @@ class Scaler:
         if not scales:
             return
         width, columns = encoder.width, encoder.flatten.columns
-        shift, divisor, follows, groups = (
-            np.zeros(width),
-            np.ones(width),
-            np.zeros(width, bool),
-            np.arange(width),
-        )
+        shift = np.zeros(width)
+        divisor = np.ones(width)
+        follows = np.zeros(width, bool)
+        groups = np.arange(width)
         followed = []
 
         def in_row(values: np.ndarray) -> np.ndarray:

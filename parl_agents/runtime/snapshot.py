@@ -17,7 +17,9 @@ class Snapshot(TrainedAgent):
     """Its networks are built on first use, as most callbacks look only at their row."""
 
     def __init__(self, state: State, spec: RunSpec) -> None:
-        self.header, self.training, self._memory = spec.header, False, np.empty((0, 0))
+        self.header = spec.header
+        self.training = False
+        self._memory = np.empty((0, 0))
         self.encoder = Encoder.from_state_dict(state["encoder"])
         self.task = getattr(spec.config, "task", None) if self.encoder.tasks else None
         self._state, self._build = state["agent"], spec.build_agent

@@ -32,7 +32,9 @@ def field_scale(name: str, space: Any, seen: np.ndarray, is_bytes: bool = False)
     """For a Box, from the values `seen`, a row for each step. It applies after bytes are divided by 255."""
     none = np.zeros(space.shape, bool)
     scale = FieldScale(np.zeros(space.shape), np.ones(space.shape), none, none)
-    low, high, peak = seen.min(axis=0), seen.max(axis=0), abs(seen).max()
+    low = seen.min(axis=0)
+    high = seen.max(axis=0)
+    peak = abs(seen).max()
     if is_bytes:
         if 0 < peak <= LARGEST_CODE:
             scale.divisor[...] = max(peak / 10, 1) / 255

@@ -40,7 +40,10 @@ class Affine(FieldTransform):
     """`(values - shift) / scale` as float32, within plus and minus `limit`. A scale of 0 gives 0."""
 
     def __init__(self, name: str, shift: Any, scale: Any, limit: float | None = None) -> None:
-        self.name, self.shift, self.scale, self.limit = name, np.asarray(shift), np.asarray(scale), limit
+        self.name = name
+        self.shift = np.asarray(shift)
+        self.scale = np.asarray(scale)
+        self.limit = limit
         self._divisor = self.scale if self.scale.all() else np.where(self.scale == 0, np.inf, self.scale)
         self._has_shift = bool(self.shift.any())
 

@@ -69,7 +69,7 @@ def test_a_mask_may_be_flat_in_pieces_or_by_name():
 @pytest.mark.parametrize(
     ("given", "message"),
     [([0, 2], "2 values where 3"), ([0, 1, 2], "the value 2"), ([0, -np.inf, 0], "the value -inf"),
-     ([0, 0, 0], "allows no action"), (None, "gave none"), ({0, 1}, "a set")],
+     ([0, 0, 0], "allows no action"), (None, "got none"), ({0, 1}, "a set")],
 )  # fmt: skip
 def test_what_is_no_mask_is_refused(given, message):
     with pytest.raises(ValueError, match=message):

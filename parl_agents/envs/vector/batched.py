@@ -275,7 +275,9 @@ class BatchedVecEnv:
             return False
         for name in SAVED:
             setattr(self, f"_{name}", copy.deepcopy(state["counts"][name]))
-        self.obs, self._streams.states, self._seed = state["obs"], state["streams"], state["seed"]
+        self.obs = state["obs"]
+        self._streams.states = state["streams"]
+        self._seed = state["seed"]
         return True
 
     def _can_be_restored(self) -> bool:

@@ -55,7 +55,9 @@ class EnvCopy:
 
     def begin(self, start: State) -> None:
         """A new episode from a "seed", or from "generators" as they are now."""
-        self.start, self.taken, seed = start, [], start.get("seed")
+        self.start = start
+        self.taken = []
+        seed = start.get("seed")
         if seed is not None:
             self._new_game()
         if self._guard.streams:

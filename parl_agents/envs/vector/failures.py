@@ -115,11 +115,15 @@ def reporting_hangs() -> Iterator[None]:
     is_over, watched = threading.Event(), threading.get_ident()
 
     def watch() -> None:
-        call, since, due = None, 0.0, 0.0
+        call = None
+        since = 0.0
+        due = 0.0
         while not is_over.wait(FIRST_REPORT_SECONDS / 10):
             innermost = sys._current_frames().get(watched)
             if (now := _guarded_call(innermost)) is not call:
-                call, since, due = now, time.monotonic(), FIRST_REPORT_SECONDS
+                call = now
+                since = time.monotonic()
+                due = FIRST_REPORT_SECONDS
             elif call and innermost and time.monotonic() - since >= due:
                 say(
                     f"The environment's {call.f_locals['what']} has not returned for {due:g} s, at "

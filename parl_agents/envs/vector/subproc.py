@@ -20,7 +20,9 @@ class SubprocVecEnv:
     def __init__(
         self, makers: Sequence[Callable[[], VecEnv]], rows: Sequence[slice], options: Options
     ) -> None:
-        self.size, self.actions, self._options = rows[-1].stop, Actions(options.spaces), options
+        self.size = rows[-1].stop
+        self.actions = Actions(options.spaces)
+        self._options = options
         self.obs: Fields = {}
         self._workers: list[Worker] = []
         try:

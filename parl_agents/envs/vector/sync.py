@@ -36,13 +36,13 @@ class SyncVecEnv:
         return self._observe()
 
     def step(self, action: Action, active: np.ndarray | None = None) -> Step:
-        reward, terminated, truncated = (
-            np.zeros(self.size),
-            np.zeros(self.size, bool),
-            np.zeros(self.size, bool),
-        )
+        reward = np.zeros(self.size)
+        terminated = np.zeros(self.size, bool)
+        truncated = np.zeros(self.size, bool)
         valid = ~terminated if active is None else active.copy()
-        rows, ended, episodes = self.actions.rows(action), [], dict[int, Row]()
+        rows = self.actions.rows(action)
+        ended = []
+        episodes = dict[int, Row]()
         for index in range(self.size) if active is None else np.flatnonzero(active).tolist():
             copy = self.copies[index]
             try:

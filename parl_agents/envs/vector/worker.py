@@ -114,7 +114,9 @@ class _Server:
         self._envs: VecEnv | None = None
 
     def answer(self, method: str, arguments: tuple[Any, ...]) -> Answer:
-        result, failure, errors = None, None, list[str]()
+        result = None
+        failure = None
+        errors = list[str]()
         with warnings.catch_warnings(record=True) as said, self._errors.forwarding(errors):
             try:
                 result = self._perform(method, arguments)

@@ -250,7 +250,7 @@ def test_a_long_footer_is_not_parsed_to_open_the_set(tmp_path, monkeypatch):
     save(recording(), tmp_path / "set", "lerobot", warn=False)
     monkeypatch.setattr(reader, "MAX_FOOTER_BYTES", 10)
     with monkeypatch.context() as patch:
-        patch.delattr(parquet, "Table")
+        patch.delattr(parquet, "ParquetTable")
         episodes = load(tmp_path / "set")
     assert_same(episodes, recording())
 
