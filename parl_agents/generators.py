@@ -13,6 +13,7 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 GLOBAL_GENERATORS = (np.random.mtrand._rand, random._inst)  # type: ignore[attr-defined]
 # Runs take their seeds from here up, so that `evaluate`, which counts from small ones, plays new episodes.
 FIRST_RUN_SEED, SEED_LIMIT = 1_000_000, 2**31
+_SMALL_BITS = np.random.SFC64(0)
 
 
 def draw_seeds(rng: np.random.Generator, count: int) -> list[int]:
@@ -64,30 +65,68 @@ class PrivateStreams:
     """Inside `with`, these shared generators continue streams of their own. Outside, nothing has moved."""
 
     def __init__(self, seed: int, generators: Sequence[Any] = GLOBAL_GENERATORS) -> None:
-        self.generators, self.states = generators, list[Any]()
+        self.generators = generators
+        self._parked: list[Any] = [None] * len(generators)  # the streams that are not in use
         self._seed: int | None = seed
-        self._as_seeded: list[Any] = []
+        self._as_seeded: list[int] = []
         self._was_used = False
 
     def seed(self, seed: int) -> None:
-        self._was_used, self._seed = self.was_used(), seed
+        self._was_used = self.was_used()
+        self._seed = seed
+
+    def states(self) -> list[Any]:
+        with self:
+            return list(map(state_of, self.generators))
+
+    def set_states(self, states: Sequence[Any]) -> None:
+        with self:
+            for generator, state in zip(self.generators, states, strict=False):
+                set_state(generator, state)
 
     def fingerprints(self) -> list[int]:
-        return list(map(fingerprint, self.states))
+        return list(map(fingerprint, self.states()))
 
     def was_used(self) -> bool:
-        return self._was_used or self.fingerprints() != list(map(fingerprint, self._as_seeded))
+        return self._was_used or (self._seed is None and self.fingerprints() != self._as_seeded)
 
     def __enter__(self) -> None:
         self._swap()
         if self._seed is not None:
             seed_globals(self._seed, self.generators)
-            self._seed, self._as_seeded = None, list(map(state_of, self.generators))
+            self._seed = None
+            if not self._was_used:
+                self._as_seeded = [fingerprint(state_of(generator)) for generator in self.generators]
 
     def __exit__(self, *details: Any) -> None:
         self._swap()
 
     def _swap(self) -> None:
-        waiting, self.states = self.states, list(map(state_of, self.generators))
-        for generator, state in zip(self.generators, waiting, strict=False):
-            set_state(generator, state)
+        self._parked = list(map(_exchange, self.generators, self._parked))
+
+
+def _exchange(generator: Any, stream: Any) -> Any:
+    """Give the generator that stream, if any, and return the one that it had."""
+    if generator is GLOBAL_GENERATORS[0]:
+        return _exchange_numpys(*stream or (np.random.MT19937(0), None))
+    former = state_of(generator)
+    if stream is not None:
+        set_state(generator, stream)
+    return former
+
+
+def _exchange_numpys(bits: np.random.BitGenerator, spare: Any) -> tuple[np.random.BitGenerator, Any]:
+    """Copying the state of `np.random` takes longer than a simple step, so its bit generator is exchanged.
+
+    Normal values are drawn in pairs. The `spare` one is only reachable together with a bit generator's state,
+    so a small one stands in meanwhile.
+    """
+    generator: Any = GLOBAL_GENERATORS[0]
+    former_bits, generator._bit_generator = generator._bit_generator, _SMALL_BITS
+    former_spare = generator.get_state(legacy=False)
+    np.random.set_bit_generator(bits)  # type: ignore[attr-defined]
+    if spare and spare["has_gauss"]:
+        generator._bit_generator = _SMALL_BITS
+        generator.set_state(spare)
+        generator._bit_generator = bits
+    return former_bits, former_spare

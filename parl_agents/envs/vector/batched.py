@@ -82,7 +82,7 @@ class BatchedVecEnv:
             state |= {
                 "counts": counts,
                 "simulator": simulator,
-                "streams": self._streams.states,
+                "streams": self._streams.states(),
                 "seed": self._seed,
             }
         return state
@@ -276,7 +276,7 @@ class BatchedVecEnv:
         for name in SAVED:
             setattr(self, f"_{name}", copy.deepcopy(state["counts"][name]))
         self.obs = state["obs"]
-        self._streams.states = state["streams"]
+        self._streams.set_states(state["streams"])
         self._seed = state["seed"]
         return True
 
