@@ -11,6 +11,7 @@ from parl_agents.algorithms.policy_gradient.config import Config
 from parl_agents.algorithms.policy_gradient.model import PolicyModel, own_model
 from parl_agents.envs.encoder import Encoder
 from parl_agents.nn.distributions import entropy
+from parl_agents.nn.fused import fuse_layers
 from parl_agents.nn.masking import masked
 from parl_agents.runtime.run import Run
 
@@ -50,5 +51,6 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PolicyAg
     encoder.require_discrete("policy gradient")
     (obs_dim,), act_dim = encoder.model_shape, encoder.act_dim
     network = own_model(model, obs_dim, act_dim) if model else PolicyModel(obs_dim, act_dim, config.hidden)
+    fuse_layers(network)  # Linear layers then compute the same in half the time
     network = masked(network, encoder, probabilities=True)  # if there is a mask, forbidden actions get 0
     return PolicyAgent(PolicyGradient(network, config.lr, config.momentum), config.seed)
