@@ -8,6 +8,7 @@ New episodes confirm that a policy solves the task. Test episodes give the score
 import math
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,8 +56,8 @@ class Evaluator:
             self.target = task.threshold
         self._size = min(config.eval_episodes, MOST_ENVS)
         self._open: dict[int, VecEnv] = {}  # by their size
-        # The same episodes would fail again, and no checkpoint can count the attempts that fail at once.
-        self._salt = [secrets.randbits(32)] if progress.evaluation_failed else []
+        self._may_change_episodes = progress.evaluation_failed
+        self._salt: list[int] = []  # changes every seed
         self._rests_until = 0
 
     def __call__(
@@ -125,17 +126,28 @@ class Evaluator:
             size = self._envs(self._size).size
             return ReferenceWriter(reference, seed, self.config.seed + size, recorded.index(seed) % size)
 
-        self._play_seeds(policy, self._size, seeds, result, record)
-        return result
+        if self._play_seeds(policy, self._size, seeds, result, record):
+            return result
+        if reference:
+            reference.clear()
+        return self._play(policy, *stream, reference=reference)
 
     def _play_seeds(
         self, policy: Policy, size: int, seeds: list[int], result: Evaluation, *record: Any
-    ) -> None:
+    ) -> bool:
+        """False if other episodes must take their place, because a resumed run has failed on these again."""
         try:
             play(policy, self._envs(size), seeds, result, *record)
         except ENV_FAILURES:
             self._progress.evaluation_failed = True
-            raise
+            if not self._may_change_episodes:
+                raise
+            self._may_change_episodes = False
+            self._salt = [secrets.randbits(32)]  # no checkpoint can count the attempts that fail at once
+            with suppress(Exception):  # it has failed, so closing it may fail too
+                self.close()
+            return False
+        return True
 
     def _may_be_solved(self, scores: list[float]) -> bool:
         """With a standard error to spare, as the selection episodes may be hard ones."""
@@ -150,8 +162,8 @@ class Evaluator:
         size = min(max(self._size, copies), MOST_ENVS)
         result = Evaluation("", scored_by=self.config.score)
         while (left := CONFIRMATION_EPISODES - len(result.returns)) > 0:
-            self._play_seeds(policy, size, draw_seeds(rng, min(size, left)), result)
-            if not self._clears_target(result.scores):
+            is_played = self._play_seeds(policy, size, draw_seeds(rng, min(size, left)), result)
+            if is_played and not self._clears_target(result.scores):
                 return None
         return result.score
 

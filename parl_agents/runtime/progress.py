@@ -56,7 +56,7 @@ class Progress:
     seconds: float = 0.0
     solved: bool = False
     env_errors: int = 0
-    evaluation_failed: bool = False  # then its episodes must not be played again
+    evaluation_failed: bool = False  # then a resume may replace its episodes
     rows: int = 0
     row_due: bool = False
     sums: dict[str, list[float]] = field(default_factory=dict)  # since the last row of the log

@@ -146,3 +146,24 @@ def test_a_run_that_survives_errors_still_resumes_exactly():
     tiny_run("ppo", "stopped", Unreliable, steps=130, max_env_errors=500)
     train(env=Unreliable, resume="stopped", steps=300, quiet=True, device="cpu")
     assert_same_arrays("straight/last.safetensors", "stopped/last.safetensors")
+
+
+def test_after_an_outage_in_an_evaluation_the_run_ends_as_an_unbroken_one():
+    outage = []
+
+    class Connected(Countdown):
+        def step(self, action):
+            if outage:
+                raise ConnectionError
+            return super().step(action)
+
+    def begin_outage(row, agent):
+        outage.append(True)
+
+    settings = {"env": Countdown, "eval_env": Connected}
+    whole = tiny_run("ppo", "whole", steps=300, eval_episodes=30, **settings)
+    with pytest.raises(EnvCrash):
+        tiny_run("ppo", "broken", steps=300, eval_episodes=30, callbacks=begin_outage, **settings)
+    outage.clear()
+    assert train(resume="broken", quiet=True, **settings).score == whole.score
+    assert_same_arrays("whole/best.safetensors", "broken/best.safetensors")
