@@ -263,6 +263,16 @@ class ReplayConfig(OnlineConfig):
     learning_starts: int = setting(1000, NATURAL, "steps of random play before the first update")
     train_every: int = setting(16, COUNT, "steps between rounds of learning", most=MAX_STEPS_AT_ONCE)
     gradient_steps: int = setting(8, COUNT, "updates in each round", most=MAX_REPEATS)
+    hindsight: int = setting(
+        0,
+        NATURAL,
+        "copies of each step with a goal that was reached later (default: 4, given goals)",
+        most=100,
+    )
+
+    def for_goals(self) -> dict[str, Any]:
+        """The settings that suit a goal-conditioned environment."""
+        return {"hindsight": 4}
 
 
 @dataclass

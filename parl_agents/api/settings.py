@@ -16,6 +16,7 @@ from parl_agents.api.environments import Given, open_environments
 from parl_agents.config import (
     ARGUMENTS,
     OnlineConfig,
+    ReplayConfig,
     RunConfig,
     check_names_are_free,
     checked,
@@ -113,10 +114,15 @@ def new_settings(
 
 
 def _suited_to(task: EnvFactory, usual: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
-    """What the environment changes of the `usual` settings: its mask, and its number of copies."""
+    """What the environment changes of the `usual` settings: its mask, its goals and its number of copies."""
     suited: dict[str, Any] = {"mask": True} if task.masked else {}
     if not isinstance(usual, OnlineConfig):
         return suited
+    if isinstance(usual, ReplayConfig):
+        if usual.hindsight and task.goal_problem:
+            raise InputError(f"--hindsight does not suit {task.name}: {task.goal_problem}. Leave it out")
+        if not task.goal_problem and given.get("hindsight") != 0:
+            suited |= usual.for_goals()
     asked = given.get("num_envs")
     is_vector = task.quickest(asked or 1, whole_episodes=False).is_vector
     size = task.fixed_size or (asked if is_vector else None)

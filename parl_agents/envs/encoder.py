@@ -13,6 +13,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from parl_agents.data.fields import choice_counts
 from parl_agents.envs.actions import Actions
 from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.goals import ACHIEVED, DESIRED
 from parl_agents.envs.spaces import Spaces, holds_bytes
 from parl_agents.errors import EnvFault, InputError
 from parl_agents.transforms.arrays import flat
@@ -66,6 +67,7 @@ class Encoder(Transform):
             cameras = [name for name, part in boxes.items() if images and is_image(part)]
         self.cameras = list(cameras)
         self.pads = True  # whether convolutions reach every row and column; in format 1 they did not
+        self.pools_goals = False  # whether both goals have one scale, so that one can stand in for the other
         self.normalizer: Normalizer | None = None
         self.reward_scale: RewardScale | ReturnScale | None = None
         self._build_transforms({})
@@ -167,12 +169,19 @@ class Encoder(Transform):
         """
         fields = self(fields)
         if self.normalizer and learn is not None:
-            self.normalizer.update(fields["obs"][learn])
+            rows = fields["obs"][learn]
+            self.normalizer.update(self._with_goals_swapped(rows) if self.pools_goals else rows)
         if self.normalizer and not raw:
             fields = self.normalizer(fields)
         if self.pack.width > self.width:
             return self.pack(fields)["obs"]
         return fields["obs"] if len(self.shape) == 1 else fields["obs"].reshape([-1, *self.shape])
+
+    def _with_goals_swapped(self, rows: np.ndarray) -> np.ndarray:
+        achieved, desired = self.flatten.columns[ACHIEVED], self.flatten.columns[DESIRED]
+        swapped = rows.copy()
+        swapped[:, achieved], swapped[:, desired] = rows[:, desired], rows[:, achieved]
+        return np.concatenate([rows, swapped])
 
     def normalize(self, raw: np.ndarray) -> np.ndarray:
         """Under the statistics as they are now."""
@@ -181,6 +190,15 @@ class Encoder(Transform):
         if self.pack.width == self.width:
             return self.normalizer.apply(flat(raw)).reshape(raw.shape)
         return self.pack(self.normalizer(self.pack.invert(flat(raw))))["obs"]
+
+    def decode_field(self, name: str, columns: np.ndarray) -> np.ndarray:
+        """One field as the environment gave it, from its columns of raw observations."""
+        space = self.spaces.fields[name]
+        for transform in self.to_numbers:
+            if transform.name == name:
+                columns = transform.invert(columns)
+        values = columns if space.dtype.kind == "f" else np.rint(columns)
+        return values.astype(space.dtype).reshape(-1, *space.shape)
 
     def allowed(self, encoded: np.ndarray) -> np.ndarray:
         """The mask in a batch of encoded observations, as [batch, options]."""
@@ -208,6 +226,7 @@ class Encoder(Transform):
             "cameras": self.cameras,
             "channels_last": {name: picture.are_last for name, picture in self.pictures.items()},
             "pads": self.pads,
+            "pools_goals": self.pools_goals,
             "masked": self.masked,
             "memory": self.memory,
             "tasks": self.tasks,
@@ -226,6 +245,7 @@ class Encoder(Transform):
         self.observed = dict(state["observed"])
         self.cameras = list(state["cameras"])
         self.pads = state["pads"]
+        self.pools_goals = state.get("pools_goals", False)
         self._build_transforms(state["channels_last"])
         self.actions.load_state_dict(state["actions"])
         self.normalizer = AutoScale(**state["rescaling"]) if state["rescaling"] else None

@@ -15,6 +15,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from parl_agents.envs import introspection, lookup, own_reward
 from parl_agents.envs.actions import Actions
 from parl_agents.envs.arguments import with_arguments
+from parl_agents.envs.goals import goal_problem
 from parl_agents.envs.minigrid import without_mission
 from parl_agents.envs.monitor import Monitor
 from parl_agents.envs.shared import Borrowed, SharedEnv
@@ -178,6 +179,7 @@ class EnvFactory:
             ]
             self.threshold = _threshold(spec, min(limits))
             self.frames_per_second: float = frame_rate(wrapped) or wrapped.metadata.get("render_fps") or 30
+            self.goal_problem = goal_problem(wrapped, self.spaces)
             self._check_options(wrapped)
         finally:
             if not self.shared:

@@ -74,6 +74,8 @@ def probe(factory: EnvFactory, long: bool = False) -> Sample:
     if not (factory.has_limit or sample.episodes) and _has_long_episodes(factory):
         factory.step_cap = LONG_STEP_CAP
     factory.vector_twin = _vector_twin(factory)
+    if sample.traits.rewards_differ and not factory.goal_problem:
+        factory.goal_problem = "a wrapper changes the rewards that its compute_reward gives"
     if sample.traits.normalizers:
         sample.problems.append(normalizer_problem(sample.traits))
     elif factory.takes_turns:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from parl_agents.runtime.actor import Actor
 from parl_agents.runtime.checkpointer import Checkpointer
 from parl_agents.runtime.evaluator import Evaluator
 from parl_agents.runtime.final_score import final_score
+from parl_agents.runtime.goal_replay import GoalReplay
 from parl_agents.runtime.logger import Logger, catch_up_curve, has_row_at
 from parl_agents.runtime.replay import Replay
 from parl_agents.runtime.result import Interrupted, TrainResult
@@ -166,9 +167,15 @@ class Run:
         """The run's replay buffer, which is saved with it. The Config needs `buffer_size` and `n_step`."""
         config: Any = self.config
         sizes = config.buffer_size, config.n_step, config.gamma, config.seed
-        return self.keep(
-            "experience", Replay(self.task, encoder, *sizes, priority_exponent), is_experience=True
-        )
+        if not getattr(config, "hindsight", 0):
+            replay = Replay(self.task, encoder, *sizes, priority_exponent)
+        else:
+            replay = GoalReplay(self.task, encoder, *sizes, priority_exponent)
+            envs = self._cleanup.enter_context(closing(self.task.make(1, training=True)))
+            if not self.task.shared:  # its rewards may depend on what a reset sets up
+                envs.reset([config.seed])
+            replay.use_hindsight(envs, self.task.attributes, config.hindsight, config.seed + 2)
+        return self.keep("experience", replay, is_experience=True)
 
     def keep(self, name: str, part: Part, is_experience: bool = False) -> Part:
         """Put an object with `state_dict` and `load_state_dict` in the checkpoint; on resume, restore it.

@@ -7,6 +7,7 @@ from gymnasium.spaces import Box
 
 from parl_agents.config import OnlineConfig
 from parl_agents.envs.encoder import Encoder
+from parl_agents.envs.goals import ACHIEVED, DESIRED
 from parl_agents.envs.spaces import holds_bytes
 from parl_agents.nn.agent_state import AgentState
 from parl_agents.runtime.spec import RunSpec
@@ -41,6 +42,7 @@ class Scaler:
         if not isinstance(self._config, OnlineConfig):
             return
         encoder, layers = trained.encoder, AgentState(trained.agent).layers()
+        encoder.pools_goals = bool(getattr(self._config, "hindsight", 0))
         if not any(getattr(layer, "scales_actions", False) for layer in layers):
             self._scale_actions(encoder)
         is_left_to_model = any(getattr(layer, "scales_observations", False) for layer in layers)
@@ -82,6 +84,9 @@ class Scaler:
     def _scale_observations(self, encoder: Encoder) -> None:
         spaces = encoder.spaces.fields
         seen = {name: np.array(self._sample.seen[name], np.float64) for name in encoder.observed}
+        if encoder.pools_goals:
+            swapped = seen | {ACHIEVED: seen[DESIRED], DESIRED: seen[ACHIEVED]}
+            seen = {name: np.concatenate([seen[name], swapped[name]]) for name in seen}
         boxes = {name: space for name in seen if isinstance(space := spaces[name], Box)}
         scales = {
             name: field_scale(name, space, seen[name], holds_bytes(space)) for name, space in boxes.items()

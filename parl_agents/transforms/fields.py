@@ -35,6 +35,9 @@ class FieldTransform(Transform):
     def apply(self, values: Any) -> Any:
         raise NotImplementedError
 
+    def invert(self, values: Any) -> Any:
+        raise NotImplementedError
+
 
 class Affine(FieldTransform):
     """`(values - shift) / scale` as float32, within plus and minus `limit`. A scale of 0 gives 0."""
@@ -85,6 +88,9 @@ class OneHot(FieldTransform):
                 f"{self.name} holds {rows[~is_known][0]:g}, which is outside its space. Make the two agree."
             )
         return as_float(marks)
+
+    def invert(self, values: np.ndarray) -> np.ndarray:
+        return self._options[np.nonzero(values)[1]].reshape(len(values), -1)
 
 
 class Flatten(Transform):

@@ -91,6 +91,17 @@ class NStepReplay:
         if self.frames:
             self.frames.drop_before(self.stored - self.buffer.max_length)
 
+    def add_transitions(self, transitions: Batch) -> None:
+        """Take finished ones, with a row for each."""
+        self.stored += len(transitions["obs"])
+        if self.frames:
+            stored = {name: self.frames.add(transitions[name], self.stored) for name in OBSERVATIONS}
+            transitions = transitions | stored
+            for name in OBSERVATIONS if self.waiting else ():  # these will be stored later than was foreseen
+                for numbers in self.waiting[name]:
+                    self.frames.add(self.frames.get(numbers), self.stored + self.waiting["reward"].size)
+        self.buffer.extend(transitions)
+
     def batches(self, size: int) -> Iterator[Batch]:
         for batch in self.buffer.as_dataset(size):
             yield (

@@ -1,0 +1,64 @@
+"""Goal-conditioned environments, in Gymnasium-Robotics' convention: what a step would earn under any goal."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from parl_agents.envs import introspection
+from parl_agents.envs.spaces import Spaces
+from parl_agents.envs.vector.failures import Guard
+from parl_agents.errors import EnvFault
+
+ACHIEVED, DESIRED = "obs/achieved_goal", "obs/desired_goal"
+REWARD, TERMINATED = "compute_reward", "compute_terminated"
+
+
+def goal_problem(env: Any, spaces: Spaces) -> str | None:
+    """Why its steps cannot be given other goals, if they cannot. `spaces` are those of the wrapped `env`."""
+    achieved, desired = spaces.fields.get(ACHIEVED), spaces.fields.get(DESIRED)
+    if achieved is None or desired is None:
+        return "its observation is no Dict with an achieved_goal and a desired_goal"
+    if not introspection.has_attribute(env, REWARD):
+        return f"it has no method {REWARD}(achieved_goal, desired_goal, info)"
+    if (type(achieved), achieved.shape, achieved.dtype) != (type(desired), desired.shape, desired.dtype):
+        return f"its achieved_goal is a {achieved}, and its desired_goal a {desired}"
+    holder = introspection.holder_of(env, REWARD) or env.unwrapped
+    own = getattr(holder, "single_observation_space", None) or getattr(holder, "observation_space", None)
+    if getattr(own, "spaces", {}).get("achieved_goal", achieved) != achieved:
+        return f"a wrapper changes the goals that its {REWARD} expects"
+    return None
+
+
+def outcomes(
+    env: Any, achieved: np.ndarray, desired: np.ndarray, attributes: Mapping[str, Any]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The reward for each pair of goals, and whether it ends the episode, if the environment can tell."""
+    for name, value in attributes.items():  # a curriculum may have changed what counts as a success
+        introspection.set_attribute(env, name, value)
+    reward = _for_each_pair(env, REWARD, achieved, desired)
+    if not introspection.has_attribute(env, TERMINATED):
+        return reward, None
+    return reward, _for_each_pair(env, TERMINATED, achieved, desired) > 0
+
+
+def _for_each_pair(env: Any, name: str, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+    """Called as the environment's own step calls it: with one pair, or in a vector simulator with a batch."""
+    holder, pairs = introspection.holder_of(env, name), zip(achieved, desired, strict=True)
+    info: dict[str, float] = defaultdict(float)  # what it adds from here is the same for every goal
+
+    def call() -> Any:
+        if holder is None:  # one of Gymnasium's vector environments, whose copies have it
+            return [env.unwrapped.call(name, *pair, info)[0] for pair in pairs]
+        if introspection.is_vector(env):
+            return getattr(holder, name)(achieved, desired, info)
+        return [getattr(holder, name)(*pair, info) for pair in pairs]
+
+    values = np.asarray(Guard()(f"{name}()", call), np.float64).ravel()
+    if values.size not in (1, len(achieved)) or not np.isfinite(values).all():
+        raise EnvFault(
+            f"the environment's {name} must give one finite number for each pair of goals; mend it, or add "
+            "--hindsight 0"
+        )
+    return np.broadcast_to(values, len(achieved))
