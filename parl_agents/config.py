@@ -47,6 +47,8 @@ COUNT = Rule(int, "a whole number of at least 1", lambda value: value >= 1)
 NATURAL = Rule(int, "a whole number of at least 0", lambda value: value >= 0)
 NUMBER = Rule(float, "a finite number")
 POSITIVE = Rule(float, "a finite number above 0", lambda value: value > 0)
+BUDGETS = ("episodes", "steps", "minutes")
+MINUTES = Rule(float, "minutes, above 0 and at most a million", lambda value: 0 < value <= 1e6)
 SECONDS = Rule(float, "seconds, above 0 and at most a million", lambda value: 0 < value <= 1e6)
 NON_NEGATIVE = Rule(float, "a finite number of at least 0", lambda value: value >= 0)
 FRACTION = Rule(float, "a number from 0 to 1", lambda value: 0 <= value <= 1)
@@ -155,6 +157,9 @@ class RunConfig:
         1, PROCESSES, "CPU threads for matrix products; wide networks gain", resumable=True
     )
     _: KW_ONLY
+    minutes: float | None = setting(
+        None, MINUTES, "the run's total budget in time; with --steps, whichever ends first", resumable=True
+    )
     env_args: Mapping[str, Any] | None = setting(
         None,
         ARGUMENTS,
@@ -200,7 +205,9 @@ class RunConfig:
 
     @property
     def budget(self) -> tuple[str, int]:
-        """What the budget counts, and how many."""
+        """What the budget counts, and how many. Of two budgets, the one that is not time."""
+        if self.minutes and not (self.episodes or self.steps):
+            return "seconds", math.ceil(60 * self.minutes)
         return ("episodes", self.episodes) if self.episodes else ("steps", self.steps or 0)
 
     @classmethod
@@ -272,7 +279,7 @@ class ReplayConfig(OnlineConfig):
 
     def for_goals(self) -> dict[str, Any]:
         """The settings that suit a goal-conditioned environment."""
-        return {"hindsight": 4}
+        return {"hindsight": 4, "n_step": 1}  # the later actions of a longer return pursued another goal
 
 
 @dataclass
@@ -291,6 +298,12 @@ class ControlConfig(ReplayConfig):
     n_step: int = setting(3, COUNT, "rewards summed before bootstrapping", most=10_000)
     tau: float = setting(0.01, DISCOUNT, "how far the targets move towards the networks in each update")
     persistence: float = setting(0.0, BELOW_ONE, "the correlation of exploration noise from step to step")
+
+
+def spent_share(settings: Mapping[str, Any], totals: Mapping[str, Any]) -> float:
+    """Of the budget that is nearest its end. `totals` holds episodes, steps and seconds."""
+    counts = {"episodes": totals["episodes"], "steps": totals["steps"], "minutes": totals["seconds"] / 60}
+    return float(max(counts[name] / settings[name] for name in BUDGETS if settings.get(name)))
 
 
 def check_names_are_free(kind: type[RunConfig], algorithm: str) -> None:

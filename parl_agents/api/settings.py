@@ -15,6 +15,7 @@ from parl_agents.algorithms import AlgorithmSource, config_class, presets
 from parl_agents.api.environments import Given, open_environments
 from parl_agents.config import (
     ARGUMENTS,
+    BUDGETS,
     OnlineConfig,
     ReplayConfig,
     RunConfig,
@@ -106,7 +107,7 @@ def new_settings(
     layers = {f"Preset {preset}": base, "For this environment": suited, "Given": given}
     config = kind(**{name: value for layer in layers.values() for name, value in layer.items()})
     if not config.budget[1]:
-        raise InputError(f"{name_of(algo)} has no default budget; give --steps or --episodes")
+        raise InputError(f"{name_of(algo)} has no default budget; give --steps, --episodes or --minutes")
     _require_memory_for_network(config, task)
     origins = {name: origin for origin, layer in layers.items() for name in layer}
     rest = "Defaults" if base else "Defaults, no preset"
@@ -259,8 +260,8 @@ def _known(algo: AlgorithmSource, env: EnvSource | None, given: dict[str, Any]) 
         given["encoder"] = name_of(given["encoder"])
     if "eval_env" in given:
         given["eval_env"] = source_name(given["eval_env"])
-    if "episodes" in given or "steps" in given:  # one budget replaces the other
-        given = {"episodes": None, "steps": None} | given
+    if given.keys() & BUDGETS:  # one budget replaces the others
+        given = dict.fromkeys(BUDGETS) | given
     if env == "":
         raise InputError("--env is empty; name an environment, such as CartPole-v1")
     return given if env is None else given | {"env": source_name(env)}

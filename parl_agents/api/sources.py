@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from parl_agents.algorithms import config_class, owner_of
 from parl_agents.api.loading import own_model, read_policy
 from parl_agents.api.settings import named_preset, stored_config
-from parl_agents.config import PROCESSES, TAKEN, TEXT, checked, flag, setting
+from parl_agents.config import BUDGETS, PROCESSES, TAKEN, TEXT, checked, flag, setting
 from parl_agents.envs.lookup import source_name
 from parl_agents.envs.wrappers.by_name import as_list, is_outside
 from parl_agents.errors import InputError
@@ -130,7 +130,7 @@ def _over(given: Options, stored: Options, algo: Any, origin: str) -> Options:
 
     preset = named_preset(algo, given["preset"]) if "preset" in given else {}
     replaced = {*given, *preset}
-    replaced |= {"episodes", "steps"} if replaced & {"episodes", "steps"} else set()
+    replaced |= set(BUDGETS) if replaced.intersection(BUDGETS) else set()
     replaced |= {"num_envs"} if given.get("single_env") else set()
     for name in given.keys() & stored.keys() & {"env_args", "eval_env_args"}:
         given[name] = {**stored[name], **given[name]}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from parl_agents.config import BUDGETS
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic
 from parl_agents.reporting.fonts import make_legible
@@ -16,7 +17,7 @@ from parl_agents.startup import large_import
 from parl_agents.storage.folder import CURVE, RunFolder
 
 # Runs that differ only in these follow one curve, further or less far.
-_SAME_CURVE = INCIDENTAL | {"episodes", "steps", "early_stop", "target", "eval_every", "eval_episodes"}
+_SAME_CURVE = INCIDENTAL | {*BUDGETS, "early_stop", "target", "eval_every", "eval_episodes"}
 _AXIS_LABELS = {"eval_mean": "greedy score", "val_loss": "validation loss"}
 PICTURES = (".png", ".svg", ".pdf", ".jpg")
 

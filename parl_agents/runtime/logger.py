@@ -44,6 +44,7 @@ class Logger:
 
     def advance(self, notes: list[str]) -> None:
         """Show the progress, and say and remove the notes."""
+        self._progress.seconds = time.monotonic() - self._began
         while notes:
             self._say(notes.pop(0))
         self._display.move_to(self._progress.count(self._unit))

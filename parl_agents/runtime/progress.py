@@ -77,7 +77,7 @@ class Progress:
         return scores | {name: 0.0 for name in self.flags if name.startswith("eval_") and name not in scores}
 
     def count(self, unit: str) -> int:
-        return self.episodes if unit == "episodes" else self.steps
+        return int(getattr(self, unit))
 
     def take_row(self) -> Row:
         """The totals, and the means since the last row."""

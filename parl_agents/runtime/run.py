@@ -211,6 +211,7 @@ class Run:
         progress.add(steps, episodes, numbers)
         self._count_errors()
         self._logger.advance(self._scaler.notes)
+        self._stopper.check_budget()
 
         position = progress.count(config.unit)
         progress.row_due = position // config.log_every > before // config.log_every

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from parl_agents.config import RunConfig
+from parl_agents.config import RunConfig, spent_share
 from parl_agents.console import say
 from parl_agents.envs.lookup import has_parameter
 from parl_agents.runtime.progress import Progress
@@ -19,6 +19,7 @@ class Stopper:
         self._config, self._progress = config, progress
         self._request, self._called_off = StopRequest(), False
         self.patience = self._request.patience
+        self.check_budget()
 
     @property
     def signal(self) -> int | None:
@@ -30,8 +31,7 @@ class Stopper:
 
     @property
     def is_over(self) -> bool:
-        unit, total = self._config.budget
-        return self.is_solved or self._called_off or self._progress.count(unit) >= total
+        return self.is_solved or self._called_off or self._is_spent
 
     @property
     def should_stop(self) -> bool:
@@ -40,6 +40,10 @@ class Stopper:
     @property
     def was_asked_to_stop(self) -> bool:
         return bool(self.signal) or self._called_off
+
+    def check_budget(self) -> None:
+        """Once a turn, so that time cannot run out in the middle of one."""
+        self._is_spent = spent_share(vars(self._config), vars(self._progress)) >= 1
 
     def listen(self, cleanup: ExitStack) -> None:
         cleanup.enter_context(self._request.listening())
@@ -55,6 +59,6 @@ class Stopper:
             self._called_off |= answer is True or answer is np.True_
 
     def explain_completion(self, quiet: bool) -> None:
-        more = "--no-early-stop" if self.is_solved else "a larger --episodes or --steps"
+        more = "--no-early-stop" if self.is_solved else "a larger --episodes, --steps or --minutes"
         if not quiet and self.is_over:
             say(f"This run is already complete. To train it further, add {more}.")

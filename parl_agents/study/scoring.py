@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from parl_agents.api.evaluating import AtRandom, evaluate
+from parl_agents.config import spent_share
 from parl_agents.errors import InputError
 from parl_agents.naming import is_same_code
 from parl_agents.reporting.log import read_metrics
@@ -61,8 +62,7 @@ def own_code_of(header: State, protocol: Protocol) -> dict[str, Any]:
 
 def is_finished(header: State) -> bool:
     config, progress = header["config"], header["progress"]
-    unit = "episodes" if config["episodes"] else "steps"
-    return bool(progress[unit] >= config[unit] or (progress["solved"] and config["early_stop"]))
+    return bool(spent_share(config, progress) >= 1 or (progress["solved"] and config["early_stop"]))
 
 
 def has_crashed(header: State) -> bool:

@@ -17,6 +17,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from parl_agents.config import spent_share
 from parl_agents.console import say, show_traceback
 from parl_agents.errors import InputError
 from parl_agents.redaction import safe_message
@@ -85,12 +86,10 @@ def _reporter(tell: Callable[..., None]) -> Callable[[Row, Any], None]:
 
     def report(row: Row, agent: Any) -> None:
         nonlocal told_at
-        config = agent.header["config"]
-        unit = "episodes" if config["episodes"] else "steps"
         objective = row.get("eval_mean", -row["val_loss"] if "val_loss" in row else None)
         if objective is not None or time.monotonic() - told_at > TELL_EVERY_SECONDS:
             told_at = time.monotonic()
-            tell(spent=min(row[unit] / config[unit], 1), objective=objective)
+            tell(spent=min(spent_share(agent.header["config"], row), 1), objective=objective)
 
     return report
 

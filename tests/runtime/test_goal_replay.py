@@ -33,9 +33,9 @@ def test_by_default_dqn_learns_what_it_cannot_without():
 @pytest.mark.parametrize(
     ("algo", "env", "more"),
     [
-        ("dqn", BitFlip, {"prioritized": True}),
+        ("dqn", BitFlip, {"prioritized": True, "n_step": 3}),
         ("dqn", copies_of(BitFlip, MODES[0]), {}),
-        ("sac", Crane, {"workers": 2, "num_envs": 2}),
+        ("sac", Crane, {"n_step": 2, "workers": 2, "num_envs": 2}),
         ("td3", Crane, {"single_env": True, "num_envs": 1}),
     ],
 )
