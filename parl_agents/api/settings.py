@@ -4,6 +4,7 @@ import difflib
 import os
 import shlex
 import textwrap
+import warnings
 from contextlib import ExitStack
 from dataclasses import MISSING, asdict, dataclass, fields, replace
 from itertools import pairwise
@@ -26,6 +27,7 @@ from parl_agents.config import (
 from parl_agents.data.episodes import Episodes
 from parl_agents.envs.arguments import as_words, storable
 from parl_agents.envs.factory import EnvFactory
+from parl_agents.envs.goals import ACHIEVED
 from parl_agents.envs.lookup import EnvSource, source_name
 from parl_agents.envs.probe import Sample
 from parl_agents.envs.wrappers.by_name import as_list
@@ -120,10 +122,7 @@ def _suited_to(task: EnvFactory, usual: RunConfig, given: dict[str, Any]) -> dic
     if not isinstance(usual, OnlineConfig):
         return suited
     if isinstance(usual, ReplayConfig):
-        if usual.hindsight and task.goal_problem:
-            raise InputError(f"--hindsight does not suit {task.name}: {task.goal_problem}. Leave it out")
-        if not task.goal_problem and given.get("hindsight") != 0:
-            suited |= usual.for_goals()
+        suited |= _for_goals(task, usual, given.get("hindsight"))
     asked = given.get("num_envs")
     is_vector = task.quickest(asked or 1, whole_episodes=False).is_vector
     size = task.fixed_size or (asked if is_vector else None)
@@ -136,6 +135,18 @@ def _suited_to(task: EnvFactory, usual: RunConfig, given: dict[str, Any]) -> dic
         if "num_envs" in suited and given["num_envs"] != suited["num_envs"]:
             raise InputError("--single-env has one environment; leave out --num-envs")
     return suited
+
+
+def _for_goals(task: EnvFactory, usual: ReplayConfig, copies: int | None) -> dict[str, Any]:
+    if copies == 0:
+        return {}
+    if not task.goal_problem:
+        return usual.for_goals()
+    if copies:
+        raise InputError(f"--hindsight does not suit {task.name}: {task.goal_problem}. Leave it out")
+    if ACHIEVED in task.spaces.fields:
+        warnings.warn(f"hindsight replay is off, because {task.goal_problem}", stacklevel=1)
+    return {}
 
 
 def _check_size(task: EnvFactory, size: int, whose: str) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from parl_agents.envs import introspection
 from parl_agents.envs.spaces import Spaces
-from parl_agents.envs.vector.failures import Guard
 from parl_agents.errors import EnvFault
 
 ACHIEVED, DESIRED = "obs/achieved_goal", "obs/desired_goal"
@@ -44,21 +43,29 @@ def outcomes(
 
 
 def _for_each_pair(env: Any, name: str, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-    """Called as the environment's own step calls it: with one pair, or in a vector simulator with a batch."""
-    holder, pairs = introspection.holder_of(env, name), zip(achieved, desired, strict=True)
+    """Some write it for one pair of goals, as `step` needs, and some for a batch, as SB3 needs."""
     info: dict[str, float] = defaultdict(float)  # what it adds from here is the same for every goal
+    holder, count = introspection.holder_of(env, name), len(achieved)
 
-    def call() -> Any:
+    def method(*arguments: Any) -> Any:
         if holder is None:  # one of Gymnasium's vector environments, whose copies have it
-            return [env.unwrapped.call(name, *pair, info)[0] for pair in pairs]
-        if introspection.is_vector(env):
-            return getattr(holder, name)(achieved, desired, info)
-        return [getattr(holder, name)(*pair, info) for pair in pairs]
+            return env.unwrapped.call(name, *arguments)[0]
+        return getattr(holder, name)(*arguments)
 
-    values = np.asarray(Guard()(f"{name}()", call), np.float64).ravel()
-    if values.size not in (1, len(achieved)) or not np.isfinite(values).all():
-        raise EnvFault(
-            f"the environment's {name} must give one finite number for each pair of goals; mend it, or add "
-            "--hindsight 0"
-        )
-    return np.broadcast_to(values, len(achieved))
+    def one_by_one() -> np.ndarray:
+        return np.array([method(*pair, info) for pair in zip(achieved, desired, strict=True)], np.float64)
+
+    def at_once() -> np.ndarray:
+        infos = info if introspection.is_vector(holder) else np.array([info] * count)
+        return np.array(method(achieved, desired, infos), np.float64)
+
+    problem = "it must give one finite number for each pair of goals"
+    for form in (at_once, one_by_one) if introspection.is_vector(holder) else (one_by_one, at_once):
+        try:
+            values = form()
+        except Exception as error:
+            problem = f"it raised {type(error).__name__}: {error}"
+        else:
+            if values.size == count and np.isfinite(values).all():
+                return values.ravel()
+    raise EnvFault(f"{name}(achieved_goal, desired_goal, info) fails for other goals; {problem}")

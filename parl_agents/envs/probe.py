@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
+from parl_agents.envs import goals
 from parl_agents.envs.actions import first_option, option_counts
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.outcomes import digest
 from parl_agents.envs.spaces import Spaces
 from parl_agents.envs.vector.base import Step, Traits, VecEnv, rollout
-from parl_agents.errors import EnvCrash, InputError
+from parl_agents.errors import EnvCrash, EnvFault, InputError
 from parl_agents.transforms.images import is_image
 from parl_agents.types import Fields, Row
 
 SHORT_STEPS, LONG_STEPS = 16, 128
 MOST_ROWS = 500
+TRIAL_GOALS = 11
 FIRST_SEED = 900_000  # neither evaluation's nor training's
 # With no time limit, a random episode that ends by itself within this range shows that episodes are long.
 LONG_EPISODE, LONGEST_EPISODE = 1000, 120_000
@@ -67,6 +69,7 @@ def probe(factory: EnvFactory, long: bool = False) -> Sample:
             _play(factory, envs, FIRST_SEED + 2 + number, steps, sample)
         factory.repeats = np.array_equal(first, _play(factory, envs, FIRST_SEED, SHORT_STEPS, Sample())[0])
         sample.traits = envs.traits()
+        factory.goal_problem = factory.goal_problem or _goal_problem(envs, sample.traits)
     factory.uses_shared_generators = sample.traits.uses_shared_generators
     sample.trace = np.concatenate([first, second]) if factory.repeats else None
     if not (factory.repeats or factory.fixed_size or factory.is_vector):
@@ -74,8 +77,6 @@ def probe(factory: EnvFactory, long: bool = False) -> Sample:
     if not (factory.has_limit or sample.episodes) and _has_long_episodes(factory):
         factory.step_cap = LONG_STEP_CAP
     factory.vector_twin = _vector_twin(factory)
-    if sample.traits.rewards_differ and not factory.goal_problem:
-        factory.goal_problem = "a wrapper changes the rewards that its compute_reward gives"
     if sample.traits.normalizers:
         sample.problems.append(normalizer_problem(sample.traits))
     elif factory.takes_turns:
@@ -178,6 +179,17 @@ def _play(
 
 def _digest(obs: Fields, reward: float, row: int = 0) -> list[float]:
     return [reward, *(digest(obs[name][row]) for name in sorted(obs))]
+
+
+def _goal_problem(envs: VecEnv, traits: Traits) -> str | None:
+    if traits.rewards_differ:
+        return "a wrapper changes the rewards that its compute_reward gives"
+    pairs = [envs.obs[name][:1].repeat(TRIAL_GOALS, axis=0) for name in (goals.ACHIEVED, goals.DESIRED)]
+    try:
+        envs.call(goals.outcomes, *pairs, {})
+    except EnvFault as error:
+        return f"its {error}"
+    return None
 
 
 def _who_takes_turns(factory: EnvFactory) -> str | None:

@@ -91,6 +91,27 @@ def test_goals_of_any_space_beside_a_camera_in_a_buffer_that_overflows(space):
     assert copies_per_step("run") in (3, 4)
 
 
+class ForBatches(BitFlip):
+    """As written for Stable-Baselines3, whose `info` is an array of dicts."""
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        if isinstance(info, dict) and not hasattr(info, "default_factory"):  # from BitFlip.step
+            achieved_goal, desired_goal, info = achieved_goal[None], desired_goal[None], [{"cost": 0}]
+        return (achieved_goal == desired_goal).all(axis=1) - 1.0 - np.array([each["cost"] for each in info])
+
+
+def test_a_reward_for_batches_gives_what_one_for_single_goals_does():
+    for env in (BitFlip, ForBatches):
+        tiny_run("dqn", env.__name__, env, env_args={"bits": 4})
+    assert copies_per_step("ForBatches") in (3, 4)
+    assert_same_arrays("BitFlip/last.safetensors", "ForBatches/last.safetensors")
+
+
+class NeedsItsInfo(BitFlip):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return -1.0 if type(info) is dict else -len(info["contacts"])
+
+
 def scaled_rewards(env):
     return gym.wrappers.TransformReward(env, lambda reward: 10 * reward)
 
@@ -105,10 +126,12 @@ def stacked(env):
         ("CartPole-v1", [], "no Dict with an achieved_goal"),
         (BitFlip, [scaled_rewards], "a wrapper changes the rewards"),
         (BitFlip, [stacked], "a wrapper changes the goals"),
+        (NeedsItsInfo, [], "compute_reward.* fails for other goals; it raised"),
     ],
 )
-def test_where_it_would_be_wrong_it_is_off_or_refused(env, wrap, cause):
+def test_where_it_would_be_wrong_it_is_off_or_refused(env, wrap, cause, recwarn):
     tiny_run("dqn", "run", env, wrap=wrap)
     assert saved("run")["config"]["hindsight"] == 0
+    assert any("hindsight replay is off" in str(said.message) for said in recwarn) == (env != "CartPole-v1")
     with pytest.raises(ValueError, match=cause):
         tiny_run("dqn", "other", env, wrap=wrap, hindsight=2)
