@@ -1,0 +1,1 @@
+"""The tasks and the single runs of untuned_tasks.py."""
