@@ -210,6 +210,10 @@ class RunConfig:
             return "seconds", math.ceil(60 * self.minutes)
         return ("episodes", self.episodes) if self.episodes else ("steps", self.steps or 0)
 
+    def is_spent(self, totals: Mapping[str, Any]) -> bool:
+        """Whether a run with these episodes, steps and seconds has reached a budget."""
+        return spent_share({name: getattr(self, name) for name in BUDGETS}, totals) >= 1
+
     @classmethod
     def for_start(cls, start: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that suit the checkpoint of another algorithm, if this one can start from that."""

@@ -44,13 +44,13 @@ class Logger:
 
     def advance(self, notes: list[str]) -> None:
         """Show the progress, and say and remove the notes."""
-        self._progress.seconds = time.monotonic() - self._began
+        self._read_clock()
         while notes:
             self._say(notes.pop(0))
         self._display.move_to(self._progress.count(self._unit))
 
     def write_row(self, scores: Row) -> Row:
-        self._progress.seconds = time.monotonic() - self._began
+        self._read_clock()
         row = self._progress.take_row() | scores
         if (scores or self._spec.config.verbose) and not self._spec.quiet:
             shown = [
@@ -74,11 +74,15 @@ class Logger:
     def sync(self) -> None:
         """Bring the log and the clock up to date for a checkpoint."""
         self._log.sync()
-        self._progress.seconds, self._progress.rows = time.monotonic() - self._began, self._log.rows
+        self._read_clock()
+        self._progress.rows = self._log.rows
 
     def finish(self) -> None:
         self._display.close()
         self._draw()
+
+    def _read_clock(self) -> None:
+        self._progress.seconds = time.monotonic() - self._began
 
     def _draw(self) -> None:
         with _optional_curve():

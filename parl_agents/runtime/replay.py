@@ -83,7 +83,8 @@ class UpdateSchedule:
         self.steps = self.steps_per_env * num_envs
         self.updates = round(config.gradient_steps * self.steps / config.train_every)
         check_rollout_fits(encoder, self.steps_per_env, num_envs, "lower --train-every")
-        if config.steps and config.steps <= config.learning_starts:
+        self._is_too_short = bool(config.steps and config.steps <= config.learning_starts)
+        if self._is_too_short:
             self._warn()
 
     @property
@@ -97,7 +98,7 @@ class UpdateSchedule:
         return learner.run(self.updates) if is_due else None
 
     def finish(self, learner: Learner) -> None:
-        if self._config.episodes and self._progress.episodes >= self._config.episodes and not learner.updates:
+        if not (learner.updates or self._is_too_short) and self._config.is_spent(vars(self._progress)):
             self._warn()
 
     def _warn(self) -> None:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from parl_agents.config import RunConfig, spent_share
+from parl_agents.config import RunConfig
 from parl_agents.console import say
 from parl_agents.envs.lookup import has_parameter
 from parl_agents.runtime.progress import Progress
@@ -43,7 +43,7 @@ class Stopper:
 
     def check_budget(self) -> None:
         """Once a turn, so that time cannot run out in the middle of one."""
-        self._is_spent = spent_share(vars(self._config), vars(self._progress)) >= 1
+        self._is_spent = self._config.is_spent(vars(self._progress))
 
     def listen(self, cleanup: ExitStack) -> None:
         cleanup.enter_context(self._request.listening())

@@ -51,3 +51,8 @@ def test_of_two_budgets_the_first_to_end_holds():
     assert train("ppo", steps=256, minutes=100, output="steps", **SMALL).steps == 256
     assert train("ppo", steps=10**9, minutes=0.2, output="time", **SMALL).steps < 10_000
     assert is_over("steps") and is_over("time")
+
+
+def test_time_that_ends_before_learning_starts_is_reported():
+    with pytest.warns(UserWarning, match="the policy stays untrained"):
+        train("dqn", minutes=0.1, **SMALL)
