@@ -146,7 +146,7 @@ class RunConfig:
     eval_every: int | None = setting(
         10_000,
         COUNT,
-        "steps (episodes, for pg) between greedy evaluations; ppo, sac and td3 let the gap grow with the run",
+        "steps (episodes, for pg) between greedy evaluations; ppo, dqn, sac and td3 let the gap grow",
         resumable=True,
     )
     eval_episodes: int = setting(10, COUNT, "episodes in each evaluation", resumable=True, most=MAX_EPISODES)
@@ -244,14 +244,14 @@ class RunConfig:
 class OnlineConfig(RunConfig):
     """The base of the Config of an algorithm that learns by playing. Each field is a flag."""
 
-    sums_rewards: ClassVar[bool] = False  # whether its value network needs returns, too, near unit scale
+    scales_values: ClassVar[bool] = False  # whether it normalises its values itself, in place of the rewards
 
     env: str | None = "CartPole-v1"
     num_envs: int = setting(1, NUM_ENVS, "copies of the environment, stepped together")
     gamma: float = setting(0.99, DISCOUNT, "the discount")
     _: KW_ONLY
     auto_scale: bool = setting(
-        True, SWITCH, "bring observations and rewards in real units near unit scale", before=False
+        True, SWITCH, "bring observations, actions and rewards to unit scale", before=False
     )
 
     def for_num_envs(self, size: int) -> dict[str, Any]:
@@ -262,6 +262,15 @@ class OnlineConfig(RunConfig):
             return {}
         growth = size // self.num_envs
         return {"num_envs": size} | ({"episodes": self.episodes * growth} if self.episodes else {})
+
+
+@dataclass
+class AutoConfig(OnlineConfig):
+    """What may be set under --algo auto. Whichever algorithm it chooses gets the settings that are given."""
+
+    steps: int | None = 300_000
+    eval_every: int | None = None
+    log_every: int = 1000
 
 
 @dataclass
@@ -292,15 +301,17 @@ class ControlConfig(ReplayConfig):
 
     env: str | None = "Pendulum-v1"
     steps: int | None = 100_000
-    num_envs: int = 4
+    num_envs: int = 8
+    lr: float = 2e-3
     hidden: tuple[int, ...] = (128, 128)
     eval_every: int | None = None
     log_every: int = 1000
     batch_size: int = 128
     max_grad_norm: float = 1000.0
     buffer_size: int = 1_000_000
+    gradient_steps: int = 4
     n_step: int = setting(3, COUNT, "rewards summed before bootstrapping", most=10_000)
-    tau: float = setting(0.01, DISCOUNT, "how far the targets move towards the networks in each update")
+    tau: float = setting(0.02, DISCOUNT, "how far the targets move towards the networks in each update")
     persistence: float = setting(0.0, BELOW_ONE, "the correlation of exploration noise from step to step")
 
 

@@ -6,13 +6,8 @@ import pytest
 from parl_agents.nn.tensors import tensor
 from parl_agents.transforms.fields import Affine, Flatten, OneHot
 from parl_agents.transforms.images import BYTES, ChannelsFirst, pixels
-from parl_agents.transforms.normalization import (
-    AutoScale,
-    ReturnScale,
-    RewardScale,
-    RunningMeanStd,
-    Standardize,
-)
+from parl_agents.transforms.normalization import UNSCALED, AutoScale, RunningMeanStd, Standardize
+from parl_agents.transforms.rewards import ReturnScale, RewardScale
 
 
 def moments(mean, std):
@@ -22,7 +17,7 @@ def moments(mean, std):
 
 
 def following():
-    scale = AutoScale(np.array([1.0, 0]), np.array([2, 1e-12]), np.array([False, True]))
+    scale = AutoScale(np.array([UNSCALED, 0]))
     scale.update(np.array([[0, 90], [0, 110]]))
     return scale
 
@@ -56,9 +51,13 @@ CASES = {
         {"obs": [[12, 9], [10, -1]]},
         {"obs": [[1, 3], [0, -1]]},
     ),
-    "automatic": (following(), {"obs": [[3, 120], [1, 100]]}, {"obs": [[1, 2], [0, 0]]}),
+    "automatic": (following(), {"obs": [[3, 120], [1, 100]]}, {"obs": [[3, 2], [1, 0]]}),
     "returns": (ReturnScale(0.9, moments(7, 4)), {"reward": [2, -8]}, {"reward": [0.5, -2]}),
-    "rewards": (RewardScale(100, damping=2), {"reward": [50, 0]}, {"reward": [0.25, 0]}),
+    "rewards": (
+        RewardScale(0.9, steps=9, rewarded_steps=2, squares=80_000),
+        {"reward": [50, 0]},
+        {"reward": [0.25, 0]},
+    ),
 }
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Union
 
-from parl_agents.config import RunConfig
+from parl_agents.config import AutoConfig, RunConfig
 from parl_agents.errors import InputError
 from parl_agents.naming import name_of, resolve
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # it imports Paddle, which --help does without
 FOLDERS = {"pg": "policy_gradient"} | {
     name: name for name in ("ppo", "dqn", "sac", "td3", "bc", "diffusion", "iql")
 }
+AUTO = "auto"  # not an algorithm, but the request to choose one
 AlgorithmSource = Union[str, "Recipe"]
 _FUNCTIONS = {"build_agent": ("config", "encoder", "model"), "train": ("config", "run")}
 
@@ -33,6 +34,8 @@ def recipe(algo: AlgorithmSource) -> "Recipe":
 
 def config_class(algo: AlgorithmSource) -> type[RunConfig]:
     """The algorithm's settings. For a built-in one, this does not import Paddle."""
+    if algo == AUTO:
+        return AutoConfig
     return (
         importlib.import_module(f"{_package(algo)}.config").Config
         if _is_built_in(algo)
@@ -65,7 +68,8 @@ def _is_built_in(algo: AlgorithmSource) -> bool:
 def _package(algo: Any) -> str:
     if algo not in FOLDERS:
         raise InputError(
-            f"unknown algorithm {algo!r}; choose one of {', '.join(FOLDERS)}, or your own as module:Name"
+            f"unknown algorithm {algo!r}; choose one of {', '.join(FOLDERS)}, {AUTO}, or your own as "
+            "module:Name"
         )
     return f"{__name__}.{FOLDERS[algo]}"
 

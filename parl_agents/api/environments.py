@@ -16,6 +16,9 @@ from parl_agents.envs.vector.failures import ErrorBudget
 from parl_agents.envs.wrappers.by_name import WrapperSource
 from parl_agents.errors import EnvFault, InputError
 
+# The one to train on, the one to evaluate on, and a sample of the first.
+Environments = tuple[EnvFactory | None, EnvFactory | None, Sample]
+
 
 @dataclass(frozen=True)
 class Given:
@@ -26,10 +29,7 @@ class Given:
     keywords: Mapping[str, Any]
 
 
-def open_environments(
-    config: RunConfig, given: Given, cleanup: ExitStack, is_new: bool
-) -> tuple[EnvFactory | None, EnvFactory | None, Sample]:
-    """The one to train on, the one to evaluate on, and a sample of the first."""
+def open_environments(config: RunConfig, given: Given, cleanup: ExitStack, is_new: bool) -> Environments:
     source = given.env or config.env
     eval_source = given.keywords.get("eval_env") or config.eval_env
     if not source:

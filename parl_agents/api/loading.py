@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -134,6 +135,11 @@ def build_agent(
         )
     agent.mark_as_built()
     return agent
+
+
+def builder_for(state: State) -> Callable[[Encoder], BaseAgent]:
+    """For the checkpoint of a built-in algorithm with its built-in Model."""
+    return partial(build_agent, recipe(state["algo"]).build_agent, stored_config(state["algo"], state), None)
 
 
 def _describe_bare_weights(file: Path, state: State, model: Any) -> State:

@@ -13,7 +13,7 @@ from typing import Any
 from gymnasium.spaces import flatdim
 
 from parl_agents.algorithms import AlgorithmSource, config_class, presets
-from parl_agents.api.environments import Given, open_environments
+from parl_agents.api.environments import Environments, Given, open_environments
 from parl_agents.config import (
     ARGUMENTS,
     BUDGETS,
@@ -38,7 +38,6 @@ from parl_agents.naming import is_same_code, name_of
 from parl_agents.redaction import has_hidden, hide_secrets
 from parl_agents.resources import require_memory
 from parl_agents.storage.own_code import wrappers_for
-from parl_agents.transforms.images import is_image
 from parl_agents.types import State
 
 BYTES_PER_WEIGHT = 16  # with its gradient and Adam's two moments
@@ -46,6 +45,7 @@ BYTES_PER_WEIGHT = 16  # with its gradient and Adam's two moments
 
 @dataclass
 class Settings:
+    algo: AlgorithmSource
     config: RunConfig
     task: EnvFactory | None
     eval_task: EnvFactory | None
@@ -53,6 +53,8 @@ class Settings:
     preset: str | None
     origins: dict[str, str]  # for some settings, where the value came from
     rest: str  # where the others came from
+    auto: State | None = None  # under --algo auto, what it may still try
+    explanation: str = ""  # of its choice
 
     def in_words(self) -> str:
         groups: dict[str, list[str]] = {name: [] for name in ["Given", *self.origins.values(), self.rest]}
@@ -67,7 +69,8 @@ class Settings:
             "break_on_hyphens": False,
         }
         lines = [f"{origin}: {' '.join(words)}" for origin, words in groups.items() if words]
-        return "\n".join(textwrap.fill(line, 100, break_long_words=False, **layout) for line in lines)
+        lines = [textwrap.fill(line, 100, break_long_words=False, **layout) for line in lines]
+        return "\n".join([*lines, self.explanation] if self.explanation else lines)
 
 
 def new_settings(
@@ -78,42 +81,64 @@ def new_settings(
     cleanup: ExitStack,
     episodes: Episodes | None = None,
 ) -> Settings:
-    tuned, kind = presets(algo), config_class(algo)
-    passed = Given(env, None if given.get("wrap") is None else as_list(given["wrap"]), given)
-    given, switch = _known(algo, env, given), None
+    tuned, known, switch = presets(algo), _known(algo, env, given), None
     if preset is None:
-        switch = next((name for name in tuned["switches"] if given.get(name)), None)
-        preset = switch or given.get("env", kind.env)
+        switch = next((name for name in tuned["switches"] if known.get(name)), None)
+        preset = switch or known.get("env", config_class(algo).env)
         base = tuned["switches" if switch else "envs"].get(preset, {})
     else:
         base = named_preset(algo, preset)
     # A tuned target is a score of the task and the measure that it was tuned for.
     usual = {"eval_env": None, "max_episode_steps": None, "score": "return"} | base
     if any(
-        given.get(name, usual[name]) != usual[name] for name in ("eval_env", "max_episode_steps", "score")
+        known.get(name, usual[name]) != usual[name] for name in ("eval_env", "max_episode_steps", "score")
     ):
         base = {name: value for name, value in base.items() if name != "target"}
-    draft = kind(**base | given)  # enough to make the environment, on which the rest depends
+    known, draft, environments = open_for(algo, env, base, given, cleanup)
+    if (switch or not base) and preset != "none" and _has_images(draft, environments[0], episodes):
+        preset, base = "images", tuned["images"]
+    return layered_settings(algo, preset, base, known, environments)
+
+
+def open_for(
+    algo: AlgorithmSource,
+    env: EnvSource | None,
+    base: dict[str, Any],
+    given: dict[str, Any],
+    cleanup: ExitStack,
+) -> tuple[dict[str, Any], RunConfig, Environments]:
+    """The given settings as stored, a draft of all, and the environments, on which the rest depends."""
+    passed = Given(env, None if given.get("wrap") is None else as_list(given["wrap"]), given)
+    known = _known(algo, env, given)
+    draft = config_class(algo)(**base | known)
     _refuse_hidden(draft)
     draft.check_limits(draft.settings())
-    task, eval_task, sample = open_environments(draft, passed, cleanup, is_new=True)
-    if task is None and isinstance(draft, OnlineConfig):
+    environments = open_environments(draft, passed, cleanup, is_new=True)
+    if environments[0] is None and isinstance(draft, OnlineConfig):
         raise InputError(f"{name_of(algo)} needs an environment; name one with --env")
-    if (switch or not base) and preset != "none" and _has_images(draft, task, episodes):
-        preset, base = "images", tuned["images"]
-    suited = (
-        _suited_to(task, kind(**base | {n: v for n, v in given.items() if n != "num_envs"}), given)
-        if task
-        else {}
-    )
-    layers = {f"Preset {preset}": base, "For this environment": suited, "Given": given}
+    return known, draft, environments
+
+
+def layered_settings(
+    algo: AlgorithmSource,
+    preset: str | None,
+    base: dict[str, Any],
+    given: dict[str, Any],
+    environments: Environments,
+    chosen: dict[str, Any] | None = None,
+) -> Settings:
+    """`base` holds the preset's settings, and `chosen` those of --algo auto."""
+    kind, task, chosen = config_class(algo), environments[0], chosen or {}
+    others = {name: value for name, value in given.items() if name != "num_envs"}
+    suited = _suited_to(task, kind(**base | chosen | others), given) if task else {}
+    layers = {f"Preset {preset}": base, "Auto": chosen, "For this environment": suited, "Given": given}
     config = kind(**{name: value for layer in layers.values() for name, value in layer.items()})
     if not config.budget[1]:
         raise InputError(f"{name_of(algo)} has no default budget; give --steps, --episodes or --minutes")
     _require_memory_for_network(config, task)
     origins = {name: origin for origin, layer in layers.items() for name in layer}
     rest = "Defaults" if base else "Defaults, no preset"
-    return Settings(config, task, eval_task, sample, preset if base else None, origins, rest)
+    return Settings(algo, config, *environments, preset if base else None, origins, rest)
 
 
 def _suited_to(task: EnvFactory, usual: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
@@ -169,7 +194,7 @@ def _require_memory_for_network(config: RunConfig, task: EnvFactory | None) -> N
 
 def _has_images(config: RunConfig, task: EnvFactory | None, episodes: Episodes | None) -> bool:
     if task:
-        return any(map(is_image, task.spaces.fields.values()))
+        return task.spaces.has_images
     return isinstance(config, ImitationConfig) and observes_cameras(config, episodes)
 
 
@@ -212,11 +237,13 @@ def resumed_settings(
         _check_size(environments[0], config.num_envs, "the run has")
     began = f", which began with preset {saved['preset']}" if saved["preset"] else ""
     return Settings(
+        algo,
         config,
         *environments,
         saved["preset"],
         dict.fromkeys(changed, "Given"),
         f"From the run{began}",
+        saved.get("auto"),
     )
 
 

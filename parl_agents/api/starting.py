@@ -70,7 +70,7 @@ def _take_statistics(stored: Encoder, encoder: Encoder, plays: bool) -> None:
             f"--init does not fit: its actions are {theirs.space}, and this run's are {ours.space}"
         )
     state, own = stored.state_dict(), encoder.state_dict()
-    state["reward_discount"] = own["reward_discount"]
+    state |= {name: own[name] for name in ("reward_discount", "reward_unit", "rewards")}
     if own["reward_discount"] is None:
         state["statistics"].pop("return", None)
     encoder.load_state_dict(state)

@@ -9,11 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from parl_agents.algorithms import AlgorithmSource, owner_of, recipe
-from parl_agents.api.loading import build_agent, give_encoder
-from parl_agents.api.settings import new_settings, resumed_settings
+from parl_agents.algorithms import AUTO, AlgorithmSource, owner_of, recipe
+from parl_agents.api import automatic
+from parl_agents.api.loading import build_agent, builder_for, give_encoder
+from parl_agents.api.settings import Settings, new_settings, resumed_settings
 from parl_agents.api.sources import gather
 from parl_agents.api.starting import Build, started_from
+from parl_agents.auto.stalling import has_stalled
 from parl_agents.config import PROCESSES, OnlineConfig, RunConfig, checked
 from parl_agents.core import Callback
 from parl_agents.envs.factory import EnvFactory
@@ -30,7 +32,7 @@ from parl_agents.nn.device import select_device, use_threads
 from parl_agents.redaction import safe_errors
 from parl_agents.runtime.result import TrainResult
 from parl_agents.runtime.run import Run
-from parl_agents.runtime.spec import Resumed, RunSpec
+from parl_agents.runtime.spec import Resumed, RunSpec, Stalled
 from parl_agents.storage import checkpoint, own_code
 from parl_agents.storage.folder import LAST, RunFolder, refuse_used, run_to_resume
 
@@ -56,6 +58,8 @@ def train(
 
     `config` is a settings file, which the keywords win over. `init` is a run or checkpoint to start from.
     `dataset` is a path, several, an `Episodes` or a list of dicts; the last two are given again to resume.
+
+    `algo="auto"` chooses the algorithm and its settings.
 
     `env` is an id, "module:Id", an environment or a vector one, or a function that makes one. `algo`,
     `model`, `encoder` and each of `wrap` may be your own, as an object or as "module:Name". Each of
@@ -93,47 +97,59 @@ def train(
             chosen = resumed_settings(algo, saved, env, preset, settings, cleanup)
             saved["progress"]["solved"] &= chosen.config.target == saved["config"].get("target")
         else:
-            algo = algo or owner_of(preset)
-            chosen = new_settings(algo, env, preset, settings, cleanup, episodes)
+            if algo == AUTO:
+                chosen = automatic.first_settings(env, preset, model, settings, cleanup)
+            else:
+                chosen = new_settings(algo or owner_of(preset), env, preset, settings, cleanup, episodes)
             chosen.origins |= origins
             if output is not None:
                 refuse_used(output)
-
         give_encoder(chosen.config, settings.get("encoder"))
-        _check_resources(name_of(algo), chosen.config, chosen.task, actors)
-        use_threads(chosen.config.threads)
-        header = {"algo": name_of(algo), "config": asdict(chosen.config), "model": model and name_of(model)}
-        algorithm = recipe(algo)
-        build: Build = partial(build_agent, algorithm.build_agent, chosen.config, resolve(model, "--model"))
-        start_agent = started_from(start, header, algorithm, chosen.config, build) if start else None
-        callbacks = _callbacks(callbacks, chosen.config, chosen.task)
-        normalizers = list(chosen.sample.traits.normalizers)
-        traits = chosen.task and {
-            "long_episodes": chosen.task.step_cap == LONG_STEP_CAP,
-            "normalizers": normalizers,
+        how: dict[str, Any] = {
+            "device": device,
+            "output": output,
+            "actors": actors,
+            "ray_address": ray_address,
         }
-        spec = RunSpec(
-            header=header | {"preset": chosen.preset, "traits": traits},
-            config=chosen.config,
-            task=chosen.task,
-            eval_task=chosen.eval_task,
-            sample=chosen.sample,
-            build_agent=build,
-            device=device,
-            settings_in_force=chosen.in_words(),
-            output=output,
-            resumed=resumed,
-            actors=actors,
-            ray_address=ray_address,
-            callbacks=callbacks,
-            quiet=quiet,
-            episodes=episodes,
-            start=start,
-            start_agent=start_agent,
-        )
+        how |= {"callbacks": _callbacks(callbacks, chosen.config, chosen.task), "quiet": quiet}
+        how |= {"episodes": episodes, "start": start, "hold": cleanup}
+        outcome = _run(chosen, model, resumed=resumed, **how)
+        while isinstance(outcome, Stalled):  # only under --algo auto
+            chosen = automatic.next_settings(chosen, outcome.progress)
+            outcome = _run(chosen, model, stalled=outcome, **how)
+        return outcome
+
+
+def _run(chosen: Settings, model: Any, **how: Any) -> TrainResult | Stalled:
+    """`how` holds the fields of the RunSpec that the settings do not decide."""
+    algo, config, start = name_of(chosen.algo), chosen.config, how["start"]
+    _check_resources(algo, config, chosen.task, how["actors"])
+    use_threads(config.threads)
+    header = {"algo": algo, "config": asdict(config), "model": model and name_of(model)}
+    algorithm = recipe(chosen.algo)
+    build: Build = partial(build_agent, algorithm.build_agent, config, resolve(model, "--model"))
+    traits = chosen.task and {
+        "long_episodes": chosen.task.step_cap == LONG_STEP_CAP,
+        "normalizers": list(chosen.sample.traits.normalizers),
+    }
+    has_alternative = chosen.auto and chosen.auto["candidates"]
+    spec = RunSpec(
+        header=header | {"preset": chosen.preset, "traits": traits, "auto": chosen.auto},
+        config=config,
+        task=chosen.task,
+        eval_task=chosen.eval_task,
+        sample=chosen.sample,
+        build_agent=build,
+        settings_in_force=chosen.in_words(),
+        start_agent=started_from(start, header, algorithm, config, build) if start else None,
+        has_stalled=partial(has_stalled, settings=asdict(config)) if has_alternative else None,
+        builder_for=builder_for,
+        **how,
+    )
+    with ExitStack() as cleanup:
         run = Run(spec, cleanup)
         try:
-            algorithm.train(chosen.config, run)  # its own loop, such as algorithms/policy_gradient/train.py
+            algorithm.train(config, run)  # its own loop, such as algorithms/policy_gradient/train.py
             return run.finish()
         except ENV_FAILURES:
             run.save_after_failure()

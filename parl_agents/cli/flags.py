@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from parl_agents.algorithms import FOLDERS, config_class
+from parl_agents.algorithms import AUTO, FOLDERS, config_class
 from parl_agents.cli.shell import DEVICE_HELP, KeyValues
 from parl_agents.config import RunConfig, check_names_are_free, count, flag
 from parl_agents.storage import checkpoint, own_code
@@ -16,7 +16,10 @@ def add_choices(parser: argparse.ArgumentParser) -> None:
     """The flags that `train` and `sweep` have besides the settings."""
     parser.argument_default, add = argparse.SUPPRESS, parser.add_argument
     parser.epilog = "Defaults are for an unknown environment; well-known ones have tuned settings."
-    add("--algo", help=f"{', '.join(FOLDERS)}, or your own as module:Name (default: pg)")
+    add(
+        "--algo",
+        help=f"{AUTO} to have one chosen; {', '.join(FOLDERS)}; or your own as module:Name (default: pg)",
+    )
     add("--model", metavar="MODULE:NAME", help="your own Model class, in place of the algorithm's")
     add("--preset", help="a named set of settings, such as tutorial; none for the plain defaults")
     add("--config", metavar="FILE", help="read settings from this YAML file; flags win over it")

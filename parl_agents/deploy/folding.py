@@ -34,7 +34,8 @@ def fold(model: Any, encoder: Encoder) -> None:
         return
     results, calls = _watch(model, encoder, rows)
     if affine:
-        if abs(affine.shift / affine.scale).max() > COARSE_FROM:
+        divisor = np.where(affine.scale == 0, np.inf, affine.scale)  # what never changed is ignored
+        if abs(affine.shift / divisor).max() > COARSE_FROM:
             raise InputError(
                 "an observation lies so far from zero that bare float32 weights would lose its changes; use "
                 "--format paddle or --format onnx"
@@ -42,7 +43,7 @@ def fold(model: Any, encoder: Encoder) -> None:
         entries = _entries(calls, rows[:, : encoder.width])
         if not _folds_exactly(model, encoder, entries, (affine.shift != 0) | (affine.scale != 1)):
             raise InputError(CANNOT_FOLD)
-        _fold_input(entries, affine.shift, affine.scale)
+        _fold_input(entries, affine.shift, divisor)
     if actions.is_scaled:
         if not (last := _exit(calls, results[0][:, actions.options :])):
             raise InputError(CANNOT_FOLD)
@@ -96,7 +97,7 @@ def _watch(model: Any, encoder: Encoder, rows: np.ndarray) -> tuple[list[np.ndar
         inner = getattr(model, "model", model) if encoder.masked else model
         if has_method(inner, "policy_and_value"):
             results += model.policy_and_value(obs)
-        if has_method(inner, "get_critic_params"):
+        elif has_method(inner, "get_critic_params"):
             results += model.value(obs, results[0] * 0)
         return [result.numpy() for result in results], calls
 

@@ -12,10 +12,10 @@ from parl_agents.data.fields import choice_counts
 from parl_agents.data.specs import ArraySpec
 from parl_agents.envs.spaces import Spaces, assemble
 from parl_agents.transforms.arrays import as_float, constant, flat, joined, library
-from parl_agents.transforms.choosing import NO_BOUND
 from parl_agents.transforms.fields import Affine
 from parl_agents.types import Fields, State
 
+NO_BOUND = 2**31 - 1  # people write the largest number of a dtype for a bound that is not there
 # For a batch: one array, or for a Dict or Tuple an array for each "action/NAME".
 Action = np.ndarray | Fields
 

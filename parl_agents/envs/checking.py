@@ -121,7 +121,7 @@ def _examine(task: EnvFactory, report: Report, flags: list[str]) -> None:
     if is_slow and not (task.is_vector or "--single-env" in flags):
         flags = [*flags, "--workers", "2"]
     if is_importable(task.name):
-        report.command = spelled(["train", "--algo", "ppo", "--env", task.name, *flags])
+        report.command = spelled(["train", "--algo", "auto", "--env", task.name, *flags])
 
 
 def _play_on(task: EnvFactory, envs: VecEnv, sample: probe.Sample, report: Report) -> None:

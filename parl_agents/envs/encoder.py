@@ -18,18 +18,14 @@ from parl_agents.envs.spaces import Spaces, holds_bytes
 from parl_agents.errors import EnvFault, InputError
 from parl_agents.transforms.arrays import flat
 from parl_agents.transforms.fields import FieldTransform, Flatten, OneHot, Transform, transformed
+from parl_agents.transforms.format_2 import ChosenColumns, RewardUnit
 from parl_agents.transforms.images import BYTES, SHORTEST_SIDE, ChannelsFirst, Range, is_image, pixels
-from parl_agents.transforms.normalization import (
-    AutoScale,
-    Normalizer,
-    ReturnScale,
-    RewardScale,
-    RunningMeanStd,
-    Standardize,
-)
+from parl_agents.transforms.normalization import AutoScale, Normalizer, RunningMeanStd, Standardize
+from parl_agents.transforms.rewards import ReturnScale, RewardScale, RewardTransform
 from parl_agents.types import Fields, State
 
 MAX_ONE_HOT = 10_000
+STORED_ARRAYS = "mean", "var", "low", "high"  # of running statistics
 
 
 class Encoder(Transform):
@@ -69,7 +65,7 @@ class Encoder(Transform):
         self.pads = True  # whether convolutions reach every row and column; in format 1 they did not
         self.pools_goals = False  # whether both goals have one scale, so that one can stand in for the other
         self.normalizer: Normalizer | None = None
-        self.reward_scale: RewardScale | ReturnScale | None = None
+        self.reward_scale: RewardTransform | None = None
         self._build_transforms({})
 
     def _build_transforms(self, channels_last: Mapping[str, bool]) -> None:
@@ -206,19 +202,16 @@ class Encoder(Transform):
             return np.ones((len(encoded), self.actions.options), bool)
         return encoded[:, self.pack.columns["mask"]] > 0
 
-    def scale_reward(self, reward: np.ndarray) -> np.ndarray:
-        return self.reward_scale.apply(reward) if self.reward_scale else reward
-
     @property
     def statistics(self) -> dict[str, RunningMeanStd]:
         """By their stored names."""
-        names = {Standardize: "obs", AutoScale: "followed", ReturnScale: "return"}
+        names = {Standardize: "obs", AutoScale: "auto", ChosenColumns: "followed", ReturnScale: "return"}
         owners: list[Any] = [self.normalizer, self.reward_scale]
         return {names[type(owner)]: owner.stats for owner in owners if type(owner) in names}
 
     def state_dict(self) -> State:
         scale, rewards = self.normalizer, self.reward_scale
-        parts = ("shift", "divisor", "follows", "groups") if isinstance(scale, AutoScale) else ()
+        parts = ("shift", "divisor", "follows", "groups") if isinstance(scale, ChosenColumns) else ()
         return {
             "spaces": self.spaces.to_json(),
             "images": self.images,
@@ -231,11 +224,16 @@ class Encoder(Transform):
             "memory": self.memory,
             "tasks": self.tasks,
             "actions": self.actions.state_dict(),
+            "auto_scale": {"groups": scale.groups, "limit": scale.limit}
+            if isinstance(scale, AutoScale)
+            else {},
             "rescaling": {name: getattr(scale, name) for name in parts},
             "reward_discount": rewards.discount if isinstance(rewards, ReturnScale) else None,
-            "reward_unit": asdict(rewards) if isinstance(rewards, RewardScale) else None,
+            "rewards": asdict(rewards) if isinstance(rewards, RewardScale) else None,
+            "reward_unit": asdict(rewards) if isinstance(rewards, RewardUnit) else None,
             "statistics": {
-                name: {"mean": np.array(stats.mean), "var": np.array(stats.var), "count": float(stats.count)}
+                name: {part: np.array(getattr(stats, part)) for part in STORED_ARRAYS}
+                | {"count": float(stats.count)}
                 for name, stats in self.statistics.items()
             },
         }
@@ -248,17 +246,19 @@ class Encoder(Transform):
         self.pools_goals = state.get("pools_goals", False)
         self._build_transforms(state["channels_last"])
         self.actions.load_state_dict(state["actions"])
-        self.normalizer = AutoScale(**state["rescaling"]) if state["rescaling"] else None
+        self.normalizer = ChosenColumns(**state["rescaling"]) if state["rescaling"] else None
+        if state.get("auto_scale"):
+            self.normalizer = AutoScale(**state["auto_scale"])
         if "obs" in state["statistics"]:
             self.standardize()
-        self.reward_scale = RewardScale(**state["reward_unit"]) if state["reward_unit"] else None
+        self.reward_scale = RewardUnit(**state["reward_unit"]) if state["reward_unit"] else None
+        if state.get("rewards"):
+            self.reward_scale = RewardScale(**state["rewards"])
         if state["reward_discount"] is not None:
             self.reward_scale = ReturnScale(state["reward_discount"], RunningMeanStd())
         for name, saved in state["statistics"].items():
-            stats = self.statistics[name]
-            stats.mean = saved["mean"].copy()
-            stats.var = saved["var"].copy()
-            stats.count = saved["count"]
+            for part in saved.keys() & {*STORED_ARRAYS, "count"}:
+                setattr(self.statistics[name], part, copy.copy(saved[part]))
 
     @classmethod
     def from_state_dict(cls, state: State) -> "Encoder":

@@ -61,7 +61,7 @@ def normalizer_problem(traits: Traits) -> str:
 def probe(factory: EnvFactory, long: bool = False) -> Sample:
     """Tell the factory what its environment is like. A `long` sample is enough to choose a scale by."""
     sample, failures = Sample(), len(factory.errors.spent)
-    with _one_env(factory) as envs:
+    with one_env(factory) as envs:
         first, start = _play(factory, envs, FIRST_SEED, SHORT_STEPS, sample)
         factory.masked = "mask" in envs.obs
         second, other_start = _play(factory, envs, FIRST_SEED + 1, SHORT_STEPS, sample)
@@ -155,7 +155,7 @@ def side_by_side(envs: VecEnv, seeds: list[int], steps: int = SHORT_STEPS) -> np
         obs, reward = step.final_obs, step.reward
 
 
-def _one_env(factory: EnvFactory, training: bool = True) -> AbstractContextManager[VecEnv]:
+def one_env(factory: EnvFactory, training: bool = True) -> AbstractContextManager[VecEnv]:
     """In this process, unless the run is to survive the environment's failures."""
     here = copy.copy(factory)
     here.workers = factory.workers if factory.errors.limit or factory.timeout else 0
@@ -194,9 +194,9 @@ def _goal_problem(envs: VecEnv, traits: Traits) -> str | None:
 
 def _who_takes_turns(factory: EnvFactory) -> str | None:
     """Whether it is only the count of resets, of a copy or of its process, that chooses an episode."""
-    with _one_env(factory, training=False) as envs:
+    with one_env(factory, training=False) as envs:
         first, second = (side_by_side(envs, [FIRST_SEED]) for _ in range(2))
-    with _one_env(factory, training=False) as envs:
+    with one_env(factory, training=False) as envs:
         envs.reset([FIRST_SEED])
         if not np.array_equal(first, second) and np.array_equal(second, side_by_side(envs, [FIRST_SEED])):
             return "copy"
@@ -209,7 +209,7 @@ def _who_takes_turns(factory: EnvFactory) -> str | None:
 def _has_long_episodes(factory: EnvFactory) -> bool:
     unlimited = copy.copy(factory)
     unlimited.step_cap = LONGEST_EPISODE
-    with _one_env(unlimited, training=False) as envs:
+    with one_env(unlimited, training=False) as envs:
         seed, episodes = FIRST_SEED, dict[int, Row]()
         while not episodes:  # again only if the simulator has failed
             envs.reset([seed := seed + 1])
@@ -240,7 +240,7 @@ def _vector_twin(factory: EnvFactory) -> EnvFactory | None:
 
 def _first_episodes(factory: EnvFactory) -> tuple[np.ndarray, list[Row]]:
     digests, episodes = [], list[Row]()
-    with _one_env(factory) as envs:
+    with one_env(factory) as envs:
         for seed in range(FIRST_SEED, FIRST_SEED + TWIN_EPISODES):
             digests.append(_digest(envs.reset([seed]), 0))
             for step in islice(random_rollout(envs, np.random.default_rng(seed), episodes=1), TWIN_STEPS):

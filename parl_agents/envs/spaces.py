@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sp
 
 from parl_agents.data.spaces import describe, rebuild
 from parl_agents.errors import EnvFault
+from parl_agents.transforms.images import is_image
 
 ARRAY_SPACES = Box | Discrete | MultiDiscrete | MultiBinary
 
@@ -47,6 +48,10 @@ class Spaces:
     def split(self, obs: Any) -> dict[str, Any]:
         """Name the parts of an observation."""
         return dict(leaves(self.observation, obs, "obs"))
+
+    @property
+    def has_images(self) -> bool:
+        return any(map(is_image, self.fields.values()))
 
     def describe(self) -> str:
         parts = {**dict(sorted(self.fields.items())), **self.action_fields}

@@ -5,24 +5,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import paddle
+from paddle.optimizer import Optimizer
 
 from parl_agents.nn import private
 from parl_agents.nn.private import FusedAdam as FusedAdam
 
 
-def gradient_step(optimizer: paddle.optimizer.Optimizer, loss: paddle.Tensor, max_grad_norm: float) -> None:
-    """Step down `loss`, with all gradients scaled together to a norm of at most `max_grad_norm`.
+def gradient_step(optimizer: Optimizer, loss: paddle.Tensor, max_grad_norm: float, *more: Optimizer) -> None:
+    """Step down `loss`, with each optimiser's gradients scaled together to a norm of at most `max_grad_norm`.
 
     `paddle.nn.ClipGradByGlobalNorm` does the same with several times as many calls.
     """
-    weights = private.weights_of(optimizer)
-    for weight in weights:
-        weight.clear_gradient(False)
+    groups = [(each, private.weights_of(each)) for each in (optimizer, *more)]
+    for _, weights in groups:
+        for weight in weights:
+            weight.clear_gradient(False)
     loss.backward()
-    gradients = [grad for weight in weights if (grad := weight.grad) is not None]
-    if (norm := private.norm(gradients)) > max_grad_norm:
-        private.scale_all(gradients, max_grad_norm / norm)
-    optimizer.step()
+    for each, weights in groups:
+        gradients = [grad for weight in weights if (grad := weight.grad) is not None]
+        if (norm := private.norm(gradients)) > max_grad_norm:
+            private.scale_all(gradients, max_grad_norm / norm)
+        each.step()
 
 
 @contextmanager
@@ -38,7 +41,7 @@ def frozen(weights: Sequence[paddle.Tensor]) -> Iterator[None]:
             weight.stop_gradient = False
 
 
-def zero_faded_moments(optimizer: paddle.optimizer.Optimizer, *more: paddle.optimizer.Optimizer) -> None:
+def zero_faded_moments(optimizer: Optimizer, *more: Optimizer) -> None:
     """Call every 200 updates or so, with Adam and ReLU.
 
     A dead unit's moments decay into subnormal numbers and stay there, and a CPU is very slow on those.

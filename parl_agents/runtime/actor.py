@@ -22,7 +22,7 @@ from parl_agents.generators import draw_seeds
 from parl_agents.resources import require_memory
 from parl_agents.runtime.batches import EpisodeBuffer, close_gaps, join_episodes, pad, stack
 from parl_agents.runtime.progress import Played
-from parl_agents.transforms.normalization import ReturnScale
+from parl_agents.transforms.rewards import ReturnScale
 from parl_agents.types import Batch, Fields, Row, State
 
 ALL = slice(None)

@@ -4,8 +4,8 @@ import copy
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from dataclasses import asdict
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -37,8 +37,8 @@ AGENT_STREAM = 6
 class Checkpointer:
     folder: RunFolder  # of a new run, from `start` on
 
-    def __init__(self, spec: RunSpec, cleanup: ExitStack) -> None:
-        self._spec, self._cleanup = spec, cleanup
+    def __init__(self, spec: RunSpec) -> None:
+        self._spec = spec
         self._saved = spec.resumed.state if spec.resumed else None
         self._parts: dict[str, Stateful] = {}
         self._agents: list[TrainedAgent] = []
@@ -56,6 +56,11 @@ class Checkpointer:
             self.stored_best = self._read_best()
             self.best = (self.stored_best or {}).get("best", {})
             self._evaluated_at = self.progress.reports if self.best else None
+        elif spec.stalled:
+            before = spec.stalled.progress
+            self.folder = spec.stalled.folder
+            self.progress = replace(before, stalled=False, inherited_steps=before.steps)
+            self.best = (self._read_best() or {}).get("best", {})
 
     @property
     def trained(self) -> TrainedAgent:
@@ -68,6 +73,13 @@ class Checkpointer:
     def is_evaluated(self) -> bool:
         """Whether the agent as it is now has had its chance to be the best."""
         return self._evaluated_at == self.progress.reports
+
+    @property
+    def best_algorithm(self) -> str:
+        """The run's own, unless the best policy is from one that stalled."""
+        if self.progress.inherited_steps and self.best:
+            return str(checkpoint.read_header(self.folder.location / BEST)["algo"])
+        return str(self._spec.header["algo"])
 
     def build_agent(self, encoder: Encoder) -> TrainedAgent:
         spec, number = self._spec, len(self._agents)
@@ -143,12 +155,14 @@ class Checkpointer:
                 f"this algorithm no longer keeps {left}, which the run saved; resume with the code that "
                 "began it"
             )
-        if not spec.resumed:
+        if spec.stalled:
+            self.save_last()
+        elif not spec.resumed:
             tree.pack({"parts": {name: part.state_dict() for name, part in self._parts.items()}}, "", {})
             path = spec.output or new_folder(f"{spec.config.env or 'demos'}-{spec.header['algo']}")
             path.mkdir(parents=True, exist_ok=True)
             self.folder = RunFolder(path)
-            self._cleanup.callback(self.folder.close)
+            spec.hold.callback(self.folder.close)
             refuse_used(path)
             self.save_last()  # before any other file, so that a folder with files can always be resumed
 
@@ -216,7 +230,8 @@ class Checkpointer:
 
     def write_settings(self) -> None:
         """A file that was edited, or that other versions wrote, is set aside."""
-        headers = filter(None, [self._spec.header, self._saved])
+        before = self._spec.stalled.header if self._spec.stalled else self._saved
+        headers = filter(None, [self._spec.header, before])
         texts = [settings_file.as_text(header, self._spec.actors).encode() for header in headers]
         self.folder.write_keeping_edits(SETTINGS, *texts)
 

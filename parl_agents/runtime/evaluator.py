@@ -31,6 +31,7 @@ CONFIRMATION_EPISODES = 100
 CONFIRMATION_MARGIN = 3
 MOST_ENVS = 100
 FIRST_GAP, LAST_GAP = 1 << 11, 1 << 16  # between evaluations, if the settings leave it open
+TRAINING_PER_EVALUATED_STEP = 2  # at least, in that case
 SELECTION, TEST, CONFIRMATION, PLAYOFF = 2, 3, 4, 7  # streams of seeds
 PLAYOFF_ROUNDS, PLAYOFF_MARGIN = 4, 3  # it ends sooner once one policy leads by this many standard errors
 
@@ -40,6 +41,7 @@ class EvaluationResult(NamedTuple):
     confirmed_score: float | None = None  # on the episodes that showed the task to be solved
     reference: list[State] | None = None  # by which to tell later whether the environment has changed
     flags: Sequence[str] = ()  # those of `scores` that are the share of episodes with a flag
+    rest: int = 0  # the steps of training that must come before the next evaluation
 
     @property
     def solved(self) -> bool:
@@ -58,7 +60,6 @@ class Evaluator:
         self._open: dict[int, VecEnv] = {}  # by their size
         self._may_change_episodes = progress.evaluation_failed
         self._salt: list[int] = []  # changes every seed
-        self._rests_until = 0
 
     def __call__(
         self, agent: TrainedAgent, steps: int, validate: Callable[[], float] | None
@@ -68,13 +69,14 @@ class Evaluator:
             return EvaluationResult(scores)
         policy, reference = agent.fitted_to(self.task), list[State]()
         played = self._play(policy, SELECTION, reference=reference if self._is_checked_on_resume else None)
+        rest = 0 if self.config.eval_every else TRAINING_PER_EVALUATED_STEP * sum(played.lengths)
         if self.task.is_vector and self.task.shared:  # this has cut training's episodes short
-            self._rests_until = steps + 2 * max(played.lengths) * self._envs(self._size).size
+            rest = 2 * max(played.lengths) * self._envs(self._size).size
         scores |= {"eval_mean": played.score, "eval_std": float(np.std(played.scores))}
         scores |= {f"eval_{INFO}{key}": value for key, value in played.info.items()}
         flags = [f"eval_{INFO}{key}" for key in flags_in(played.infos)]
         confirmed_score = self._confirm(policy, steps) if self._may_be_solved(played.scores) else None
-        return EvaluationResult(scores, confirmed_score, reference or None, flags)
+        return EvaluationResult(scores, confirmed_score, reference or None, flags, rest)
 
     def test(self, agent: TrainedAgent, sample: bool = False) -> Evaluation:
         """On episodes that had no part in choosing the policy."""
@@ -97,7 +99,7 @@ class Evaluator:
     def is_due(self, before: int, now: int) -> bool:
         """If `eval_every` is unset, the interval grows with training: 1/6 to 1/3 of the steps so far."""
         gap = self.config.eval_every or min(max(1 << (before // 6).bit_length(), FIRST_GAP), LAST_GAP)
-        return now // gap > before // gap and self._progress.steps >= self._rests_until
+        return now // gap > before // gap and self._progress.steps >= self._progress.next_evaluation
 
     def confirms_solved(self, scores: list[float]) -> bool:
         return len(scores) >= CONFIRMATION_EPISODES and self._clears_target(scores)

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+WARM_UP_PERSISTENCE = 0.95  # random play that drifts gets much further than jitter does
+
 
 class Noise:
     """Standard normal. With `persistence` it drifts, which carries a body further than jitter does."""

@@ -57,10 +57,18 @@ class Progress:
     solved: bool = False
     env_errors: int = 0
     evaluation_failed: bool = False  # then a resume may replace its episodes
+    next_evaluation: int = 0  # is not before this many steps
+    stalled: bool = False  # so another algorithm is to take over
+    inherited_steps: int = 0  # from one that stalled
     rows: int = 0
     row_due: bool = False
     sums: dict[str, list[float]] = field(default_factory=dict)  # since the last row of the log
     flags: list[str] = field(default_factory=list)  # columns in which a missing value is false
+
+    @property
+    def own_steps(self) -> int:
+        """Those of the present algorithm, by which its schedules go."""
+        return self.steps - self.inherited_steps
 
     def add(self, steps: int, episodes: list[Row], numbers: Row) -> None:
         self.reports += 1

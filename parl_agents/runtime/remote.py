@@ -169,6 +169,7 @@ class RemoteActors:
                 warnings.warn(message, stacklevel=1)
             for name, fresh in answer.moments.items():
                 self.encoder.statistics[name].merge(fresh.mean, fresh.var, fresh.count)
+                self.encoder.statistics[name].widen(fresh.low, fresh.high)
         if results[0].counters:
             states.put_values(AgentState(self.agent), results[0].counters)
         if results[0].others:

@@ -58,7 +58,9 @@ class Replay(NStepReplay):
 
     def _normalized(self, batch: Batch) -> Batch:
         observations = {name: self.encoder.normalize(batch[name]) for name in OBSERVATIONS}
-        return batch | observations | {"reward": self.encoder.scale_reward(batch["reward"])}
+        scale = self.encoder.reward_scale
+        reward = scale.for_replay(batch["reward"], batch["discount"]) if scale else batch["reward"]
+        return batch | observations | {"reward": reward}
 
 
 def as_tensors(batch: Batch) -> list[paddle.Tensor]:
@@ -90,11 +92,11 @@ class UpdateSchedule:
     @property
     def is_warming_up(self) -> bool:
         """Whether to play at random. A policy from --init plays for itself."""
-        return self._progress.steps < self._config.learning_starts and not self._config.init
+        return self._progress.own_steps < self._config.learning_starts and not self._config.init
 
     def learn(self, learner: Learner, replay: Sized) -> float | None:
         """After this round's steps: the mean loss of its updates, or None while it is too soon for any."""
-        is_due = self._progress.steps + self.steps > self._config.learning_starts and len(replay)
+        is_due = self._progress.own_steps + self.steps > self._config.learning_starts and len(replay)
         return learner.run(self.updates) if is_due else None
 
     def finish(self, learner: Learner) -> None:

@@ -25,7 +25,7 @@ from parl_agents.runtime.replay import Replay
 from parl_agents.runtime.result import Interrupted, TrainResult
 from parl_agents.runtime.resume_check import ResumeCheck, check_resume
 from parl_agents.runtime.scaler import Scaler
-from parl_agents.runtime.spec import RunSpec
+from parl_agents.runtime.spec import RunSpec, Stalled
 from parl_agents.runtime.stopper import Stopper
 from parl_agents.storage.own_code import own_code
 from parl_agents.types import Row, Stateful
@@ -45,7 +45,7 @@ class Run:
         self._cleanup = cleanup
         self.validate: Callable[[], float] | None = None  # a loop may set it; it returns a held-out loss
         self._signals = cleanup.enter_context(ExitStack())  # the last to close, as closing can hang
-        self._checkpointer = Checkpointer(spec, cleanup)
+        self._checkpointer = Checkpointer(spec)
         self.progress = self._checkpointer.progress
         """The run's `steps` and `episodes` so far."""
         self._stopper = Stopper(spec.config, self.progress)
@@ -54,6 +54,8 @@ class Run:
         self._logger: Logger | None = None  # from the first turn on
         self._actor: Any = None
         self._errors_before = self.progress.env_errors
+        if spec.stalled:  # the task's count goes on
+            self._errors_before -= len(self.task.errors.spent)
         cleanup.enter_context(PrivateStreams(spec.config.seed))  # the caller's stay as they are
         self._scaler = Scaler(spec)
         self._encoders: list[Encoder] = []
@@ -111,10 +113,10 @@ class Run:
         has_changed = self._resume_check.has_changed
         if encoder not in self._encoders:
             self._encoders.append(encoder)
-            if has_changed or (self.config.init and not spec.resumed):
-                self._scaler.keep_scale(encoder)
-            elif not spec.resumed:
-                self._scaler.choose(trained)
+            if not spec.resumed:
+                self._scaler.prepare(trained)
+            elif has_changed and encoder.reward_scale:
+                encoder.reward_scale.forget()
         return trained.agent
 
     @cached_property
@@ -224,12 +226,16 @@ class Run:
         if evaluation_due or progress.row_due:
             self._write_row(self._evaluate() if evaluation_due else {})
         if not self._stopper.is_over:
+            if evaluation_due and self._spec.has_stalled:
+                progress.stalled = self._spec.has_stalled(self._checkpointer.folder.location)
             self._checkpointer.save_if_due(soon=evaluation_due)
 
-    def finish(self) -> TrainResult:
+    def finish(self) -> TrainResult | Stalled:
         checkpointer = self._checkpointer
         stopper = self._stopper
         progress = self.progress
+        if progress.stalled and not (stopper.signal or stopper.is_over):
+            return Stalled(checkpointer.folder, progress, self._spec.header)
         if self._logger:
             checkpointer.save_last(final=True, stopped=stopper.was_asked_to_stop)
         elif not self._spec.resumed:
@@ -248,7 +254,7 @@ class Run:
         score, solved = (None, False) if is_interrupted else final_score(self._evaluator, checkpointer)
         spec = self._spec
         result = TrainResult(
-            algo=spec.header["algo"],
+            algo=checkpointer.best_algorithm,
             env=self.config.env,
             output=self.folder,
             solved=solved,
@@ -301,6 +307,7 @@ class Run:
         state = self._checkpointer.checked_state()
         result = self._evaluator(self._checkpointer.trained, self.progress.steps, self.validate)
         self.progress.solved = result.solved
+        self.progress.next_evaluation = self.progress.steps + result.rest
         # A policy confirmed on many episodes outranks one that was lucky on a few.
         is_best = self._stopper.is_solved or self._checkpointer.is_highest(result) or self._wins_playoff()
         self._checkpointer.note_evaluation(state, result, is_best)

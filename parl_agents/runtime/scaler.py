@@ -1,27 +1,22 @@
-"""Choosing the scale of a run's observations, actions and rewards, and saying what was scaled."""
-
-import warnings
+"""Giving a run's observations, actions and rewards the transforms that make their units not matter."""
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from parl_agents.config import OnlineConfig
+from parl_agents.config import OnlineConfig, ReplayConfig
 from parl_agents.envs.encoder import Encoder
-from parl_agents.envs.goals import ACHIEVED, DESIRED
 from parl_agents.envs.spaces import holds_bytes
 from parl_agents.nn.agent_state import AgentState
 from parl_agents.runtime.spec import RunSpec
 from parl_agents.runtime.trained import TrainedAgent
-from parl_agents.transforms.arrays import flat
-from parl_agents.transforms.choosing import field_scale
-from parl_agents.transforms.normalization import AutoScale, RewardScale
+from parl_agents.transforms.fields import Affine
+from parl_agents.transforms.format_2 import ChosenColumns
+from parl_agents.transforms.images import channel_first, is_image
+from parl_agents.transforms.normalization import UNSCALED, AutoScale
+from parl_agents.transforms.rewards import ReturnScale, RewardScale
 from parl_agents.types import Batch
 
-OUTGROWN = 300  # an encoded value this large was not foreseen
-# The policy and the value share a memory, and the gradient of large values would drown the policy's.
-MEMORY_DAMPING = 16
-# A value sums many rewards, and a small network takes long to reach a large sum.
-SUM_DAMPING = 8
+LARGEST_CODE = 31  # bytes that stay below this are too dark to be taken for a camera's
 
 
 class Scaler:
@@ -30,44 +25,33 @@ class Scaler:
     def __init__(self, spec: RunSpec) -> None:
         self._config = spec.config
         self._sample = spec.sample
-        self.notes = list[str]()
-        self._is_automatic = isinstance(spec.config, OnlineConfig) and spec.config.auto_scale
         self._has_own_model = bool(spec.header["model"])
-        self._watches = False  # for observations that outgrow the sample
+        self.notes = list[str]()
         if spec.sample.traits.rewards_differ:
             self.notes.append("Wrappers change the reward for learning. Scores use the environment's own.")
 
-    def choose(self, trained: TrainedAgent) -> None:
-        """For a new run. A Model may declare that it does a part itself."""
-        if not isinstance(self._config, OnlineConfig):
+    def prepare(self, trained: TrainedAgent) -> None:
+        """For a new run. A Model may declare that it does a part itself, and --init may have brought one."""
+        config, encoder = self._config, trained.encoder
+        encoder.pools_goals = isinstance(config, ReplayConfig) and bool(config.hindsight)
+        if not (isinstance(config, OnlineConfig) and config.auto_scale):
             return
-        encoder, layers = trained.encoder, AgentState(trained.agent).layers()
-        encoder.pools_goals = bool(getattr(self._config, "hindsight", 0))
-        if not any(getattr(layer, "scales_actions", False) for layer in layers):
+        layers = AgentState(trained.agent).layers()
+        if not (config.init or any(getattr(layer, "scales_actions", False) for layer in layers)):
             self._scale_actions(encoder)
-        is_left_to_model = any(getattr(layer, "scales_observations", False) for layer in layers)
-        if self._is_automatic and not (encoder.normalizer or is_left_to_model):
-            self._watches = True
+        if not any(getattr(layer, "scales_observations", False) for layer in layers):
             self._scale_observations(encoder)
-        if self._is_automatic and not encoder.reward_scale:
-            self._scale_rewards(encoder)
-
-    def keep_scale(self, encoder: Encoder) -> None:
-        """For weights from another run or environment. Only the size of rewards is measured anew."""
-        if isinstance(scale := encoder.reward_scale, RewardScale):
-            scale.count, scale.squares = 0, 0.0
-            self._update(scale, np.array(self._sample.rewards))
-        elif self._is_automatic and self._config.init and not scale:
-            self._scale_rewards(encoder)
+        if not (encoder.reward_scale or config.scales_values):
+            encoder.reward_scale = RewardScale(config.gamma)
 
     def finish(self, encoder: Encoder, raw: bool, steps: Batch) -> Batch:
         """What each batch of an actor goes through."""
-        if self._watches:
-            latest = steps["obs"][-1].reshape(-1, *encoder.shape)
-            self._watch(encoder.normalize(latest) if raw else latest)
-        if not isinstance(scale := encoder.reward_scale, RewardScale):
+        scale = encoder.reward_scale
+        if scale is None or isinstance(scale, ReturnScale):  # the actor sees to that one
             return steps
-        self._update(scale, steps["reward"])
+        counted = steps.get("valid", steps.get("live", ...))
+        terminations = np.count_nonzero(steps["terminated"][counted]) if "terminated" in steps else 0
+        scale.update(steps["reward"][counted].ravel(), int(terminations))
         return steps if raw else scale(steps)
 
     def _scale_actions(self, encoder: Encoder) -> None:
@@ -77,81 +61,50 @@ class Scaler:
             if actions.is_scaled:
                 low, high = (unit.shift - unit.scale).min(), (unit.shift + unit.scale).max()
                 self._say(
-                    f"the network's -1 to 1 spans each action's own range, within {low:g} to {high:g}",
+                    f"the network's -1 to 1 spans each action's own range, within {low:g} to {high:g}. If "
+                    "useful actions are far smaller, narrow the bounds",
                     "actions",
                 )
 
     def _scale_observations(self, encoder: Encoder) -> None:
-        spaces = encoder.spaces.fields
-        seen = {name: np.array(self._sample.seen[name], np.float64) for name in encoder.observed}
-        if encoder.pools_goals:
-            swapped = seen | {ACHIEVED: seen[DESIRED], DESIRED: seen[ACHIEVED]}
-            seen = {name: np.concatenate([seen[name], swapped[name]]) for name in seen}
-        boxes = {name: space for name in seen if isinstance(space := spaces[name], Box)}
-        scales = {
-            name: field_scale(name, space, seen[name], holds_bytes(space)) for name, space in boxes.items()
-        }
-        scales = {name: scale for name, scale in scales.items() if scale.words}
-        if not scales:
+        before = encoder.normalizer
+        groups = self._groups(encoder)
+        if isinstance(before, ChosenColumns):
+            encoder.normalizer = AutoScale.starting_as(before.affine())
+        elif before or (groups == UNSCALED).all():
             return
-        width, columns = encoder.width, encoder.flatten.columns
-        shift = np.zeros(width)
-        divisor = np.ones(width)
-        follows = np.zeros(width, bool)
-        groups = np.arange(width)
-        followed = []
+        elif self._config.init:  # its weights took the values as they are
+            unchanged = Affine("obs", np.zeros(encoder.width), np.ones(encoder.width))
+            encoder.normalizer = AutoScale.starting_as(unchanged, groups)
+        else:
+            encoder.normalizer = AutoScale(groups)
+            if self._has_own_model:
+                self._say("observations are centred and divided by their running deviation", "observations")
 
-        def in_row(values: np.ndarray) -> np.ndarray:
-            return flat(encoder.pictures["obs"].apply(values) if len(encoder.model_shape) > 1 else values)
+    def _groups(self, encoder: Encoder) -> np.ndarray:
+        """For each encoded value, the number of the statistics that scale it."""
+        groups, columns = np.full(encoder.width, UNSCALED), encoder.flatten.columns
+        for name in encoder.observed:
+            if isinstance(space := encoder.spaces.fields[name], Box):
+                own = self._groups_in_field(name, space, has_axes=len(encoder.model_shape) > 1)
+                if len(encoder.model_shape) > 1:
+                    own = encoder.pictures[name].apply(own[None])
+                groups[columns[name]] = np.where(own == UNSCALED, own, own + columns[name].start).ravel()
+        return groups
 
-        for name, scale in scales.items():
-            for whole, part in [(shift, scale.shift), (divisor, scale.divisor), (follows, scale.follows)]:
-                whole[columns[name]] = in_row(part[None])[0]
-            groups[columns[name]][in_row(scale.shares[None])[0]] = width + columns[name].start
-            followed += [in_row(seen[name])[:, follows[columns[name]]]] if scale.follows.any() else []
-        encoder.normalizer = AutoScale(
-            shift, divisor, follows, np.unique(groups[follows], return_inverse=True)[1]
-        )
-        if followed:
-            encoder.normalizer.stats.update(np.hstack(followed))
-        words = "; ".join(scale.words for scale in scales.values())
-        self._say(f"{words}. --no-auto-scale turns this off", "observations")
+    def _groups_in_field(self, name: str, space: Box, has_axes: bool) -> np.ndarray:
+        """Each value by itself, but a picture by channel. Flags and a camera's pixels are right already."""
+        groups = np.arange(space.low.size).reshape(space.shape)
+        is_within_unit = (space.low >= 0) & (space.high <= 1)
+        if not (is_image(space) or has_axes):
+            return np.where(is_within_unit & (space.dtype.kind != "f"), UNSCALED, groups)
+        if is_within_unit.all() or (holds_bytes(space) and np.max(self._sample.seen[name]) > LARGEST_CODE):
+            return np.full(space.shape, UNSCALED)
+        if is_image(space):
+            for channel in channel_first(groups[None].copy())[0]:
+                groups.flat[channel.ravel()] = channel.min()
+        return groups
 
     def _say(self, words: str, what: str) -> None:
-        hint = (
-            f" A Model that scales them itself must declare scales_{what} = True."
-            if self._has_own_model
-            else ""
-        )
-        self.notes.append(f"Scaling: {words}.{hint}")
-
-    def _scale_rewards(self, encoder: Encoder) -> None:
-        scale = encoder.reward_scale = RewardScale()
-        scale.update(rewards := np.array(self._sample.rewards))
-        are_summed = isinstance(self._config, OnlineConfig) and self._config.sums_rewards
-        # With the zeros, as sparse rewards do not add up to much.
-        size = np.sqrt(np.square(rewards / scale.unit).mean()) if are_summed and rewards.size else 0
-        scale.damping = max(float(f"{SUM_DAMPING * size:.2g}"), MEMORY_DAMPING if encoder.memory else 1)
-        if scale.divisor != 1:
-            self._say_divisor(scale)
-
-    def _update(self, scale: RewardScale, rewards: np.ndarray) -> None:
-        before = scale.unit
-        scale.update(rewards)
-        if scale.unit != before:
-            self._say_divisor(scale)
-
-    def _say_divisor(self, scale: RewardScale) -> None:
-        self.notes.append(
-            f"Scaling: for learning, rewards are divided by {scale.divisor:g}; scores stay in their own "
-            "units. --no-auto-scale turns this off."
-        )
-
-    def _watch(self, obs: np.ndarray) -> None:
-        if abs(obs).max() > OUTGROWN:
-            self._watches = False
-            warnings.warn(
-                f"observations have grown to {abs(obs).max():.3g}, far beyond those of the first steps, and "
-                "are not scaled for that; a new run with --wrap ObsNorm may learn better",
-                stacklevel=1,
-            )
+        hint = f" A Model that needs their own units must declare scales_{what} = True."
+        self.notes.append(f"Scaling: {words}.{hint if self._has_own_model else ''}")

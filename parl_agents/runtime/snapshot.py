@@ -22,7 +22,9 @@ class Snapshot(TrainedAgent):
         self._memory = np.empty((0, 0))
         self.encoder = Encoder.from_state_dict(state["encoder"])
         self.task = getattr(spec.config, "task", None) if self.encoder.tasks else None
-        self._state, self._build = state["agent"], spec.build_agent
+        self._state = state["agent"]
+        is_predecessors = spec.header["auto"] and state["algo"] != spec.header["algo"]
+        self._build = spec.builder_for(state) if is_predecessors else spec.build_agent
 
     @cached_property
     def agent(self) -> BaseAgent:  # type: ignore[override]

@@ -1,6 +1,7 @@
 """Everything that is decided before a run begins."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.probe import Sample
 from parl_agents.runtime.agent import BaseAgent
+from parl_agents.runtime.progress import Progress
 from parl_agents.storage.folder import RunFolder
 from parl_agents.types import State
 
@@ -18,6 +20,15 @@ from parl_agents.types import State
 class Resumed:
     folder: RunFolder  # already locked
     state: State  # of its last checkpoint
+
+
+@dataclass(frozen=True)
+class Stalled:
+    """A run that one algorithm has given up, for another to go on with its log, budget and best policy."""
+
+    folder: RunFolder  # still locked
+    progress: Progress
+    header: State
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,12 @@ class RunSpec:
     build_agent: Callable[[Encoder], BaseAgent]
     # The rest is how this process runs. None of it is stored, so a resumed run may differ.
     device: str
+    hold: ExitStack  # keeps the folder locked until `train` returns
+    builder_for: Callable[
+        [State], Callable[[Encoder], BaseAgent]
+    ]  # for the policy of an algorithm that stalled
+    has_stalled: Callable[[Path], bool] | None = None  # is asked after each evaluation
+    stalled: Stalled | None = None  # the run that this one takes over
     settings_in_force: str = ""
     output: Path | None = None
     resumed: Resumed | None = None

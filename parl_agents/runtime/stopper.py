@@ -35,7 +35,7 @@ class Stopper:
 
     @property
     def should_stop(self) -> bool:
-        return bool(self.signal) or self.is_over
+        return bool(self.signal) or self.is_over or self._progress.stalled
 
     @property
     def was_asked_to_stop(self) -> bool:

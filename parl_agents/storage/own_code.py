@@ -64,6 +64,8 @@ def require_named(header: State, origin: str = "this run", /, **given: Any) -> N
 
 def algorithm_for(header: State, given: Any) -> Any:
     """The algorithm to use for a stored run. Its module may have been renamed."""
+    if given == "auto" and header.get("auto"):
+        given = None
     stored, name = header["algo"], name_of(given or header["algo"])
     if not is_same_code(name, stored):
         fix = "name that with --algo" if ":" in stored else "leave out --algo"

@@ -1,7 +1,6 @@
 """Transforms that follow running statistics. A run has one of each for all its environments, and saves it."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,12 @@ WARM_UP = 30  # samples that pass unchanged
 OBS_CLIP = 3.0
 DEFAULT_REWARD_DISCOUNT = 0.99
 MIN_STD = 1e-8
-SHARED_SPREADS = 0.2, 3.0  # the least and the most that a shared divisor may leave of a standard deviation
-# The root mean square of the rewards that are not zero: what is left alone at first, and later on.
-FIRST_REWARDS, LATER_REWARDS = (0.05, 10.0), (0.001, 300.0)
+UNSCALED = -1  # in place of a group's number
+LARGEST_SCALED = 5.0
+# For weights that were trained under a fixed scale: its weight in steps, and how far a value may then go.
+FIXED_SCALE_STEPS, LARGEST_UNDER_FIXED_SCALE = 1e6, 30.0
+ROUNDING = 1e-6  # of a float32, relative to its size, with room to spare
+SMALLEST_CHANGE = 1e-12
 
 
 class RunningMeanStd:
@@ -34,6 +36,8 @@ class RunningMeanStd:
         self.mean: np.ndarray = np.zeros(shape)
         self.var: np.ndarray = np.ones(shape)
         self.count = float(epsilon)
+        self.low = np.full(shape, np.inf)  # the extremes of what `update` was given
+        self.high = np.full(shape, -np.inf)
         self.recent: RunningMeanStd | None = None  # gets each update too; a remote actor sends it back
 
     @property
@@ -53,7 +57,13 @@ class RunningMeanStd:
             self.recent.update(batch)
         if len(batch):
             with np.errstate(invalid="ignore", over="ignore"):  # merge refuses the result
-                self.merge(batch.mean(axis=0), batch.var(axis=0), len(batch))
+                mean = batch.sum(axis=0) / len(batch)
+                self.merge(mean, np.square(batch - mean).sum(axis=0) / len(batch), len(batch))
+            self.widen(batch.min(axis=0), batch.max(axis=0))
+
+    def widen(self, low: np.ndarray, high: np.ndarray) -> None:
+        """Take in the extremes of other samples."""
+        self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
 
     def merge(self, mean: ArrayLike, var: ArrayLike, count: float) -> None:
         """Take in the moments of `count` other samples."""
@@ -110,77 +120,53 @@ class Standardize(Normalizer):
 
 
 class AutoScale(Normalizer):
-    """A fixed `shift` and `divisor` for each column, or running statistics for those that `follows` marks.
+    """Centres each column, and divides it by its running deviation. One that has never changed gives 0.
 
-    There `divisor` is the least deviation. Columns with the same number in `groups` share a divisor, which
-    keeps their proportions: DQN learns Acrobot far later without them.
+    The divisor is raised until no value so far is beyond `limit`. Unlike clipping, that loses nothing, and
+    it can be folded into a layer's weights. Columns with the same number in `groups` share their statistics.
     """
 
-    def __init__(
-        self, shift: np.ndarray, divisor: np.ndarray, follows: np.ndarray, groups: np.ndarray | None = None
-    ) -> None:
-        self.shift, self.divisor, self.follows = shift, divisor, follows
-        self.groups = np.arange(follows.sum()) if groups is None else groups
-        self.stats = RunningMeanStd(epsilon=0, shape=(int(follows.sum()),))
+    def __init__(self, groups: np.ndarray, limit: float | None = None) -> None:
+        self.groups, self.limit = groups, limit or LARGEST_SCALED
+        is_scaled = groups != UNSCALED
+        self._columns = slice(None) if is_scaled.all() else np.flatnonzero(is_scaled)
+        _, self._members, self._sizes = np.unique(groups[is_scaled], return_inverse=True, return_counts=True)
+        self._order = np.argsort(self._members)
+        self.stats = RunningMeanStd(epsilon=0, shape=len(self._members))
+        self._affine: tuple[np.ndarray, Affine] | None = None  # with the mean that it was made for
+
+    @classmethod
+    def starting_as(cls, fixed: Affine, groups: np.ndarray | None = None) -> "AutoScale":
+        """For weights that expect `fixed`. It moves slowly, except for values that outgrow it."""
+        scale = cls(np.arange(fixed.shift.size) if groups is None else groups, LARGEST_UNDER_FIXED_SCALE)
+        mean, std = fixed.shift[scale._columns], fixed.scale[scale._columns]
+        scale.stats.merge(mean, np.square(std), FIXED_SCALE_STEPS)
+        scale.stats.widen(mean - std, mean + std)
+        return scale
 
     def update(self, values: np.ndarray) -> None:
-        if len(self.groups):
-            self.stats.update(values[:, self.follows])
+        self.stats.update(values[:, self._columns])
 
-    def affine(self) -> Affine:
-        shift, divisor = self.shift.copy(), self.divisor.copy()
-        if len(self.groups):
-            spreads = np.maximum(np.sqrt(self.stats.var), divisor[self.follows])
-            shift[self.follows], divisor[self.follows] = (
-                self.stats.mean,
-                shared_divisors(spreads, self.groups),
-            )
-        return Affine(self.name, shift, divisor)
+    def affine(self) -> Affine | None:
+        if not self.stats.count:
+            return None
+        if not (self._affine and self._affine[0] is self.stats.mean):
+            mean, var, low, high = self._pooled()
+            least = np.maximum(np.maximum(high - mean, mean - low) / self.limit, ROUNDING * abs(mean))
+            shift, scale = np.zeros(len(self.groups)), np.ones(len(self.groups))
+            shift[self._columns] = mean
+            scale[self._columns] = np.maximum(np.sqrt(var), least) * (high - low > SMALLEST_CHANGE)
+            self._affine = self.stats.mean, Affine(self.name, shift, scale)
+        return self._affine[1]
 
-
-def shared_divisors(spreads: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each column, the geometric mean of the deviations in its group, as far as that suits its own."""
-    means = np.bincount(groups, np.log(spreads))[groups] / np.bincount(groups)[groups]
-    return np.minimum(np.maximum(np.exp(means), spreads / SHARED_SPREADS[1]), spreads / SHARED_SPREADS[0])
-
-
-class ReturnScale(FieldTransform):
-    """RewardNorm: rewards over the deviation of the discounted returns, which the caller gives to `stats`."""
-
-    name = "reward"
-
-    def __init__(self, discount: float, stats: RunningMeanStd) -> None:
-        self.discount, self.stats = discount, stats
-
-    def apply(self, values: Any) -> Any:
-        return values / float(self.stats.std) if int(self.stats.count) > WARM_UP else values
-
-
-@dataclass
-class RewardScale(FieldTransform):
-    """Rewards over their typical size, `unit`. It changes seldom, as a value function must then learn anew.
-
-    Zeros are not counted, so that a sparse reward is measured when it comes.
-    """
-
-    name = "reward"
-    unit: float = 1.0
-    count: int = 0
-    squares: float = 0.0
-    damping: float = 1.0  # a further, fixed divisor
-
-    @property
-    def divisor(self) -> float:
-        return self.unit * self.damping
-
-    def update(self, rewards: np.ndarray) -> None:
-        least, most = LATER_REWARDS if self.count else FIRST_REWARDS
-        values = rewards.astype(np.float64).ravel()
-        self.count += int(np.count_nonzero(values))
-        self.squares += float(values @ values)
-        size = math.sqrt(self.squares / self.count) if self.count else 1.0
-        if 0 < size < math.inf and not least <= size / self.unit <= most:
-            self.unit = float(f"{size:.2g}")
-
-    def apply(self, values: Any) -> Any:
-        return values / self.divisor
+    def _pooled(self) -> tuple[np.ndarray, ...]:
+        """For each column, the mean, variance and extremes of its group."""
+        stats, members, sizes = self.stats, self._members, self._sizes
+        if len(sizes) == len(members):
+            return stats.mean, stats.var, stats.low, stats.high
+        mean = (np.bincount(members, stats.mean) / sizes)[members]
+        var = np.bincount(members, stats.var + np.square(stats.mean - mean)) / sizes
+        starts = np.cumsum(sizes) - sizes
+        low = np.minimum.reduceat(stats.low[self._order], starts)
+        high = np.maximum.reduceat(stats.high[self._order], starts)
+        return mean, var[members], low[members], high[members]

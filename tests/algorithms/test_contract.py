@@ -95,7 +95,7 @@ NUMBERS = {
 
 @each_algorithm
 def test_named_numbers_follow_the_first_columns(workdir, algo):
-    tiny_run(algo, "run", toys.Match, lr=0.003)
+    tiny_run(algo, "run", toys.Match, lr=0.003, **({"target_kl": 0} if algo == "ppo" else {}))
     last = log_rows("run")[-1]
     assert list(last)[:7] == [name for name in COLUMNS if name != "seconds"]
     assert set(list(last)[7:]) == NUMBERS[algo] | {"episode_length", "lr"}

@@ -80,6 +80,18 @@ def test_n_step_transitions_match_a_plain_loop_however_the_steps_arrive(seed):
     np.testing.assert_allclose(actual, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("chunk", [1, 2, 6])
+def test_a_return_ends_before_an_action_that_explored(chunk):
+    steps = Actor(Counter(100, True), stand_still).collect(6)
+    steps["explored"] = np.array([[0, 0, 0, 1, 0, 0]], bool).T
+    experience = replay((1,), gamma=0.5)
+    for at in range(0, 6, chunk):
+        experience.add({name: values[at : at + chunk] for name, values in steps.items()})
+    held = experience.buffer.gather_all()
+    assert held["reward"].ravel().tolist() == [1.75, 1.5, 1, 1.75]
+    assert held["discount"].ravel().tolist() == [0.125, 0.25, 0.5, 0.125]
+
+
 def test_returns_do_not_join_a_replaced_environment_to_its_successor():
     experience = replay((1,), gamma=1.0)
     for _ in range(2):

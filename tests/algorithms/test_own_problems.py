@@ -168,7 +168,7 @@ def test_an_offered_mask_is_used_unless_that_is_turned_off(workdir, algo):
 def test_dqns_target_takes_the_best_allowed_action(workdir):
     trained = load_agent(tiny_run("dqn", "run", problems.Gated).output)
     obs = np.float32([[1, 0]] * 4)
-    values = trained.alg.target_model.model(tensor(obs)).numpy()[0]
+    values = trained.alg.target_model.model(tensor(trained.encoder.normalizer.apply(obs))).numpy()[0]
     rows = tensor(trained.encoder.encode({"obs": obs, "mask": np.eye(4)}))
     target = trained.alg.target(paddle.ones([4, 1]), rows, paddle.full([4, 1], 0.5))
     np.testing.assert_allclose(target.numpy()[:, 0], 1 + 0.5 * values, atol=1e-6)

@@ -7,6 +7,7 @@ from parl_agents.algorithms.ppo.algorithm import PPO
 from parl_agents.algorithms.ppo.config import Config
 from parl_agents.algorithms.ppo.model import ActorCritic
 from parl_agents.algorithms.ppo.train import explained_variance, gae, minibatches, with_advantages
+from parl_agents.algorithms.ppo.values import ValueScale
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime import Actor
 from tests.toys import Counter
@@ -73,6 +74,29 @@ def test_the_loss_matches_scipy(discrete):
         "clip_fraction": np.mean(abs(ratio - 1) > 0.2),
     }
     assert agent.take_numbers() == pytest.approx(numbers, abs=1e-4)
+
+
+def test_the_policys_rate_follows_its_kl_below_the_setting_and_the_critics_does_not():
+    model = ActorCritic((3,), 2, True, [4])
+    algorithm = PPO(model, Config(lr=0.01, target_kl=0.01), critic_params=model.get_critic_params())
+    rates = []
+    for kl in [0.0144, 1, 0, 0, 0, 0, 0, 0]:
+        algorithm.steer(kl)
+        algorithm.anneal(1)
+        rates.append(algorithm.optimizer.get_lr())
+    assert rates[:3] + rates[-1:] == pytest.approx([0.003 / 1.2, 0.00125, 0.001875, 0.01])
+    assert [optimizer.get_lr() for optimizer in algorithm.critic_optimizers] == [0.01]
+
+
+def test_values_start_at_the_return_of_average_play_and_then_follow_the_targets():
+    scale, everywhere = ValueScale(True), column(True, True)
+    scale.start({"reward": column(900.0, 1100.0), "terminated": ~everywhere, "valid": everywhere}, gamma=0.9)
+    np.testing.assert_allclose(scale.to_values(np.float32([-1, 3])), 10_000)
+    targets = np.array([[1.0, 5.0], [2.0, 12.0]])
+    for rollout in targets:
+        scale.update(rollout)
+    assert (scale.mean, scale.std) == pytest.approx((targets.mean(), targets.std()))
+    np.testing.assert_allclose(scale.to_values(scale.to_outputs(targets)), targets)
 
 
 def test_each_pass_holds_every_step_once():

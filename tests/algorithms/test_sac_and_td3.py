@@ -83,7 +83,8 @@ class Mine(parl.Model):
 def four_updates(algo):
     """The arrays that they start from, and those that they end with."""
     encoder = Encoder(Spaces(Box(-9, 9, (3,)), Box(-1, 1, (2,))))
-    alg = recipe(algo).build_agent(config_class(algo)(hidden=8, lr=0.01, tau=0.1), encoder).alg
+    config = config_class(algo)(hidden=8, lr=0.01, tau=0.1, **({"temperature": 0.2} if algo == "sac" else {}))
+    alg = recipe(algo).build_agent(config, encoder).alg
     rng = np.random.RandomState(0)
     weights = {name: rng.randn(*old.shape).astype("f4") / 3 for name, old in alg.model.get_weights().items()}
     alg.model.set_weights(weights)

@@ -122,7 +122,7 @@ def test_other_versions_are_noted():
 
 
 def test_resuming_updates_the_file_and_keeps_an_edited_one():
-    tiny_run("pg", "run")
+    tiny_run("ppo", "run")
     train(resume="run", steps=400, quiet=True)
     assert [path.name for path in Path("run").glob("*.yaml")] == ["settings.yaml"]
     edited = Path("run/settings.yaml").read_text() + "# my notes\n"

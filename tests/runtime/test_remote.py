@@ -95,7 +95,7 @@ def test_masks_memory_arguments_and_scaling_reach_remote_actors(workdir):
         masked = train("ppo", problems.GatedPanel, **more, **settings, **LEARNER["ppo"])
     assert not ray.is_initialized()
     assert scaled.score == pytest.approx(5e-4)
-    assert load_agent(scaled.output).encoder.statistics["followed"].count > 600
+    assert load_agent(scaled.output).encoder.statistics["auto"].count > 600
     assert masked.score > 4
 
 

@@ -51,7 +51,7 @@ def test_all_are_saved_and_the_played_one_is_the_policy(before, after):
     assert_same_arrays("run/last.safetensors", "straight/last.safetensors")
     assert log_rows("run") == log_rows("straight")
     loaded = load_agent("run/last.safetensors", algo=team)
-    np.testing.assert_array_equal(loaded.probabilities(OBS), team.played.probabilities(OBS))
+    np.testing.assert_array_equal(loaded.agent.probabilities(OBS), team.played.probabilities(OBS))
 
 
 def test_a_resume_with_another_number_of_agents_is_refused():

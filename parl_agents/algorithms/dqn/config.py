@@ -15,10 +15,15 @@ class Config(ReplayConfig):
 
     steps: int | None = 100_000
     hidden: tuple[int, ...] = (128, 128)
-    eval_every: int = 5000
+    num_envs: int = 8
+    eval_every: int | None = None
+    gradient_steps: int = 4
     log_every: int = 500
-    sync_every: int = setting(500, COUNT, "steps between copies to the target network")
+    sync_every: int = setting(256, COUNT, "steps between copies to the target network")
     n_step: int = setting(3, COUNT, "rewards summed before bootstrapping", most=10_000)
+    cut_returns: bool = setting(
+        True, SWITCH, "end that sum before an action that was not the greedy one", before=False
+    )
     exploration_steps: int = setting(20_000, COUNT, "steps over which epsilon falls from 1")
     final_epsilon: float = setting(0.05, FRACTION, "the share of random actions after that")
     dueling: bool = setting(

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from parl_agents.algorithms.dqn.agent import DQNAgent
 from parl_agents.algorithms.dqn.algorithm import DQN
 from parl_agents.algorithms.dqn.config import Config
@@ -31,21 +33,30 @@ def train(config: Config, run: Run) -> None:
     actor = run.build_actor(raw=replay.raw, with_valid=True)
     schedule = UpdateSchedule(config, encoder, actor.num_envs, run.progress)
     while run.keep_going():
-        steps = run.progress.steps
+        steps = run.progress.own_steps
         agent.epsilon = epsilon(steps, config)
         agent.record(epsilon=agent.epsilon)
-        replay.add(actor.collect(schedule.steps_per_env))
+        played = actor.collect(schedule.steps_per_env)
+        if config.cut_returns and config.n_step > 1:
+            played["explored"] = explored(played, agent, encoder)
+        replay.add(played)
         if (steps + schedule.steps) // config.sync_every > steps // config.sync_every:
             agent.alg.sync_target()
         run.report(schedule.learn(learner, replay))
     schedule.finish(learner)
 
 
+def explored(played: Batch, agent: DQNAgent, encoder: Encoder) -> np.ndarray:
+    """Which actions were not greedy. What they cost says nothing about the actions before them."""
+    greedy = agent.predict(encoder.normalize(played["obs"].reshape(-1, *encoder.shape)))
+    return played["action"] != greedy.reshape(played["action"].shape)
+
+
 def reprioritizing(agent: DQNAgent, buffer: Any, config: Config, run: Run) -> Callable[[Batch], float]:
     """`agent.learn` with each step weighted against its priority, which then becomes its latest error."""
 
     def learn(batch: Batch) -> float:
-        done = min(run.progress.steps / config.correction_steps, 1)
+        done = min(run.progress.own_steps / config.correction_steps, 1)
         weight = buffer.weights(batch["index"], FIRST_CORRECTION + (1 - FIRST_CORRECTION) * done)
         loss = agent.learn(batch | {"weight": weight})
         if math.isfinite(loss):  # or else the run says that it has diverged

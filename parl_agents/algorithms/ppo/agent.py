@@ -1,6 +1,8 @@
 import numpy as np
 import paddle
 
+from parl_agents.algorithms.ppo.algorithm import PPO
+from parl_agents.algorithms.ppo.values import ValueScale
 from parl_agents.errors import InputError
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.agent import BaseAgent, acting
@@ -10,7 +12,11 @@ CHUNK = 1024  # bounds the memory of a pass over a rollout of images
 
 
 class PPOAgent(BaseAgent):
-    """Acts on a batch of observations."""
+    """Acts on a batch of observations. Its values are in the rewards' units, and the critic's are scaled."""
+
+    def __init__(self, algorithm: PPO, seed: int | None = None, scales_values: bool = False) -> None:
+        self.value_scale = ValueScale(scales_values)
+        super().__init__(algorithm, seed)
 
     def probabilities(self, obs: np.ndarray) -> np.ndarray:
         if not self.alg.discrete:
@@ -42,14 +48,17 @@ class PPOAgent(BaseAgent):
                 for at in range(0, len(obs), CHUNK)
             ]
         log_prob, value = (np.concatenate([chunk[part].numpy()[:, 0] for chunk in chunks]) for part in (0, 1))
-        return log_prob, value
+        return log_prob, self.value_scale.to_values(value)
 
     def learn(self, batch: Batch) -> float:
         """One update from obs, action, log_prob, advantage and target. Returns the loss."""
         advantage = batch["advantage"]
         if len(advantage) > 1:
-            advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-        columns = (tensor(values[:, None]) for values in (batch["log_prob"], advantage, batch["target"]))
+            advantage = (advantage - advantage.mean()) / (
+                advantage.std() + 1e-8 * (self.value_scale.std or 1)
+            )
+        target = self.value_scale.to_outputs(batch["target"])
+        columns = (tensor(values[:, None]) for values in (batch["log_prob"], advantage, target))
         kept = tensor(batch["kept"], "int64") if "kept" in batch else None
         loss = self.alg.learn(
             tensor(batch["obs"]), self.alg.policy.as_tensor(batch["action"]), *columns, kept

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,35 @@ from parl_agents.nn.distributions import Categorical, Distribution, Gaussian
 from parl_agents.nn.optim import FusedAdam, gradient_step
 from parl_agents.types import Row
 
+FIRST_SHARE, LEAST_SHARE = 0.3, 0.003  # of --lr, for the policy
+FACTORS = 0.5, 1.5  # the limits of one round's change to that share
+
 
 class PPO(parl.Algorithm):
-    """Everything given per step is a column, [N, 1], except observations and continuous actions."""
+    """Everything given per step is a column, [N, 1], except observations and continuous actions.
+
+    `critic_params` are the weights that only the value uses. The policy's KL says nothing about them, so
+    they get an optimiser of their own, whose rate is not steered.
+    """
 
     unsaved = ("numbers",)
 
-    def __init__(self, model: parl.Model, config: Config, policy: Distribution | None = None) -> None:
+    def __init__(
+        self,
+        model: parl.Model,
+        config: Config,
+        policy: Distribution | None = None,
+        critic_params: Sequence[paddle.Tensor] = (),
+    ) -> None:
         super().__init__(model)
         self.config, self.clip_range = config, config.clip_range
         self.discrete = self.log_std is None
         self.policy = policy or (Categorical() if self.discrete else Gaussian())
-        self.optimizer = FusedAdam(config.lr, epsilon=1e-5, parameters=model.parameters())
+        apart = list(critic_params) if config.target_kl else []
+        others = [weight for weight in model.parameters() if not any(weight is each for each in apart)]
+        self.optimizer = FusedAdam(config.lr, others, epsilon=1e-5)
+        self.critic_optimizers = [FusedAdam(config.lr, apart)] if apart else []
+        self.lr_share = FIRST_SHARE if config.target_kl else 1.0  # that the KL target allows
         self.numbers: Row = {}  # of the last update, for the log
 
     @property
@@ -29,8 +47,16 @@ class PPO(parl.Algorithm):
 
     def anneal(self, remaining: float) -> None:
         """Use this fraction of the configured learning rate and clip range."""
-        self.optimizer.set_lr(self.config.lr * remaining)
+        self.optimizer.set_lr(self.config.lr * remaining * self.lr_share)
+        for optimizer in self.critic_optimizers:
+            optimizer.set_lr(self.config.lr * remaining)
         self.clip_range = self.config.clip_range * remaining
+
+    def steer(self, kl: float) -> None:
+        """After a round that moved the policy by `kl`, choose the next one's learning rate."""
+        if self.config.target_kl:
+            factor = np.clip((self.config.target_kl / max(kl, 1e-9)) ** 0.5, *FACTORS)
+            self.lr_share = float(np.clip(self.lr_share * factor, LEAST_SHARE, 1))
 
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.model(obs)
@@ -67,7 +93,7 @@ class PPO(parl.Algorithm):
         if self.config.entropy_coef:
             loss = loss - self.config.entropy_coef * self.policy.entropy(log_probs, self.log_std)
         self.numbers = self._diagnose(log_ratio, gain, error, log_probs, self.log_std)
-        gradient_step(self.optimizer, loss, self.config.max_grad_norm)
+        gradient_step(self.optimizer, loss, self.config.max_grad_norm, *self.critic_optimizers)
         return loss
 
     def _diagnose(self, *tensors: Any) -> Row:

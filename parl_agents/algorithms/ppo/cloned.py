@@ -35,7 +35,7 @@ def start_from(
     first = np.zeros((encoder.width, layers[0][0].shape[1]), np.float32)
     first[columns] = layers[0][0] * varies[:, None]
     layers[0][0] = first
-    encoder.normalizer = AutoScale(shift, divisor, np.zeros(encoder.width, bool))
+    encoder.normalizer = AutoScale.starting_as(Affine("obs", shift, divisor))
     if not encoder.discrete:
         centre, radius, varies = _units(limits, "action")
         encoder.actions.scaling = Affine("action", centre, radius)

@@ -24,24 +24,30 @@ SHORTEST_ROLLOUT = 16
 class Config(OnlineConfig):
     """Defaults for any environment. presets.json has tuned settings."""
 
-    sums_rewards: ClassVar[bool] = True
+    scales_values: ClassVar[bool] = True
 
     steps: int | None = 500_000
     eval_every: int | None = None
-    num_envs: int = 16
+    num_envs: int = 8
     lr: float = 3e-3
-    gamma: float = 0.998
+    gamma: float = 0.995
     rollout_steps: int = setting(
-        96, COUNT, "steps of each environment between rounds of learning", most=MAX_STEPS_AT_ONCE
+        128, COUNT, "steps of each environment between rounds of learning", most=MAX_STEPS_AT_ONCE
     )
-    batch_size: int = setting(384, COUNT, "steps in each update", most=MAX_STEPS_AT_ONCE)
+    batch_size: int = setting(256, COUNT, "steps in each update", most=MAX_STEPS_AT_ONCE)
     epochs: int = setting(8, COUNT, "passes over each rollout", most=MAX_REPEATS)
-    gae_lambda: float = setting(0.96, FRACTION, "the advantage's trade of bias against variance")
-    clip_range: float = setting(0.2, POSITIVE, "how far the probability ratio may move from 1")
-    entropy_coef: float = setting(0.005, NON_NEGATIVE, "the weight of the entropy bonus")
+    gae_lambda: float = setting(0.95, FRACTION, "the advantage's trade of bias against variance")
+    clip_range: float = setting(0.25, POSITIVE, "how far the probability ratio may move from 1")
+    entropy_coef: float = setting(0.003, NON_NEGATIVE, "the weight of the entropy bonus")
     value_coef: float = setting(0.5, NON_NEGATIVE, "the weight of the value loss")
-    max_grad_norm: float = setting(0.5, POSITIVE, "the limit on the norm of all gradients together")
+    max_grad_norm: float = setting(0.5, POSITIVE, "the limit on the norm of each optimiser's gradients")
     anneal_steps: int = setting(0, NATURAL, "lower the learning rate and clip range over this many steps")
+    target_kl: float = setting(
+        0.02,
+        NON_NEGATIVE,
+        "lower the learning rate from --lr until a round moves the policy this far; 0 fixes the rate",
+        before=0.0,
+    )
     recurrent: bool = setting(
         False, SWITCH, "give the policy a memory, for a task that hides its state", shapes=True
     )

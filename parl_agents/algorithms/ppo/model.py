@@ -14,6 +14,7 @@ from parl_agents.nn.fused import FusedSequential
 from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
 
 GAIN = math.sqrt(2)
+FIRST_LOG_STD = -0.7
 LARGEST_FIRST_MEAN = 10
 
 
@@ -40,7 +41,11 @@ class ActorCritic(parl.Model):
         # A small last layer starts the policy near uniform.
         self.actor = FusedSequential(*mlp(sizes, between, GAIN), linear(sizes[-1], act_dim, 0.01))
         self.critic = FusedSequential(*mlp(sizes, between, GAIN), linear(sizes[-1], 1, 1.0))
-        self.log_std = None if discrete else self.create_parameter([act_dim], is_bias=True)
+        self.log_std = (
+            None
+            if discrete
+            else self.create_parameter([act_dim], default_initializer=nn.initializer.Constant(FIRST_LOG_STD))
+        )
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         """The probability of each discrete action, or the mean continuous action."""
@@ -51,6 +56,10 @@ class ActorCritic(parl.Model):
         """Logits or the mean action, [N, act_dim], and the value, [N, 1]."""
         features = self._features(obs)
         return self.actor(features), self.critic(features)
+
+    def get_critic_params(self) -> list[paddle.Tensor]:
+        """The weights that only the value uses. A Model of your own may leave this out."""
+        return self.critic.parameters()
 
     def _features(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.shared(obs) if self.shared else as_rows(obs)

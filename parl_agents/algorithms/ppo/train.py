@@ -13,6 +13,7 @@ from parl_agents.algorithms.ppo.config import Config
 from parl_agents.algorithms.ppo.model import GAIN, ActorCritic, own_model
 from parl_agents.algorithms.ppo.recurrent import Recurrent, sequences
 from parl_agents.envs.encoder import Encoder
+from parl_agents.nn.contract import has_method
 from parl_agents.nn.distributions import ProductDistribution
 from parl_agents.nn.extractors import feature_extractor
 from parl_agents.nn.masking import masked
@@ -30,11 +31,13 @@ def train(config: Config, run: Run) -> None:
     agent = run.build_agent(encoder)
     actor = run.build_actor(with_valid=True)
     while run.keep_going():
-        if config.anneal_steps:
-            agent.alg.anneal(max(1 - run.progress.steps / config.anneal_steps, ANNEAL_FLOOR))
-        steps = with_advantages(actor.collect(config.rollout_steps), agent, config)
+        agent.alg.anneal(max(1 - run.progress.own_steps / (config.anneal_steps or math.inf), ANNEAL_FLOOR))
+        rollout = actor.collect(config.rollout_steps)
+        agent.value_scale.start(rollout, config.gamma)
+        steps = with_advantages(rollout, agent, config)
         valid = steps.pop("valid")  # false where a step only reset, or the simulator failed
         experience = steps if valid.all() else {name: values[valid] for name, values in steps.items()}
+        agent.value_scale.update(experience["target"])
         agent.record(explained_variance=explained_variance(experience))
         if config.recurrent:
             batches = sequences(
@@ -43,7 +46,9 @@ def train(config: Config, run: Run) -> None:
         else:
             batches = minibatches(experience, config.batch_size, agent.rng)
         learner = Learner(agent.learn, batches)
-        run.report(learner.run(config.epochs * math.ceil(len(experience["obs"]) / config.batch_size)))
+        loss = learner.run(config.epochs * math.ceil(len(experience["obs"]) / config.batch_size))
+        agent.alg.steer(agent.alg.numbers["approx_kl"])
+        run.report(loss)
 
 
 def with_advantages(rollout: Batch, agent: PPOAgent, config: Config) -> Batch:
@@ -99,6 +104,7 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PPOAgent
         network = ActorCritic(
             [math.prod(shape)], encoder.act_dim, encoder.discrete, config.hidden, extractor, config.activation
         )
+    critic_params = network.get_critic_params() if has_method(network, "get_critic_params") else []
     network = masked(network, encoder, encoder.discrete, shape)
     if memory:
         memory.head, network = network, memory
@@ -108,4 +114,5 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PPOAgent
         if actions.counts and not actions.discrete
         else None
     )
-    return PPOAgent(PPO(network, config, policy), config.seed)
+    scales_values = config.auto_scale and not encoder.reward_scale
+    return PPOAgent(PPO(network, config, policy, critic_params), config.seed, scales_values)

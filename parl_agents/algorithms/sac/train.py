@@ -11,6 +11,7 @@ from parl_agents.nn.critics import SEEN_FEATURES
 from parl_agents.nn.extractors import feature_extractor
 from parl_agents.nn.optim import zero_faded_moments
 from parl_agents.runtime.learner import Learner
+from parl_agents.runtime.noise import WARM_UP_PERSISTENCE
 from parl_agents.runtime.replay import UpdateSchedule
 from parl_agents.runtime.run import Run
 
@@ -25,8 +26,9 @@ def train(config: Config, run: Run) -> None:
     actor = run.build_actor(raw=True, with_valid=True)
     schedule = UpdateSchedule(config, encoder, actor.num_envs, run.progress)
     while run.keep_going():
-        options = {"at_random": schedule.is_warming_up, "persistence": config.persistence}
-        replay.add(actor.collect(schedule.steps_per_env, **options))
+        at_random = schedule.is_warming_up
+        persistence = WARM_UP_PERSISTENCE if at_random else config.persistence
+        replay.add(actor.collect(schedule.steps_per_env, at_random=at_random, persistence=persistence))
         run.report(schedule.learn(learner, replay))
     schedule.finish(learner)
 

@@ -64,7 +64,10 @@ class NStepReplay:
         return len(self.buffer)
 
     def add(self, steps: Batch) -> None:
-        """Take consecutive steps, as [time, environments, ...]. Any that are not "valid" are left out."""
+        """Take consecutive steps, as [time, environments, ...]. Any that are not "valid" are left out.
+
+        A sum of rewards ends before a step that is marked as "explored".
+        """
         steps = _with_valid(steps)
         if self.frames:
             # These steps, and the waiting ones, will all be in the buffer by this count.
@@ -84,6 +87,10 @@ class NStepReplay:
         self.waiting = {name: values[ready:].copy() for name, values in steps.items()}
         if ready:
             valid = steps["valid"][:ready]
+            if "explored" in steps:
+                is_last = np.roll(steps["explored"], -1, axis=0) & ~steps["terminated"]
+                is_last[-1] = False
+                steps = steps | {"truncated": steps["truncated"] | is_last}
             transitions = n_step_transitions(cut_before_gaps(steps), self.n_step, self.gamma)
             if count := int(np.count_nonzero(valid)):
                 self.buffer.extend({name: values[valid] for name, values in transitions.items()})

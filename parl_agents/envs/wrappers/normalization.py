@@ -13,10 +13,10 @@ from parl_agents.errors import InputError
 from parl_agents.transforms.normalization import (
     DEFAULT_REWARD_DISCOUNT,
     OBS_CLIP,
-    ReturnScale,
     RunningMeanStd,
     Standardize,
 )
+from parl_agents.transforms.rewards import ReturnScale
 
 
 def _checked_stats(stats: RunningMeanStd, shape: tuple[int, ...]) -> RunningMeanStd:

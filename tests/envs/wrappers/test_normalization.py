@@ -6,7 +6,8 @@ from gymnasium.wrappers.utils import RunningMeanStd as GymnasiumStats
 
 from parl_agents.envs.wrappers import ClipReward, ObsNorm, RewardNorm, RunningMeanStd
 from parl_agents.errors import InputError
-from parl_agents.transforms.normalization import ReturnScale, Standardize
+from parl_agents.transforms.normalization import Standardize
+from parl_agents.transforms.rewards import ReturnScale
 from tests.envs.wrappers.fakes import Noise
 
 

@@ -1,0 +1,81 @@
+"""--algo auto: the settings of the candidate that it has chosen. The run is then an ordinary one of that."""
+
+import textwrap
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import Any
+
+from parl_agents.algorithms import AUTO, config_class, presets
+from parl_agents.api.settings import Settings, layered_settings, open_for
+from parl_agents.auto.choosing import Candidate, candidates
+from parl_agents.auto.horizon import measure
+from parl_agents.config import BUDGETS, AutoConfig, flag
+from parl_agents.envs.arguments import as_words
+from parl_agents.envs.lookup import EnvSource
+from parl_agents.errors import InputError
+from parl_agents.naming import short_name, spelled
+from parl_agents.redaction import hide_secrets
+from parl_agents.runtime.progress import Progress
+
+
+def first_settings(
+    env: EnvSource | None, preset: str | None, model: Any, given: dict[str, Any], cleanup: ExitStack
+) -> Settings:
+    if model or preset not in (None, "none"):
+        named = "--model" if model else "--preset"
+        raise InputError(f"a {named} is made for one algorithm, so name that in place of --algo auto")
+    given, draft, environments = open_for(AUTO, env, {}, given, cleanup)
+    task = environments[0]
+    assert task and isinstance(draft, AutoConfig)
+    first, *others = candidates(task, draft, measure(task))
+    shared = {name: getattr(draft, name) for name in (*BUDGETS, "eval_every", "log_every")}
+    chosen = _settings_of(first, shared, given, environments, "Auto chose")
+    # With these names, the next candidate takes what the user has set from the run's stored settings.
+    chosen.auto = {"candidates": [each._asdict() for each in others], "given": sorted(shared | given)}
+    return chosen
+
+
+def next_settings(stalled: Settings, progress: Progress) -> Settings:
+    """For the candidate that takes over the run."""
+    assert stalled.auto
+    first, *others = stalled.auto["candidates"]
+    names = [name for name, about in AutoConfig.settings().items() if about["resumable"]]
+    given = {name: getattr(stalled.config, name) for name in [*names, *stalled.auto["given"]]}
+    environments = stalled.task, stalled.eval_task, stalled.sample
+    opening = (
+        f"{stalled.algo} has stopped improving after {progress.steps:,} steps. Its best policy is kept until "
+        "a better one comes. For the rest of the budget, auto chose"
+    )
+    chosen = _settings_of(Candidate(**first), {}, given, environments, opening)
+    chosen.auto = stalled.auto | {"candidates": others}
+    return chosen
+
+
+def _settings_of(
+    candidate: Candidate, shared: dict[str, Any], given: dict[str, Any], environments: Any, opening: str
+) -> Settings:
+    base = presets(candidate.algo)["images"] if environments[0].spaces.has_images else {}
+    chosen = layered_settings(
+        candidate.algo, "images", base, given, environments, shared | candidate.settings
+    )
+    defaults = asdict(config_class(candidate.algo)())
+    flags = {name: getattr(chosen.config, name) for name in base | shared | candidate.settings | given}
+    flags = {name: value for name, value in flags.items() if value != defaults[name] or name in BUDGETS}
+    command = ["train", "--algo", candidate.algo, "--preset", "none", *_as_flags(flags)]
+    reasons = textwrap.fill(f"{opening} {candidate.algo}: {'; '.join(candidate.reasons)}.", 100)
+    chosen.explanation = f"{reasons}\nWithout auto, that is: {spelled(command)}"
+    return chosen
+
+
+def _as_flags(settings: Mapping[str, Any]) -> list[str]:
+    words = []
+    for name, value in hide_secrets(dict(settings)).items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif value is not None:
+            items = as_words(value) if isinstance(value, dict) else value
+            for item in map(str, items if isinstance(items, list | tuple) else [items]):
+                is_object = name in ("env", "eval_env", "wrap") and item.startswith("<")
+                words += [flag(name), f"module:{short_name(item)}" if is_object else item]
+    return words

@@ -1,0 +1,1 @@
+"""--algo auto: which algorithm to train, with which settings, and when to try another."""

@@ -1,0 +1,92 @@
+"""From the spaces, the budget and the horizon to an algorithm, and another for when it stalls."""
+
+from typing import Any, NamedTuple
+
+from parl_agents.auto.horizon import Horizon
+from parl_agents.config import AutoConfig
+from parl_agents.envs.actions import Actions
+from parl_agents.envs.factory import EnvFactory
+
+FEW_STEPS = 30_000  # up to here, replay is worth its cost with any actions
+MANY_STEPS = 1_000_000  # beyond this, PPO has the steps that it needs, and takes far less time
+MANY_ENVS = 64  # of a vector environment, whose steps are then cheap
+FEW_ACTION_VALUES = 2  # up to here, PPO needs few more steps than SAC, and a tenth of the time
+UPDATES = 12_500  # that a short run from replay should get, at one for each step at most
+LEARNING_SECONDS = 0.001  # for each step, roughly, by which a budget in time becomes steps
+TYPICAL_EPISODE = 200
+WARM_UP_EPISODES = 8
+NO_FUTURE_GAMMA = 0.1
+
+
+class Candidate(NamedTuple):
+    algo: str
+    settings: dict[str, Any]
+    reasons: list[str]
+
+
+def candidates(task: EnvFactory, config: AutoConfig, horizon: Horizon) -> list[Candidate]:
+    """The one to start with, and perhaps a second."""
+    steps = _expected_steps(config, horizon)
+    order = _order(task, steps)
+    # Random play may have missed a future, so the second candidate allows for one.
+    horizons = horizon, horizon._replace(has_future=True)
+    return [
+        _with_settings(algo, reason, steps, seen, task)
+        for (algo, reason), seen in zip(order, horizons, strict=False)
+    ]
+
+
+def _expected_steps(config: AutoConfig, horizon: Horizon) -> float:
+    limits = [
+        config.steps,
+        config.episodes and config.episodes * (horizon.time_limit or TYPICAL_EPISODE),
+        config.minutes and 60 * config.minutes / (horizon.step_seconds + LEARNING_SECONDS),
+    ]
+    return min(limit for limit in limits if limit)
+
+
+def _order(task: EnvFactory, steps: float) -> list[tuple[str, str]]:
+    """Each algorithm with its reason."""
+    actions = Actions(task.spaces)
+    if not (actions.discrete or (not actions.counts and actions.is_bounded.all())):
+        return [("ppo", "no other takes actions like these")]
+    replaying = "dqn" if actions.discrete else "sac"
+    if not task.goal_problem:
+        return [(replaying, "the task has goals, so it can learn from hindsight")]
+    if task.spaces.has_images:
+        return [("ppo", "it learns from pictures in the least time and memory")]
+    if steps > MANY_STEPS or (task.is_vector and (task.fixed_size or 0) >= MANY_ENVS):
+        return [("ppo", "there are steps enough, and it needs the least time for each")]
+    if steps <= FEW_STEPS:
+        reason = "there are few steps, and it learns from each many times"
+    elif len(actions.low) > FEW_ACTION_VALUES:
+        reason = "with this many continuous actions, it gets the most from a limited number of steps"
+    else:
+        return [
+            ("ppo", "with actions like these it needs the least time, and seldom fails"),
+            (replaying, "it explores in another way, and learns from a rare reward many times"),
+        ]
+    return [(replaying, reason), ("ppo", "it depends less on accurate values, and looks further ahead")]
+
+
+def _with_settings(algo: str, reason: str, steps: float, horizon: Horizon, task: EnvFactory) -> Candidate:
+    chosen = Candidate(algo, {}, [reason])
+    limit = horizon.time_limit
+    if not horizon.has_future:
+        chosen.settings["gamma"] = NO_FUTURE_GAMMA
+        chosen.reasons.append("an action changed nothing but its own reward, so it looks no further")
+    elif limit and not task.spaces.has_images:
+        # Bootstrapped action values get worse with the horizon, so those algorithms take a shorter one.
+        reach = max(min(limit, 200) if algo == "ppo" else min(limit / 2, 100), 20)
+        chosen.settings["gamma"] = round(1 - 1 / reach, 3)
+        chosen.reasons.append(f"an episode lasted {limit:,} steps, so it looks about {reach:.0f} ahead")
+        if algo == "ppo" and limit > 256 and not (task.is_vector or task.workers or task.shared):
+            chosen.settings.update(num_envs=4, rollout_steps=256)
+            chosen.reasons.append("longer rollouts hold more of an episode")
+        if algo == "sac" and (warm_up := round(min(WARM_UP_EPISODES * limit, steps / 6))) > 1000:
+            chosen.settings["learning_starts"] = warm_up
+            chosen.reasons.append("it first plays long enough at random to see where episodes can lead")
+    if algo != "ppo" and (updates := min(round(16 * UPDATES / steps), 16)) > 4:
+        chosen.settings.update(train_every=16, gradient_steps=updates)
+        chosen.reasons.append("it makes more updates, as the budget is small")
+    return chosen
