@@ -1,9 +1,10 @@
-"""Exploration noise for continuous actions."""
+"""Exploration that lasts for several steps. Each actor has its own."""
 
 import math
 
 import numpy as np
 
+GREEDY = -1  # in place of a random action
 WARM_UP_PERSISTENCE = 0.95  # random play that drifts gets much further than jitter does
 
 
@@ -24,3 +25,26 @@ class Noise:
         )
         self.last = kept
         return kept
+
+
+class Repeats:
+    """Keeps up a choice of epsilon-greedy for several steps, which reaches states that dithering does not.
+
+    See Dabney et al., 2020. Only every fourth row does so, as some tasks need a new action at each step.
+    """
+
+    def __init__(self) -> None:
+        self.last = np.empty(0, np.int64)
+
+    def apply(
+        self, chosen: np.ndarray, persistence: float, allowed: np.ndarray | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        """`chosen` holds a random action or GREEDY for each row."""
+        rows = np.arange(len(chosen))
+        if self.last.shape == chosen.shape:
+            is_kept = (rng.random(len(chosen)) < persistence) & (rows % 4 == 1)
+            if allowed is not None:
+                is_kept &= (self.last == GREEDY) | allowed[rows, self.last]
+            chosen = np.where(is_kept, self.last, chosen)
+        self.last = chosen
+        return chosen

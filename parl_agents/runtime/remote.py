@@ -21,6 +21,7 @@ from parl_agents.runtime.actor import Actor
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.runtime.batches import join_columns, join_episodes, pad
 from parl_agents.runtime.cluster import connect
+from parl_agents.runtime.noise import Noise, Repeats
 from parl_agents.runtime.progress import Played
 from parl_agents.transforms.normalization import RunningMeanStd
 from parl_agents.types import Batch, Row, State
@@ -90,7 +91,13 @@ class Worker:
 
 
 def _values(held: AgentState) -> State:
-    values = {path: v.now for path, v in held.values.items() if not isinstance(v.now, GENERATORS)}
+    """What the learner would have to know of. Random state and exploration are each actor's own."""
+    own = tuple(f"{path}." for path, holder in held.holders.items() if isinstance(holder, Noise | Repeats))
+    values = {
+        path: value.now
+        for path, value in held.values.items()
+        if not (isinstance(value.now, GENERATORS) or path.startswith(own))
+    }
     return values | {path: part.state_dict() for path, part in held.parts.items()}
 
 

@@ -92,6 +92,15 @@ def test_a_return_ends_before_an_action_that_explored(chunk):
     assert held["discount"].ravel().tolist() == [0.125, 0.25, 0.5, 0.125]
 
 
+def test_every_fourth_environment_keeps_up_its_random_actions_within_the_mask():
+    allowed = np.ones((4, 2), bool)
+    agent = DQNAgent(DQN(QNetwork((1,), 2, []), lr=0.1), 2, seed=0, allowed=lambda obs: allowed)
+    actions = np.array([agent.sample(np.zeros((4, 1)), 1, persistence=0.9) for _ in range(2000)])
+    np.testing.assert_allclose((actions[1:] != actions[:-1]).mean(0), [0.5, 0.05, 0.5, 0.5], atol=0.04)
+    allowed[1, actions[-1, 1]] = False
+    assert agent.sample(np.zeros((4, 1)), 1, persistence=0.999)[1] != actions[-1, 1]
+
+
 def test_returns_do_not_join_a_replaced_environment_to_its_successor():
     experience = replay((1,), gamma=1.0)
     for _ in range(2):

@@ -7,6 +7,7 @@ from parl_agents.algorithms.dqn.algorithm import DQN
 from parl_agents.nn.distributions import draw
 from parl_agents.nn.tensors import tensor
 from parl_agents.runtime.agent import BaseAgent
+from parl_agents.runtime.noise import GREEDY, Repeats
 from parl_agents.runtime.replay import as_tensors
 from parl_agents.types import Batch, State
 
@@ -24,20 +25,23 @@ class DQNAgent(BaseAgent):
         seed: int | None = None,
         allowed: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> None:
+        self.repeats = Repeats()
         super().__init__(algorithm, seed)
         self.act_dim, self.epsilon, self.allowed = act_dim, 0.05, allowed
 
-    def sample(self, obs: np.ndarray, epsilon: float | None = None) -> np.ndarray:
+    def sample(self, obs: np.ndarray, epsilon: float | None = None, persistence: float = 0.0) -> np.ndarray:
         """A random action with probability `epsilon`, by default the agent's own, or else the greedy one."""
         explore = self.rng.random(len(obs)) < (self.epsilon if epsilon is None else epsilon)
-        if not explore.any():
-            return self.predict(obs)
-        random = (
-            draw(self.allowed(obs), self.rng)
-            if self.allowed
-            else self.rng.integers(self.act_dim, size=len(obs))
-        )
-        return random if explore.all() else np.where(explore, random, self.predict(obs))
+        allowed = self.allowed(obs) if self.allowed else None
+        random = np.full(len(obs), GREEDY)
+        if explore.any():
+            drawn = (
+                self.rng.integers(self.act_dim, size=len(obs)) if allowed is None else draw(allowed, self.rng)
+            )
+            random[explore] = drawn[explore]
+        if persistence:
+            random = self.repeats.apply(random, persistence, allowed, self.rng)
+        return np.where(random == GREEDY, self.predict(obs), random) if GREEDY in random else random
 
     def predict(self, obs: np.ndarray) -> np.ndarray:
         """The action of the highest value."""

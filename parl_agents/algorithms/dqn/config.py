@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from parl_agents.config import (
+    BELOW_ONE,
     COUNT,
     FRACTION,
     SWITCH,
@@ -26,6 +27,12 @@ class Config(ReplayConfig):
     )
     exploration_steps: int = setting(20_000, COUNT, "steps over which epsilon falls from 1")
     final_epsilon: float = setting(0.05, FRACTION, "the share of random actions after that")
+    persistence: float = setting(
+        0.95,
+        BELOW_ONE,
+        "the chance that a random action is repeated, in every fourth environment",
+        before=0.0,
+    )
     dueling: bool = setting(
         False, SWITCH, "learn a state's value apart from each action's advantage", shapes=True
     )

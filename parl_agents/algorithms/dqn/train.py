@@ -36,7 +36,7 @@ def train(config: Config, run: Run) -> None:
         steps = run.progress.own_steps
         agent.epsilon = epsilon(steps, config)
         agent.record(epsilon=agent.epsilon)
-        played = actor.collect(schedule.steps_per_env)
+        played = actor.collect(schedule.steps_per_env, persistence=config.persistence)
         if config.cut_returns and config.n_step > 1:
             played["explored"] = explored(played, agent, encoder)
         replay.add(played)
