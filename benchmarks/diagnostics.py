@@ -1,12 +1,10 @@
 """The runs behind docs/choosing.md: each algorithm at its defaults, and runs with one thing set wrong.
 
-python benchmarks/diagnostics.py [race | faults [ALGO ...] | cloning]
+python benchmarks/diagnostics.py [faults [ALGO ...] | cloning]
 """
 
-import math
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -19,7 +17,6 @@ from parl_agents.data import load
 from parl_agents.reporting.log import read_metrics
 
 SEEDS = range(3)
-RACES = {"CartPole-v1": (475, ["pg", "ppo", "dqn"]), "Pendulum-v1": (-200, ["ppo", "sac", "td3"])}
 LARGE_UNITS = {"name": "CartPole-v1", "gain": 1000, "shift": 5000}
 # For each algorithm: its task and budget, the columns to show, and what each run changes.
 FAULTS: dict[str, tuple[dict[str, Any], list[str], dict[str, dict[str, Any]]]] = {
@@ -33,13 +30,11 @@ FAULTS: dict[str, tuple[dict[str, Any], list[str], dict[str, dict[str, Any]]]] =
         ["entropy", "approx_kl", "clip_fraction", "explained_variance"],
         {
             "`--lr 1e-5`": {"lr": 1e-5},
-            "`--lr 0.05`": {"lr": 0.05},
-            "`--lr 0.3`": {"lr": 0.3},
+            "`--lr 0.05 --target-kl 0`": {"lr": 0.05, "target_kl": 0},
             "`--entropy-coef 3`": {"entropy_coef": 3.0},
             "`--gamma 0.3`": {"gamma": 0.3},
             "no velocities observed": {"env": positions_only},
             "large units, `--no-auto-scale`": {"env": in_units, "env_args": LARGE_UNITS, "auto_scale": False},
-            "MountainCar-v0": {"env": "MountainCar-v0"},
         },
     ),
     "dqn": (
@@ -62,28 +57,11 @@ FAULTS: dict[str, tuple[dict[str, Any], list[str], dict[str, dict[str, Any]]]] =
 def run(algo: str, seed: int, **settings: Any) -> dict[str, float]:
     """The run's figures, and each column's mean over the last quarter of its rows."""
     with tempfile.TemporaryDirectory() as folder:
-        began = time.process_time()
-        result = train(algo, preset="none", seed=seed, output=folder, quiet=True, **settings)
-        seconds, log = time.process_time() - began, read_metrics(Path(folder))
+        train(algo, preset="none", seed=seed, output=folder, quiet=True, **settings)
+        log = read_metrics(Path(folder))
         last = evaluate(Path(folder, "last.safetensors"), settings["env"], episodes=50).mean
     figures = {name: fmean(values[len(values) * 3 // 4 :]) for name, (_, values) in log.items() if values}
-    return figures | {"score": last, "solved": result.solved, "steps": result.steps, "seconds": seconds}
-
-
-def race() -> None:
-    rows = []
-    for env, (target, algos) in RACES.items():
-        for algo in algos:
-            runs = [run(algo, seed, env=env, target=target) for seed in SEEDS]
-            steps, seconds = (
-                median(each[name] if each["solved"] else math.inf for each in runs)
-                for name in ("steps", "seconds")
-            )
-            solved = sum(each["solved"] for each in runs)
-            rows.append(
-                [f"{env}, {target}", algo, f"{solved} of {len(runs)}", f"{steps:,}", f"{seconds:.0f}"]
-            )
-    print_table(["To", "Algorithm", "Solved", "Steps", "CPU seconds"], rows)
+    return figures | {"score": last}
 
 
 def faults(*algos: str) -> None:
@@ -111,6 +89,6 @@ def cloning() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"race": race, "faults": faults, "cloning": cloning}
+    parts = {"faults": faults, "cloning": cloning}
     for name in sys.argv[1:2] or parts:
         parts[name](*sys.argv[2:])

@@ -1,4 +1,4 @@
-"""The scores in docs/algorithms.md: seeds 0 to 2 of each tuned setting, each over 100 fresh episodes.
+"""The scores in docs/algorithms.md: each seed's best policy on 100 fresh episodes.
 
 python benchmarks/scores.py [ALGO:ENV ...]
 """
@@ -6,37 +6,41 @@ python benchmarks/scores.py [ALGO:ENV ...]
 import sys
 import tempfile
 from statistics import median
+from typing import Any
 
 from common import print_table
 
 from parl_agents import evaluate, train
-from parl_agents.algorithms import presets
 
-ELSEWHERE = ("Taxi-v4", "MiniGrid-DoorKey-5x5-v0")  # in own_problems.py
-LONG = ("HalfCheetah-v5",)  # only when named, and with one seed
+# For each: the number of seeds, and what is given beside the defaults.
+CASES: dict[str, tuple[int, dict[str, Any]]] = {
+    "ppo:LunarLander-v3": (10, {}),
+    "ppo:Pendulum-v1": (10, {"target": -200}),
+    "ppo:HalfCheetah-v5": (3, {"steps": 100_000}),
+    "auto:MountainCar-v0": (3, {"steps": 150_000}),
+    "sac:Pendulum-v1": (10, {"steps": 20_000}),
+    "sac:LunarLanderContinuous-v3": (5, {"steps": 300_000}),
+    "td3:Pendulum-v1": (3, {"steps": 20_000}),
+    "dqn:MountainCar-v0": (3, {}),
+}
 
 
 def main(cases: list[str]) -> None:
     rows = []
-    for case in cases or [
-        f"{algo}:{env}"
-        for algo in ("ppo", "dqn", "sac", "td3")
-        for env in presets(algo)["envs"]
-        if env not in ELSEWHERE + LONG
-    ]:
-        algo, env = case.split(":")
-        scores, steps, seconds = [], [], []
-        for seed in range(1 if env in LONG else 3):
+    for case in cases or CASES:
+        (algo, env), (seeds, settings) = case.split(":"), CASES[case]
+        scores, steps = [], []
+        for seed in range(seeds):
             with tempfile.TemporaryDirectory() as folder:
-                result = train(algo, env, seed=seed, output=folder, quiet=True)
-                steps.append(result.steps)
-                seconds.append(result.seconds)
+                steps.append(train(algo, env, seed=seed, output=folder, quiet=True, **settings).steps)
                 scores.append(evaluate(folder).mean)
-            print(case, seed, scores[-1], steps[-1], seconds[-1], file=sys.stderr)
-        each = ", ".join(f"{score:.1f}" for score in scores)
-        counts = ", ".join(f"{count:,}" for count in steps)
-        rows.append([algo, env, f"{median(scores):.1f}", each, counts, f"{median(seconds):,.0f}"])
-    print_table(["Algorithm", "Environment", "Median", "Seeds 0, 1, 2", "Steps trained", "Seconds"], rows)
+            print(case, seed, scores[-1], steps[-1], file=sys.stderr)
+        flags = " ".join(f"`--{name} {value}`" for name, value in settings.items())
+        figures = [f"{figure:,.0f}" for figure in (median(scores), min(scores), median(steps), max(steps))]
+        rows.append([algo, env, flags, seeds, *figures])
+    print_table(
+        ["Algorithm", "Environment", "Given", "Seeds", "Median", "Lowest", "Median steps", "Most"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -292,7 +292,12 @@ class ReplayConfig(OnlineConfig):
 
     def for_goals(self) -> dict[str, Any]:
         """The settings that suit a goal-conditioned environment."""
-        return {"hindsight": 4, "n_step": 1}  # the later actions of a longer return pursued another goal
+        # The later actions of a longer return pursued another goal, and each step has more to teach.
+        return {
+            "hindsight": 4,
+            "n_step": 1,
+            "gradient_steps": max(self.gradient_steps, self.train_every // 2),
+        }
 
 
 @dataclass

@@ -39,7 +39,8 @@ def test_training_shows_a_bar_a_curve_and_a_table_and_a_policy_plays_inline(run_
     run_cell("import parl_agents, time")
     wait = "lambda row, agent: time.sleep(3.1) if row['episodes'] == 8 else None"
     bar, curve, (table,) = run_cell(
-        f"parl_agents.train(num_envs=4, episodes=16, eval_every=4, output='run', callbacks={wait})"
+        "parl_agents.train(num_envs=4, episodes=16, eval_every=4, early_stop=False, output='run', "
+        f"callbacks={wait})"
     )
     assert '<progress value="16" max="16"' in bar[-1]["text/html"]
     assert len({version["image/png"] for version in curve}) > 1

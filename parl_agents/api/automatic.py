@@ -28,7 +28,7 @@ def first_settings(
     given, draft, environments = open_for(AUTO, env, {}, given, cleanup)
     task = environments[0]
     assert task and isinstance(draft, AutoConfig)
-    first, *others = candidates(task, draft, measure(task))
+    first, *others = candidates(task, draft, measure(task, draft))
     shared = {name: getattr(draft, name) for name in (*BUDGETS, "eval_every", "log_every")}
     chosen = _settings_of(first, shared, given, environments, "Auto chose")
     # With these names, the next candidate takes what the user has set from the run's stored settings.

@@ -9,7 +9,7 @@ from parl_agents.envs.factory import EnvFactory
 
 FEW_STEPS = 30_000  # up to here, replay is worth its cost with any actions
 MANY_STEPS = 1_000_000  # beyond this, PPO has the steps that it needs, and takes far less time
-MANY_ENVS = 64  # of a vector environment, whose steps are then cheap
+MANY_ENVS = 64  # steps are then cheap
 FEW_ACTION_VALUES = 2  # up to here, PPO needs few more steps than SAC, and a tenth of the time
 UPDATES = 12_500  # that a short run from replay should get, at one for each step at most
 LEARNING_SECONDS = 0.001  # for each step, roughly, by which a budget in time becomes steps
@@ -27,7 +27,7 @@ class Candidate(NamedTuple):
 def candidates(task: EnvFactory, config: AutoConfig, horizon: Horizon) -> list[Candidate]:
     """The one to start with, and perhaps a second."""
     steps = _expected_steps(config, horizon)
-    order = _order(task, steps)
+    order = _order(task, steps, task.fixed_size or config.num_envs)
     # Random play may have missed a future, so the second candidate allows for one.
     horizons = horizon, horizon._replace(has_future=True)
     return [
@@ -45,7 +45,7 @@ def _expected_steps(config: AutoConfig, horizon: Horizon) -> float:
     return min(limit for limit in limits if limit)
 
 
-def _order(task: EnvFactory, steps: float) -> list[tuple[str, str]]:
+def _order(task: EnvFactory, steps: float, num_envs: int) -> list[tuple[str, str]]:
     """Each algorithm with its reason."""
     actions = Actions(task.spaces)
     if not (actions.discrete or (not actions.counts and actions.is_bounded.all())):
@@ -55,7 +55,7 @@ def _order(task: EnvFactory, steps: float) -> list[tuple[str, str]]:
         return [(replaying, "the task has goals, so it can learn from hindsight")]
     if task.spaces.has_images:
         return [("ppo", "it learns from pictures in the least time and memory")]
-    if steps > MANY_STEPS or (task.is_vector and (task.fixed_size or 0) >= MANY_ENVS):
+    if steps > MANY_STEPS or num_envs >= MANY_ENVS:
         return [("ppo", "there are steps enough, and it needs the least time for each")]
     if steps <= FEW_STEPS:
         reason = "there are few steps, and it learns from each many times"

@@ -1,19 +1,24 @@
-"""What two short plays show of how far an action's consequences reach."""
+"""What a little random play shows of how far an action's consequences reach."""
 
+import math
 import time
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from parl_agents.config import RunConfig
 from parl_agents.envs.actions import Action
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.probe import FIRST_SEED, one_env
 from parl_agents.envs.vector.base import Step, VecEnv, rollout
 from parl_agents.types import Fields
 
-MOST_STEPS = 1000  # of one play
-TRIALS = 5  # pairs of plays that must all agree before actions are taken to have no future
+MOST_STEPS = 1000  # of one episode
+SHARE_OF_BUDGET = 0.05  # that all the play may take
+TRIALS = 5  # episodes that must all agree before actions are taken to have no future
+UNCHANGED = np.zeros(MOST_STEPS, bool)
 
 
 class Horizon(NamedTuple):
@@ -22,46 +27,61 @@ class Horizon(NamedTuple):
     step_seconds: float
 
 
-def measure(task: EnvFactory) -> Horizon:
+class RandomPlay:
+    """Plays episodes until its share of the budget is spent."""
+
+    def __init__(self, envs: VecEnv, config: RunConfig) -> None:
+        self._envs = envs
+        self._steps_left = SHARE_OF_BUDGET * (config.steps or math.inf)
+        self._deadline = time.monotonic() + SHARE_OF_BUDGET * 60 * (config.minutes or math.inf)
+
+    def episode(self, seed: int, changed: np.ndarray = UNCHANGED) -> Iterator[Step]:
+        """At least one step. Two plays from a seed take the same actions, except at the `changed` steps."""
+        moments = enumerate(changed)
+
+        def act(obs: Fields) -> Action:
+            moment, is_changed = next(moments)
+            rng = np.random.default_rng([seed, moment, int(is_changed)])
+            return self._envs.actions.random(rng, self._envs.size, obs.get("mask"))
+
+        self._envs.reset([seed])
+        for _, _, step in islice(rollout(self._envs, act, episodes=1), len(changed)):
+            self._steps_left -= 1
+            yield step
+            if self._steps_left <= 0 or time.monotonic() > self._deadline:
+                return
+
+
+def measure(task: EnvFactory, config: RunConfig) -> Horizon:
     with one_env(task) as envs:
-        began = time.perf_counter()
-        episode = _play(envs, FIRST_SEED, changed=np.zeros(MOST_STEPS, bool))
+        play, began = RandomPlay(envs, config), time.perf_counter()
+        episode = list(play.episode(FIRST_SEED))
         step_seconds = (time.perf_counter() - began) / len(episode)
         # A seed that does not repeat cannot show that there is none.
-        has_future = not task.repeats or _has_future(envs)
-    is_cut = episode[-1].valid[0] and not episode[-1].terminated[0]
+        has_future = not task.repeats or _has_future(play, episode)
+    last = episode[-1]
+    is_cut = (last.truncated[0] or len(episode) == MOST_STEPS) and not last.terminated[0]
     return Horizon(len(episode) if is_cut else None, has_future, step_seconds)
 
 
-def _has_future(envs: VecEnv) -> bool:
-    """Play episodes twice, with other actions at half of the steps, and see whether anything else differs."""
+def _has_future(play: RandomPlay, first_episode: list[Step]) -> bool:
+    """Play episodes again, with other actions at half of the steps, and see whether anything else differs."""
     has_mattered = False
     for seed in range(FIRST_SEED, FIRST_SEED + TRIALS):
-        first = _play(envs, seed, np.zeros(MOST_STEPS, bool))
-        changed = np.random.default_rng(seed).random(len(first)) < 0.5
+        episode = first_episode if seed == FIRST_SEED else list(play.episode(seed))
+        changed = np.random.default_rng(seed).random(len(episode)) < 0.5
         changed[-1] = False  # so that a reward for the whole episode shows
-        second = _play(envs, seed, changed)
-        if len(first) != len(second) or not (first[-1].episodes and second[-1].episodes):
-            return True
-        for one, other, is_changed in zip(first, second, changed, strict=True):
+        for one, other, is_changed in zip(episode, play.episode(seed, changed), changed, strict=False):
             pays_alike = one.reward[0] == other.reward[0]
-            looks_alike = all(
-                np.array_equal(one.final_obs[n][0], other.final_obs[n][0]) for n in one.final_obs
-            )
-            if not (looks_alike and (pays_alike or is_changed)):
+            if not (_looks_alike(one, other) and (pays_alike or is_changed)):
                 return True
             has_mattered |= not pays_alike
+        if not other.episodes:  # it was not played to its end
+            return True
     return not has_mattered  # it may be that random play never gets anywhere
 
 
-def _play(envs: VecEnv, seed: int, changed: np.ndarray) -> list[Step]:
-    """One episode at random. Two plays from a seed take the same actions, except at the `changed` steps."""
-    moments = enumerate(changed)
-
-    def act(obs: Fields) -> Action:
-        moment, is_changed = next(moments)
-        rng = np.random.default_rng([seed, moment, int(is_changed)])
-        return envs.actions.random(rng, envs.size, obs.get("mask"))
-
-    envs.reset([seed])
-    return [step for _, _, step in islice(rollout(envs, act, episodes=1), len(changed))]
+def _looks_alike(one: Step, other: Step) -> bool:
+    return one.terminated[0] == other.terminated[0] and all(
+        np.array_equal(values[0], other.final_obs[name][0]) for name, values in one.final_obs.items()
+    )

@@ -57,7 +57,7 @@ def test_the_loss_matches_scipy(discrete):
     ratio, unit = np.exp(log_prob - old), stats.zscore(advantage)
     gain = np.minimum(ratio * unit, ratio.clip(0.8, 1.2) * unit).mean()
 
-    agent = PPOAgent(PPO(model, Config(entropy_coef=0.1)))
+    agent = PPOAgent(PPO(model, Config(entropy_coef=0.1, clip_range=0.2)))
     np.testing.assert_allclose(agent.evaluate_actions(obs, action)[0], log_prob, atol=1e-4)
     loss = agent.learn(
         {"obs": obs, "action": action, "log_prob": old, "advantage": advantage, "target": target}

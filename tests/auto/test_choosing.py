@@ -46,7 +46,12 @@ class Debt(toys.Match):
      ("CartPole-v1", None, True)],
 )  # fmt: skip
 def test_the_horizon_is_measured(env, limit, has_future):
-    assert measure(probed(env))[:2] == (limit, has_future)
+    assert measure(probed(env), AutoConfig())[:2] == (limit, has_future)
+
+
+def test_what_a_small_budget_cannot_show_is_not_assumed():
+    assert measure(probed("Pendulum-v1"), AutoConfig(steps=2000))[:2] == (None, True)
+    assert measure(probed(toys.Match), AutoConfig(steps=200))[:2] == (None, True)
 
 
 @pytest.mark.parametrize(
@@ -58,6 +63,7 @@ def test_the_horizon_is_measured(env, limit, has_future):
         (Arm, {"steps": 100_000}, ["sac", "ppo"]),
         ("Pendulum-v1", {"steps": 5_000_000}, ["ppo"]),
         ("Pendulum-v1", {"steps": None, "minutes": 600}, ["ppo"]),
+        ("Pendulum-v1", {"num_envs": 256}, ["ppo"]),
         (Unbounded, {}, ["ppo"]),
         (problems.Panel, {}, ["ppo"]),
         (problems.Depth, {}, ["ppo"]),

@@ -150,8 +150,8 @@ def test_a_checkpoint_never_imports_a_module(command, no_curve):
 
 
 def test_counts_may_be_written_as_powers_and_the_settings_in_force_are_printed(command, no_curve):
-    result = command("train", "--algo", "ppo", "--steps", "2.56e2", "--eval-episodes", 1, "--output", "run")
-    assert "Given: steps=256 eval_episodes=1\n  Preset CartPole-v1: target=498.0 lr=0.001" in result.err
+    result = command("train", "--algo", "dqn", "--steps", "2.56e2", "--eval-episodes", 1, "--output", "run")
+    assert "Given: steps=256 eval_episodes=1\n  Preset CartPole-v1: target=490.0 lr=0.01" in result.err
     result = command("train", "--resume", "run", "--steps", "5e2")
     assert "Given: steps=500\n  From the run, which began with preset CartPole-v1: env=" in result.err
     assert train(resume="run", steps=7.68e2, quiet=True).steps == 768

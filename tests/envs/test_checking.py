@@ -110,7 +110,7 @@ def test_the_command_gives_figures_and_a_command_that_runs(command):
     report = command("check", "tests.problems:Tuned", "--env-arg", "pay=2", "--json").json
     assert report["random_score"] == pytest.approx(5, abs=0.5)
     assert report["steps_per_second"] > 0
-    assert command(*report["command"].split()[1:], "--steps", 1, "--epochs", 1).status == 0
+    assert command(*report["command"].split()[1:], "--steps", 1100).status == 0
     assert "offers a mask" in command("check", "tests.problems:Gated").out
     assert command("check", "tests.problems:Licensed", "--single-env").status == 0
 

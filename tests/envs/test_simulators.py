@@ -118,7 +118,7 @@ def test_policy_gradient_plays_its_episodes_one_after_another(workdir):
 def test_held_out_arguments_take_turns_with_the_one_environment(command):
     words = ["--algo", "ppo", "--env", "tests.problems:Licensed", "--single-env", "--eval-env-arg", "pay=100"]
     result = command("train", *words, "--steps", 4096, "--eval-every", 1, "--epochs", 1, "--output", "run")
-    assert "For this environment: num_envs=1 rollout_steps=1536" in result.err
+    assert "For this environment: num_envs=1 rollout_steps=1024" in result.err
     assert all(float(row["train_return"]) <= 5 < float(row["eval_mean"]) for row in log_rows("run"))
 
 

@@ -46,7 +46,15 @@ def test_an_actor_hands_out_only_true_experience(mode, steps, with_valid):
 
 
 def test_replay_holds_no_step_that_only_resets():
-    tiny_run("dqn", "run", copies_of(Countdown, NEXT_STEP), gamma=1.0, buffer_size=1000, auto_scale=False)
+    tiny_run(
+        "dqn",
+        "run",
+        copies_of(Countdown, NEXT_STEP),
+        gamma=1.0,
+        buffer_size=1000,
+        auto_scale=False,
+        cut_returns=False,
+    )
     stored = checkpoint.read("run/last.safetensors")["parts"]["experience"]["buffer"]
     columns = next(part for part in stored.values() if isinstance(part, dict) and "obs" in part)
     obs, reached, reward = (
@@ -118,7 +126,7 @@ def test_an_object_that_cannot_be_copied_is_used_as_it_is_and_left_open():
 def test_many_copies_get_settings_that_suit_them_and_the_policy_exports(command):
     words = ["--env", "examples.numpy_simulator:Docking", "--algo", "ppo", "--num-envs", 1024]
     said = command("train", *words, "--steps", 1, "--output", "run").err
-    assert "For this environment: rollout_steps=16 batch_size=3840" in said
+    assert "For this environment: rollout_steps=16 batch_size=4096" in said
     export("run", "paddle", "policy")
     obs = np.float32([[0.3, -0.1]])
     np.testing.assert_allclose(

@@ -48,7 +48,7 @@ def test_time_adds_up_over_resumes_and_changes_nothing_that_is_learned():
 
 
 def test_of_two_budgets_the_first_to_end_holds():
-    assert train("ppo", steps=256, minutes=100, output="steps", **SMALL).steps == 256
+    assert train("ppo", steps=1024, minutes=100, output="steps", **SMALL).steps == 1024
     assert train("ppo", steps=10**9, minutes=0.2, output="time", **SMALL).steps < 10_000
     assert is_over("steps") and is_over("time")
 

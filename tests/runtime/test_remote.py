@@ -93,7 +93,9 @@ def test_masks_memory_arguments_and_scaling_reach_remote_actors(workdir):
         scaled = train("dqn", problems.Tuned, env_args=units, **settings, **LEARNER["dqn"])
         more = {"mask": True, "recurrent": True, "sequence_steps": 8, "workers": 2}
         masked = train("ppo", problems.GatedPanel, **more, **settings, **LEARNER["ppo"])
+        drifting = tiny_run("sac", "drifting", "Pendulum-v1", actors=1, persistence=0.5)
     assert not ray.is_initialized()
+    assert drifting.steps == 200
     assert scaled.score == pytest.approx(5e-4)
     assert load_agent(scaled.output).encoder.statistics["auto"].count > 600
     assert masked.score > 4
