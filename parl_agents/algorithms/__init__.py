@@ -45,7 +45,7 @@ def config_class(algo: AlgorithmSource) -> type[RunConfig]:
 
 def presets(algo: AlgorithmSource) -> dict[str, Any]:
     """A folder's tuned settings: by id in "envs", for any "images", by flag in "switches", and "named"."""
-    found, stored = recipe(algo), dict[str, Any]()
+    found, stored = None if algo == AUTO else recipe(algo), dict[str, Any]()
     if isinstance(found, ModuleType) and found.__name__.endswith(".train"):
         file = Path(inspect.getfile(found)).with_name("presets.json")
         try:

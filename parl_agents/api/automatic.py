@@ -28,8 +28,8 @@ def first_settings(
     given, draft, environments = open_for(AUTO, env, {}, given, cleanup)
     task = environments[0]
     assert task and isinstance(draft, AutoConfig)
-    first, *others = candidates(task, draft, measure(task, draft))
-    shared = {name: getattr(draft, name) for name in (*BUDGETS, "eval_every", "log_every")}
+    first, *others = candidates(task, draft, measure(task, draft), given)
+    shared = {name: getattr(draft, name) for name in ("env", *BUDGETS, "eval_every", "log_every")}
     chosen = _settings_of(first, shared, given, environments, "Auto chose")
     # With these names, the next candidate takes what the user has set from the run's stored settings.
     chosen.auto = {"candidates": [each._asdict() for each in others], "given": sorted(shared | given)}
@@ -40,8 +40,11 @@ def next_settings(stalled: Settings, progress: Progress) -> Settings:
     """For the candidate that takes over the run."""
     assert stalled.auto
     first, *others = stalled.auto["candidates"]
-    names = [name for name, about in AutoConfig.settings().items() if about["resumable"]]
-    given = {name: getattr(stalled.config, name) for name in [*names, *stalled.auto["given"]]}
+    # A resume may have changed any setting that allows it.
+    defaults, stored = asdict(AutoConfig()), asdict(stalled.config)
+    resumable = [name for name, about in AutoConfig.settings().items() if about["resumable"]]
+    names = [*stalled.auto["given"], *(name for name in resumable if stored[name] != defaults[name])]
+    given = {name: stored[name] for name in names}
     environments = stalled.task, stalled.eval_task, stalled.sample
     opening = (
         f"{stalled.algo} has stopped improving after {progress.steps:,} steps. Its best policy is kept until "

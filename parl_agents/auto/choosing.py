@@ -1,5 +1,6 @@
 """From the spaces, the budget and the horizon to an algorithm, and another for when it stalls."""
 
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from parl_agents.auto.horizon import Horizon
@@ -12,7 +13,7 @@ MANY_STEPS = 1_000_000  # beyond this, PPO has the steps that it needs, and take
 MANY_ENVS = 64  # steps are then cheap
 FEW_ACTION_VALUES = 2  # up to here, PPO needs few more steps than SAC, and a tenth of the time
 UPDATES = 12_500  # that a short run from replay should get, at one for each step at most
-LEARNING_SECONDS = 0.001  # for each step, roughly, by which a budget in time becomes steps
+LEARNING_SECONDS = 0.0003  # for each step, roughly, by which a budget in time becomes steps
 TYPICAL_EPISODE = 200
 WARM_UP_EPISODES = 8
 NO_FUTURE_GAMMA = 0.1
@@ -24,16 +25,20 @@ class Candidate(NamedTuple):
     reasons: list[str]
 
 
-def candidates(task: EnvFactory, config: AutoConfig, horizon: Horizon) -> list[Candidate]:
-    """The one to start with, and perhaps a second."""
+def candidates(
+    task: EnvFactory, config: AutoConfig, horizon: Horizon, given: Collection[str] = ()
+) -> list[Candidate]:
+    """The one to start with, and perhaps a second. Neither touches the settings that are `given`."""
     steps = _expected_steps(config, horizon)
-    order = _order(task, steps, task.fixed_size or config.num_envs)
-    # Random play may have missed a future, so the second candidate allows for one.
-    horizons = horizon, horizon._replace(has_future=True)
-    return [
-        _with_settings(algo, reason, steps, seen, task)
-        for (algo, reason), seen in zip(order, horizons, strict=False)
-    ]
+    found = []
+    for algo, reason in _order(task, steps, task.fixed_size or config.num_envs):
+        found.append(candidate := Candidate(algo, {}, [reason]))
+        for settings, why in _adjustments(algo, steps, horizon, task):
+            if settings.keys().isdisjoint(given):
+                candidate.settings.update(settings)
+                candidate.reasons.append(why)
+        horizon = horizon._replace(has_future=True)  # random play may have missed one
+    return found
 
 
 def _expected_steps(config: AutoConfig, horizon: Horizon) -> float:
@@ -69,24 +74,25 @@ def _order(task: EnvFactory, steps: float, num_envs: int) -> list[tuple[str, str
     return [(replaying, reason), ("ppo", "it depends less on accurate values, and looks further ahead")]
 
 
-def _with_settings(algo: str, reason: str, steps: float, horizon: Horizon, task: EnvFactory) -> Candidate:
-    chosen = Candidate(algo, {}, [reason])
+def _adjustments(algo: str, steps: float, horizon: Horizon, task: EnvFactory) -> Iterator[tuple[Any, str]]:
+    """Settings, each with its reason."""
     limit = horizon.time_limit
     if not horizon.has_future:
-        chosen.settings["gamma"] = NO_FUTURE_GAMMA
-        chosen.reasons.append("an action changed nothing but its own reward, so it looks no further")
+        yield (
+            {"gamma": NO_FUTURE_GAMMA},
+            "an action changed nothing but its own reward, so it looks no further",
+        )
     elif limit and not task.spaces.has_images:
-        # Bootstrapped action values get worse with the horizon, so those algorithms take a shorter one.
+        # Errors in action values grow with the horizon, so those algorithms take a shorter one.
         reach = max(min(limit, 200) if algo == "ppo" else min(limit / 2, 100), 20)
-        chosen.settings["gamma"] = round(1 - 1 / reach, 3)
-        chosen.reasons.append(f"an episode lasted {limit:,} steps, so it looks about {reach:.0f} ahead")
+        why = f"an episode lasted {limit:,} steps, so it looks about {reach:.0f} ahead"
+        yield {"gamma": round(1 - 1 / reach, 3)}, why
         if algo == "ppo" and limit > 256 and not (task.is_vector or task.workers or task.shared):
-            chosen.settings.update(num_envs=4, rollout_steps=256)
-            chosen.reasons.append("longer rollouts hold more of an episode")
+            yield {"num_envs": 4, "rollout_steps": 256}, "longer rollouts hold more of an episode"
         if algo == "sac" and (warm_up := round(min(WARM_UP_EPISODES * limit, steps / 6))) > 1000:
-            chosen.settings["learning_starts"] = warm_up
-            chosen.reasons.append("it first plays long enough at random to see where episodes can lead")
+            yield (
+                {"learning_starts": warm_up},
+                "it first plays whole episodes at random, to see where they lead",
+            )
     if algo != "ppo" and (updates := min(round(16 * UPDATES / steps), 16)) > 4:
-        chosen.settings.update(train_every=16, gradient_steps=updates)
-        chosen.reasons.append("it makes more updates, as the budget is small")
-    return chosen
+        yield {"train_every": 16, "gradient_steps": updates}, "it makes more updates, as the budget is small"

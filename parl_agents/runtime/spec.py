@@ -60,4 +60,5 @@ class RunSpec:
 
     @property
     def title(self) -> str:
-        return f"{self.header['algo']} on {self.task.title if self.task else 'demonstrations'}"
+        algo = f"auto ({self.header['algo']})" if self.header["auto"] else self.header["algo"]
+        return f"{algo} on {self.task.title if self.task else 'demonstrations'}"

@@ -75,6 +75,11 @@ def test_the_spaces_and_the_budget_choose_the_algorithm(env, budget, expected):
     assert [candidate.algo for candidate in chosen] == expected
 
 
+def test_what_is_given_is_neither_chosen_nor_explained():
+    first = candidates(probed("Pendulum-v1"), AutoConfig(), Horizon(500, True, 0), given=["num_envs"])[0]
+    assert (first.settings, len(first.reasons)) == ({"gamma": 0.995}, 2)
+
+
 def test_a_slow_simulator_makes_a_budget_in_time_small():
     config = AutoConfig(steps=None, minutes=20)
     first = candidates(probed("Pendulum-v1"), config, Horizon(None, True, 0.1))[0]

@@ -70,6 +70,11 @@ def test_it_says_why_and_its_plain_command_learns_the_same(command):
     assert_same_arrays("auto/last.safetensors", "plain/last.safetensors")
 
 
+def test_a_settings_file_may_name_it():
+    Path("settings.yaml").write_text("algo: auto\nsteps: 1100\nhidden: 8\n")
+    assert train(env=toys.Match, config="settings.yaml", preset="none", quiet=True).algo == "dqn"
+
+
 @pytest.mark.parametrize(
     ("settings", "said"),
     [({"model": "tests.plugins:Relu"}, "made for one algorithm"), ({"epochs": 3}, "not a setting of auto")],
