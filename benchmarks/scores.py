@@ -1,4 +1,4 @@
-"""The scores in docs/algorithms.md: each seed's best policy on 100 fresh episodes.
+"""The scores in docs/algorithms.md: with no preset, each seed's best policy on 100 fresh episodes.
 
 python benchmarks/scores.py [ALGO:ENV ...]
 """
@@ -15,7 +15,7 @@ from parl_agents import evaluate, train
 # For each: the number of seeds, and what is given beside the defaults.
 CASES: dict[str, tuple[int, dict[str, Any]]] = {
     "ppo:LunarLander-v3": (10, {}),
-    "ppo:Pendulum-v1": (10, {"target": -200}),
+    "ppo:Pendulum-v1": (10, {"steps": 200_000}),
     "ppo:HalfCheetah-v5": (3, {"steps": 100_000}),
     "auto:MountainCar-v0": (3, {"steps": 150_000}),
     "sac:Pendulum-v1": (10, {"steps": 20_000}),
@@ -32,7 +32,8 @@ def main(cases: list[str]) -> None:
         scores, steps = [], []
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as folder:
-                steps.append(train(algo, env, seed=seed, output=folder, quiet=True, **settings).steps)
+                result = train(algo, env, preset="none", seed=seed, output=folder, quiet=True, **settings)
+                steps.append(result.steps)
                 scores.append(evaluate(folder).mean)
             print(case, seed, scores[-1], steps[-1], file=sys.stderr)
         flags = " ".join(f"`--{name} {value}`" for name, value in settings.items())
