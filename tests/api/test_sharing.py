@@ -66,7 +66,7 @@ def test_secrets_go_nowhere_and_are_asked_for_again(command, market):
 
 def test_a_new_password_is_no_change_of_the_environment(market):
     tiny_run("dqn", "run", market[1], env_args=SECRETS)
-    train(resume="run", env=market[1], env_args=SECRETS | {"password": "an0ther-pa55"}, steps=240, quiet=True)
+    train(resume="run", env=market[1], env_args=SECRETS | {"password": "xk3n9qz"}, steps=240, quiet=True)
     assert checkpoint.read("run/last.safetensors")["parts"]["experience"]["stored"] > 200
 
 
