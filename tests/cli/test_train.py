@@ -187,7 +187,9 @@ def test_every_path_expands_the_home_folder(command, no_curve, monkeypatch, tmp_
         assert command(*words.split()).status == 0, words
     load_agent("~/run").save("~/agent")
     load_agent("~/run").restore("~/agent")
-    assert sorted(os.listdir(tmp_path / "home")) == ["agent", "curves.png", "pole.gif", "run", "weights"]
+    # Matplotlib makes its hidden folders there, if this test is the first to import it.
+    written = [path.name for path in (tmp_path / "home").glob("[!.]*")]
+    assert sorted(written) == ["agent", "curves.png", "pole.gif", "run", "weights"]
     assert os.listdir() == []
 
 
