@@ -14,9 +14,10 @@ from parl_agents.config import BUDGETS, AutoConfig, flag
 from parl_agents.envs.arguments import as_words
 from parl_agents.envs.lookup import EnvSource
 from parl_agents.errors import InputError
-from parl_agents.naming import short_name, spelled
+from parl_agents.naming import spelled
 from parl_agents.redaction import hide_secrets
 from parl_agents.runtime.progress import Progress
+from parl_agents.storage import own_code
 
 
 def first_settings(
@@ -79,6 +80,6 @@ def _as_flags(settings: Mapping[str, Any]) -> list[str]:
         elif value is not None:
             items = as_words(value) if isinstance(value, dict) else value
             for item in map(str, items if isinstance(items, list | tuple) else [items]):
-                is_object = name in ("env", "eval_env", "wrap") and item.startswith("<")
-                words += [flag(name), f"module:{short_name(item)}" if is_object else item]
+                is_code = name in ("env", "eval_env", "wrap")
+                words += own_code.as_flags([(name, item)]) if is_code else [flag(name), item]
     return words

@@ -8,6 +8,11 @@ GREEDY = -1  # in place of a random action
 WARM_UP_PERSISTENCE = 0.95  # random play that drifts gets much further than jitter does
 
 
+def sampling_options(is_warming_up: bool, persistence: float) -> dict[str, bool | float]:
+    """The keywords for the `sample` of SAC and TD3."""
+    return {"at_random": is_warming_up, "persistence": WARM_UP_PERSISTENCE if is_warming_up else persistence}
+
+
 class Noise:
     """Standard normal. With `persistence` it drifts, which carries a body further than jitter does."""
 

@@ -11,7 +11,7 @@ from parl_agents.nn.critics import SEEN_FEATURES, own_model
 from parl_agents.nn.extractors import feature_extractor
 from parl_agents.nn.optim import zero_faded_moments
 from parl_agents.runtime.learner import Learner
-from parl_agents.runtime.noise import WARM_UP_PERSISTENCE
+from parl_agents.runtime.noise import sampling_options
 from parl_agents.runtime.replay import UpdateSchedule
 from parl_agents.runtime.run import Run
 
@@ -26,9 +26,8 @@ def train(config: Config, run: Run) -> None:
     actor = run.build_actor(raw=True, with_valid=True)
     schedule = UpdateSchedule(config, encoder, actor.num_envs, run.progress)
     while run.keep_going():
-        at_random = schedule.is_warming_up
-        persistence = WARM_UP_PERSISTENCE if at_random else config.persistence
-        replay.add(actor.collect(schedule.steps_per_env, at_random=at_random, persistence=persistence))
+        options = sampling_options(schedule.is_warming_up, config.persistence)
+        replay.add(actor.collect(schedule.steps_per_env, **options))
         run.report(schedule.learn(learner, replay))
     schedule.finish(learner)
 
