@@ -13,7 +13,7 @@ from typing import NamedTuple
 from common import ROOT, measure, print_table, sb3_python
 
 SEEDS = range(5)
-PATIENCE = 10  # a peer is stopped once it has taken this many times as long as ours does
+PATIENCE = 7  # a peer is stopped once it has taken this many times as long as ours does
 CASES = [
     ("pg", "CartPole-v1", 475), ("dqn", "CartPole-v1", 475), ("ppo", "Acrobot-v1", -100),
     ("ppo", "LunarLander-v3", 200), ("sac", "Pendulum-v1", -200),
