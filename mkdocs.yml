@@ -39,6 +39,7 @@ nav:
       - Flat tables: tables.md
       - Recording: recording.md
       - Imitation: imitation.md
+      - Real robots: robots.md
       - offline.md
       - Deployment: deployment.md
   - Reference:

@@ -20,13 +20,17 @@ NOISE_STREAM = 3  # with an episode's seed, this gives the noise that `evaluate`
 
 
 class Policy:
-    def __init__(self, path: str, task: str | None = None) -> None:
+    """Call `act` about["fps"] times a second. about["names"] has the joint of each column."""
+
+    def __init__(self, path: str, task: str | None = None, replan_every: int | None = None) -> None:
         self.session, self.task = onnxruntime.InferenceSession(path), task
         self.about = json.loads(self.session.get_modelmeta().custom_metadata_map["parl_agents"])
+        self.replan_every = replan_every or self.about["action_horizon"]
 
     def reset(self, seed: int) -> None:
         self.history: deque[Any] = deque(maxlen=self.about["obs_horizon"])
-        self.actions: list[np.ndarray] = []
+        self.chunks: list[list[np.ndarray]] = []  # what is left of each, the newest first
+        self.steps = 0
         self.rng = np.random.default_rng([seed, NOISE_STREAM])
 
     def act(self, obs: Any) -> np.ndarray:
@@ -37,12 +41,26 @@ class Policy:
             else {"obs": np.array(obs)}
         )
         self.history.extend([step] * (1 if self.history else self.about["obs_horizon"]))
-        if not self.actions:
+        if self.steps % self.replan_every == 0:
             feed = {
                 port["name"]: np.array([self.value(port)], port["dtype"]) for port in self.about["inputs"]
             }
-            self.actions = list(self.session.run(None, feed)[0][0])
-        return self.actions.pop(0)
+            self.chunks.insert(0, list(self.session.run(None, feed)[0][0]))
+        self.steps += 1
+        self.chunks = [chunk for chunk in self.chunks if chunk]
+        left = np.array([len(chunk) for chunk in self.chunks])
+        actions = np.array([chunk.pop(0) for chunk in self.chunks])
+        return actions[0] if len(actions) == 1 else self.blend(actions, left)
+
+    def blend(self, actions: np.ndarray, left: np.ndarray) -> np.ndarray:
+        """The mean of what several chunks have for this step. Each chunk fades in and out."""
+        rows = actions.reshape(len(actions), -1)
+        fade = np.minimum(left, self.about["action_horizon"] + 1 - left)
+        weights = fade[:, None].repeat(rows.shape[1], axis=1)
+        for rotation in self.about["rotations"]:  # there is no averaging across the place where one wraps
+            apart = np.abs(rows - rows[0])[:, rotation["columns"]].max(axis=1, keepdims=True)
+            weights[:, rotation["columns"]] *= apart < rotation["flip"]
+        return np.average(rows, axis=0, weights=weights).reshape(actions.shape[1:]).astype(actions.dtype)
 
     def value(self, port: dict[str, Any]) -> Any:
         if port["name"] == "noise":

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from parl_agents.algorithms import AlgorithmSource
 from parl_agents.api.comparing import Dataset, against_dataset
 from parl_agents.api.environments import arguments
-from parl_agents.api.loading import agent_from, read_policy
+from parl_agents.api.loading import agent_from, read_policy, replanning
 from parl_agents.api.players import RANDOM, find_opponent, lineup_of, player_for
 from parl_agents.config import (
     ARGUMENTS,
@@ -90,6 +90,7 @@ def evaluate(
     max_env_errors: int | None = None,
     step_timeout: float | None = None,
     opponent: Any = None,
+    replan_every: int | None = None,
 ) -> Any:
     """Play episodes, as `python evaluate.py` does. Episode i is seeded with `seed + i`.
 
@@ -101,7 +102,8 @@ def evaluate(
     `algo`, `model`, `encoder` and `wrap` give the run's own code again.
     `env_args` go over the run's. A run's own `mask`, `single_env`, `max_env_errors` and `step_timeout`
     hold without being given.
-    `task` is for a policy trained with `by_task`. The result is an `Evaluation`.
+    `task` is for a policy that learnt several, and `replan_every` is as in `load_agent`.
+    The result is an `Evaluation`.
 
     With several agents, the return is the mean of theirs. Against an `opponent`, the policy takes each seat
     in turn, and the return is its own. That is "random", which is the default in a turn-based game, or
@@ -128,10 +130,12 @@ def evaluate(
     is_trained = isinstance(policy, str | os.PathLike | TrainedAgent | Team)
     if sample and not (is_trained and dataset is None):
         raise InputError("--sample is for a trained policy that plays an environment; leave it out")
+    if replan_every is not None and not is_trained:
+        raise InputError("--replan-every is for a trained policy; leave it out")
     load = None
     if isinstance(policy, str | os.PathLike | TrainedAgent | Team):
         played_in = {"env": env, "wrap": wrap} if dataset is None else {}
-        header, load = _trained(policy, played_in, algo, model, device, encoder)
+        header, load = _trained(policy, played_in, algo, model, device, encoder, replan_every)
         if dataset is not None:
             if isinstance(agent := load(mask), Team) or opponent is not None:
                 raise InputError("--dataset compares the actions of a single agent; leave it out")
@@ -233,6 +237,7 @@ def _trained(
     model: Any,
     device: str | None,
     encoder: Any,
+    replan_every: int | None,
 ) -> tuple[State, Callable[[bool | None], Trained]]:
     """Its header, and what gives the agent once it is known whether there is a mask."""
     agent: Trained
@@ -246,7 +251,7 @@ def _trained(
 
     def load(mask: bool | None) -> Trained:
         if mask in (None, any(each.encoder.masked for each in policies_of(agent))):
-            return agent
+            return replanning(agent, replan_every)
         return agent_from(agent.state_dict(), algo, model, device, mask, encoder)
 
     return agent.header, load

@@ -1,5 +1,6 @@
 """From a checkpoint to an agent."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,11 +16,12 @@ from parl_agents.algorithms import AlgorithmSource, recipe
 from parl_agents.api import sb3
 from parl_agents.api.settings import stored_config
 from parl_agents.compat import parl
-from parl_agents.config import RunConfig
+from parl_agents.config import RunConfig, checked, up_to
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
+from parl_agents.imitation.agent import ImitationAgent
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.naming import name_of, resolve
 from parl_agents.nn.agent_state import AgentState
@@ -44,6 +46,7 @@ def load_agent(
     device: str | None = None,
     mask: bool | None = None,
     encoder: Any = None,
+    replan_every: int | None = None,
 ) -> Any:
     """The best policy of a run folder, or the one in a checkpoint file, ours, stock PARL's or SB3's.
 
@@ -51,8 +54,26 @@ def load_agent(
 
     A run trained with its own `algo`, `model` or `encoder` needs it again. By default Paddle's device is left
     as it is. `mask` says whether it keeps to a mask; by default it does if it was trained with one.
+
+    A policy that acts in chunks makes a new one every `replan_every` steps, and blends those that overlap. By
+    default it follows each to its end.
     """
-    return agent_from(read_policy(path, model), algo, model, device, mask, encoder)
+    return replanning(agent_from(read_policy(path, model), algo, model, device, mask, encoder), replan_every)
+
+
+def replanning(trained: Trained, every: int | None) -> Trained:
+    if every is None:
+        return trained
+    agent = getattr(trained, "agent", None)
+    if not isinstance(agent, ImitationAgent) or agent.discrete or agent.config.action_horizon == 1:
+        raise InputError(
+            "--replan-every is for a policy that acts in chunks of continuous actions; leave it out"
+        )
+    assert isinstance(trained, TrainedAgent)
+    agent = copy.copy(agent)  # the caller's goes on as it did
+    agent.replan_every = checked("replan_every", every, up_to(agent.config.action_horizon))
+    agent.reset(agent.config.seed)
+    return TrainedAgent(agent, trained.encoder, trained.header).told(trained.task)
 
 
 def give_encoder(config: RunConfig, given: Any) -> None:

@@ -4,6 +4,7 @@ import difflib
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from parl_agents.algorithms import config_class, owner_of
@@ -14,6 +15,7 @@ from parl_agents.envs.lookup import source_name
 from parl_agents.envs.wrappers.by_name import as_list, is_outside
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
+from parl_agents.imitation.config import IN_MEMORY
 from parl_agents.naming import is_same_code, name_of, short_name
 from parl_agents.redaction import safe_message
 from parl_agents.storage import own_code, settings_file
@@ -104,12 +106,20 @@ def _with_run(given: Options, start: State, origin: str) -> Options:
         names = [name for name in config.settings() if name in start["config"] or "seed" in start["config"]]
         handed = {name: getattr(config, name) for name in names if name not in NOT_INHERITED}
         handed |= {"preset": "none"}
+        if "exclude_episodes" in handed and _is_other_dataset(given.get("dataset"), config):
+            del handed["exclude_episodes"]  # its numbers would name other episodes
     else:
         about_env = ("env", "wrap", "max_episode_steps", "single_env", "score", *OF_ONE_ENVIRONMENT[1:])
         handed = {name: start["config"].get(name) for name in about_env}
         handed |= config_class(algo).for_start(start)
     handed = {name: value for name, value in handed.items() if value is not None}
     return _over(given, handed | {"algo": algo}, algo, origin)
+
+
+def _is_other_dataset(dataset: Any, config: Any) -> bool:
+    return dataset is not None and (
+        dataset == IN_MEMORY or replace(config, dataset=dataset).dataset != config.dataset
+    )
 
 
 def _over(given: Options, stored: Options, algo: Any, origin: str) -> Options:

@@ -29,10 +29,6 @@ def started_from(checkpoint: State, header: State, recipe: Any, config: RunConfi
         stored = Encoder.from_state_dict(start["encoder"])
         if (theirs := stored.spaces.describe()) != (ours := encoder.spaces.describe()):
             raise InputError(f"--init does not fit: it was trained on {theirs}, and this run has {ours}")
-        if stored.tasks != encoder.tasks:
-            raise InputError(
-                f"--init does not fit: its tasks are {stored.tasks}, and this run's {encoder.tasks}"
-            )
         if ("obs" in stored.statistics) != ("obs" in encoder.statistics):
             had = "with" if "obs" in stored.statistics else "without"
             raise InputError(f"--init does not fit: it was trained {had} --wrap ObsNorm; do the same here")
@@ -41,7 +37,7 @@ def started_from(checkpoint: State, header: State, recipe: Any, config: RunConfi
         _check_settings(start["config"], config)
         _take_statistics(stored, encoder, plays=start["config"].get("dataset") is None)
         agent = build(encoder)
-        agent.start_from(start["agent"])
+        agent.start_from(start["agent"] | {"encoder": start["encoder"]})
         return agent
 
     return build_started
@@ -81,7 +77,8 @@ def _take_statistics(stored: Encoder, encoder: Encoder, plays: bool) -> None:
             f"--init does not fit: its actions are {theirs.space}, and this run's are {ours.space}"
         )
     state, own = stored.state_dict(), encoder.state_dict()
-    state |= {name: own[name] for name in ("reward_discount", "reward_unit", "rewards", "critic_width")}
+    of_this_run = "reward_discount", "reward_unit", "rewards", "critic_width", "profile"
+    state |= {name: own[name] for name in of_this_run}
     if own["reward_discount"] is None:
         state["statistics"].pop("return", None)
     encoder.load_state_dict(state)

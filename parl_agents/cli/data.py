@@ -9,6 +9,8 @@ from typing import Any
 from parl_agents.cli.shell import Shell
 from parl_agents.config import count
 from parl_agents.console import say
+from parl_agents.curation.cleaning import choose, rename_tasks, trim_idle
+from parl_agents.data.editing import resample
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats import FORMATS, check_writable, load, save
 from parl_agents.errors import InputError
@@ -56,7 +58,18 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     convert.add_argument(
         "--episodes", metavar="0-9,12", help="the episodes to keep, counted over all sources"
     )
-    convert.add_argument("--fps", type=float, help="steps per second, if the source does not say")
+    convert.add_argument("--exclude-episodes", metavar="3,7-9", help="the episodes to leave out")
+    convert.add_argument(
+        "--trim-idle",
+        action=argparse.BooleanOptionalAction,
+        help="leave out the steps before each episode's motion starts (default: keep them)",
+    )
+    convert.add_argument(
+        "--rename-task", action="append", metavar="OLD=NEW", help="give a task another text; repeatable"
+    )
+    convert.add_argument(
+        "--fps", type=float, help="resample to this lower rate; or the rate, if the source does not say"
+    )
     convert.add_argument(
         "--video",
         action=argparse.BooleanOptionalAction,
@@ -123,22 +136,17 @@ def _renaming(words: Sequence[str]) -> dict[str, str]:
     return rules
 
 
-def _chosen(text: str, total: int) -> list[int]:
-    """Ranges include both ends."""
-    indices: list[int] = []
-    for part in text.split(","):
-        match = re.fullmatch(r"\s*(\d{1,12})(?:-(\d{1,12}))?\s*", part)
-        first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, -1)
-        if last < first:
-            raise InputError(f"--episodes takes numbers and rising ranges, such as 0-9,12; got {part!r}")
-        if last >= total:
-            raise InputError(f"there is no episode {last}; choose from 0 to {total - 1}")
-        indices += range(first, last + 1)
-    return list(dict.fromkeys(indices))
+def _task_names(words: Sequence[str]) -> dict[str, str]:
+    for word in words:
+        if word.count("=") != 1:
+            raise InputError(
+                f'--rename-task takes OLD=NEW with one =, such as "Pick up=pick up"; got {word!r}'
+            )
+    return {old: new for old, _, new in (word.partition("=") for word in words)}
 
 
 def _check(episodes: Episodes, args: argparse.Namespace) -> Result:
-    from parl_agents.data.checks import find_problems
+    from parl_agents.curation.checks import find_problems
 
     problems = find_problems(episodes, progress=True)
     lines = [f"episode {episode}{f', {field}' if field else ''}: {text}" for episode, field, text in problems]
@@ -156,14 +164,20 @@ def _show(episodes: Episodes, args: argparse.Namespace) -> Result:
 
 
 def _convert(episodes: Episodes, args: argparse.Namespace) -> Result:
-    if args.episodes is not None:
-        episodes = episodes.select(_chosen(args.episodes, len(episodes)))
+    trimmed = None
+    if args.episodes is not None or args.exclude_episodes is not None:
+        episodes = choose(episodes, args.episodes, args.exclude_episodes)
+    if args.rename_task:
+        episodes = rename_tasks(episodes, _task_names(args.rename_task))
+    if args.trim_idle:
+        episodes, trimmed = trim_idle(episodes)
+    if args.fps is not None:
+        episodes = resample(episodes, args.fps)
     notes = save(
         episodes,
         args.destination,
         args.format,
         args.overwrite,
-        fps=args.fps,
         video=args.video,
         progress=True,
         warn=False,
@@ -174,13 +188,13 @@ def _convert(episodes: Episodes, args: argparse.Namespace) -> Result:
         "path": args.destination,
         "episodes": count,
         "steps": steps,
-        "notes": notes,
+        "notes": [*notes, f"{trimmed}."] if trimmed else notes,
     }
     return result, f"Wrote {count:,} episodes, {steps:,} steps, to {args.destination} ({args.format})"
 
 
 def _info(episodes: Episodes, args: argparse.Namespace) -> Result:
-    from parl_agents.data.summary import summarize
+    from parl_agents.curation.summary import summarize
     from parl_agents.reporting.cameras import write_contact_sheet
 
     summary = summarize(episodes)

@@ -39,7 +39,13 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="random|RUN|module:function",
         help="with several agents: play each seat in turn against this (default: random, in a game)",
     )
-    add("--task", metavar="TEXT", help="what to do, for a policy trained with --by-task")
+    add("--task", metavar="TEXT", help="what to do, for a policy that learnt several tasks")
+    add(
+        "--replan-every",
+        type=count,
+        metavar="N",
+        help="make a new chunk every N steps, and blend the overlap",
+    )
     add(
         "--dataset",
         action="append",

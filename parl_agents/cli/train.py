@@ -59,8 +59,11 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 def _summary(result: TrainResult) -> str:
     spent = f"{result.episodes:,} episodes, " * bool(result.episodes) + f"{result.steps:,} steps"
     if result.score is None:
-        outcome = "Trained" if result.val_loss is None else f"Best validation loss {result.val_loss:.4g}"
-        return f"{outcome} after {spent}. Saved in {result.output}"
+        outcome = f"Trained for {spent}"
+        if result.val_loss is not None:
+            update = f"update {result.best_steps:,} of {result.steps:,}"
+            outcome = f"Best validation loss {result.val_loss:.4g}, at {update}"
+        return f"{outcome}. Saved in {result.output}"
     outcome = f"Solved {result.eval_env} with score" if result.solved else f"Score on {result.eval_env}"
     code = [pair for pair in result.own_code if pair[0] != "eval_env"]
     watch = command_line(["evaluate"], result.output, code, "--render")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from parl_agents.config import COUNT
-from parl_agents.data.source import MAX_READ_BYTES, Memory, Source
+from parl_agents.data.source import MAX_READ_BYTES, Clip, Memory, Source
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.data.transitions import BUFFER_BYTES, Transitions, all_transitions, shuffled
 from parl_agents.data.views import Change, LazyEpisode, Mapped
@@ -113,6 +113,19 @@ class Episodes:
     def episode_metadata(self, index: int) -> dict[str, Any]:
         """What is known of one episode as a whole, such as its seed, as plain Python values."""
         return dict(self.source.episode_metadata(self._locate(index)))
+
+    def number(self, index: int) -> int:
+        """What an episode is called in messages: its index before any were excluded."""
+        return self.source.numbers[self._locate(index)] if self.source.numbers else index
+
+    def rate(self, index: int) -> float | None:
+        """The steps a second of one episode, if known. Those of joined sets may differ."""
+        rate = self.metadata.get("fps") or self.source.rate(self._locate(index))
+        return rate if isinstance(rate, int | float) else None
+
+    def clip(self, index: int, name: str) -> Clip | None:
+        """Where a camera's frames lie in a video, if they can be copied from there."""
+        return self.source.clip(self._locate(index), name)
 
     def select(self, indices: Iterable[int] | Iterable[bool]) -> "Episodes":
         """The episodes at `indices`, in that order, or where a boolean mask is true. None is read."""

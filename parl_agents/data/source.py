@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -56,6 +56,14 @@ class Native:
     attributes: dict[str, list[str]] = field(default_factory=dict)  # the metadata on each group
 
 
+class Clip(NamedTuple):
+    """Where an episode's frames lie in a video."""
+
+    file: Any
+    begins: float  # in seconds
+    fps: float
+
+
 class Source:
     """Where the values of `Episodes` come from: memory, one of the formats, or other episodes."""
 
@@ -68,6 +76,8 @@ class Source:
         self.native = Native()
         self.notes: list[str] = []
         self.splits: list[str] = []
+        self.numbers: Sequence[int] | None = None  # what the user calls each episode, if some were left out
+        self.conflicts: dict[str, str] = {}  # why joined sets are not one, for "fps" or for a field
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
@@ -81,6 +91,12 @@ class Source:
 
     def episode_metadata(self, index: int) -> dict[str, Any]:
         raise NotImplementedError
+
+    def rate(self, index: int) -> float | None:
+        """An episode's steps a second, where that is not the `fps` of the whole."""
+
+    def clip(self, index: int, name: str) -> Clip | None:
+        """For a camera whose frames can be copied as they are encoded."""
 
     def close(self) -> None:
         """Let go of open files."""
@@ -180,4 +196,17 @@ class Readable(Protocol):
 
     def episode_metadata(self, index: int) -> dict[str, Any]: ...
 
+    def rate(self, index: int) -> float | None: ...
+
+    def clip(self, index: int, name: str) -> Clip | None: ...
+
     def close(self) -> None: ...
+
+
+def part_labels(episodes: Readable, name: str) -> list[str]:
+    """What the metadata calls the parts of a vector, if anything."""
+    known = episodes.metadata.get("names")
+    labels = known.get(name) if isinstance(known, dict) else None
+    if isinstance(labels, dict) and len(labels) == 1:  # LeRobot may list them under "motors"
+        (labels,) = labels.values()
+    return list(map(str, labels)) if isinstance(labels, list) else []

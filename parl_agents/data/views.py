@@ -10,12 +10,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from parl_agents.data.source import SPACES, TEXT, Readable, Source, as_episode, check_names, spec_of, within
+from parl_agents.data.source import (
+    SPACES,
+    TEXT,
+    Clip,
+    Readable,
+    Source,
+    as_episode,
+    check_names,
+    part_labels,
+    spec_of,
+    within,
+)
 from parl_agents.data.specs import ArraySpec
+from parl_agents.data.trajectories import Trajectories
+from parl_agents.data.units import sizes, unit_factor
 from parl_agents.errors import InputError
 from parl_agents.transforms.images import image_shape, is_image
 
 Change = Callable[[dict[str, np.ndarray]], Mapping[str, ArrayLike]]
+SAME_RATE = 0.005  # 29.97 is 30
+UNIT_EPISODES = 10  # of each set, to compare their units by
 
 
 class LazyEpisode(Mapping[str, np.ndarray]):
@@ -39,20 +54,37 @@ class LazyEpisode(Mapping[str, np.ndarray]):
         return len(self._episodes.fields)
 
 
-class Mapped(Source):
+class View(Source):
+    """Other episodes, changed in some way."""
+
+    def __init__(self, episodes: Readable) -> None:
+        super().__init__(episodes.format, episodes.path)
+        self.episodes = episodes
+        self.notes, self.origins, self.native = (
+            episodes.notes,
+            episodes.source.origins,
+            episodes.source.native,
+        )
+
+    def episode_metadata(self, index: int) -> dict[str, Any]:
+        return self.episodes.episode_metadata(index)
+
+    def close(self) -> None:
+        self.episodes.close()
+
+
+class Mapped(View):
     """What `change` makes of each episode. The first sets the fields, and the last one made is kept."""
 
     def __init__(self, episodes: Readable, change: Change) -> None:
-        self._episodes, self._change = episodes, change
+        super().__init__(episodes)
+        self._change = change
         self._lengths: dict[int, int] = {}
         self._last: tuple[int, dict[str, np.ndarray]] | None = None
-        super().__init__(episodes.format, episodes.path)
-        self.notes, self.origins = episodes.notes, episodes.source.origins
-        self.native = episodes.source.native
 
     @cached_property
     def count(self) -> int:  # type: ignore[override]
-        return len(self._episodes)
+        return len(self.episodes)
 
     @cached_property
     def fields(self) -> dict[str, ArraySpec]:  # type: ignore[override]
@@ -63,9 +95,9 @@ class Mapped(Source):
     @cached_property
     def metadata(self) -> dict[str, Any]:
         """Without the spaces and labels of the fields that were changed, which no longer hold."""
-        before, after = (self._episodes[0], self._episode(0)) if self.count else ({}, {})
+        before, after = (self.episodes[0], self._episode(0)) if self.count else ({}, {})
         changed = [name for name in before | after if not _same(before.get(name), after.get(name))]
-        metadata = dict(self._episodes.metadata)
+        metadata = dict(self.episodes.metadata)
         for space, group in SPACES.items():
             if any(within(name, group) for name in changed):
                 metadata.pop(space, None)
@@ -77,7 +109,7 @@ class Mapped(Source):
         if self._last is None or self._last[0] != index:
             self._last = None
             # Copies, so that a function which works in place leaves episodes in memory as they were.
-            made = self._change({name: values.copy() for name, values in self._episodes[index].items()})
+            made = self._change({name: values.copy() for name, values in self.episodes[index].items()})
             if made is None:
                 raise InputError("the function given to map returned None; it must return the episode")
             episode = as_episode(made, index)
@@ -109,12 +141,9 @@ class Mapped(Source):
             f"{spec.dtype} {spec.shape} in episode 0; all episodes must agree"
         )
 
-    def episode_metadata(self, index: int) -> dict[str, Any]:
-        return self._episodes.episode_metadata(index)
-
     def close(self) -> None:
         self._last = None
-        self._episodes.close()
+        super().close()
 
 
 class Joined(Source):
@@ -140,6 +169,33 @@ class Joined(Source):
                 self.metadata[key] = values[0]
             elif key in ("fps", "env_id", "env_args", "names", *SPACES):
                 self.notes.append(f"The sources do not agree on {key!r}, so the whole has none.")
+        self._compare_rates()
+        self._compare_units()
+
+    def _compare_rates(self) -> None:
+        rates = {
+            part.rate(0): title for title, part in zip(self._titles, self._parts, strict=True) if len(part)
+        }
+        known = sorted(rate for rate in rates if rate)
+        if known and (fastest := known[-1]) > (slowest := known[0]) * (1 + SAME_RATE):
+            self.conflicts["fps"] = (
+                f"{rates[slowest]} has {slowest:g} steps a second and {rates[fastest]} has {fastest:g}; "
+                f"join them with data convert --fps {slowest:g}"
+            )
+
+    def _compare_units(self) -> None:
+        first: dict[str, tuple[str, np.ndarray]] = {}
+        for title, part in zip(self._titles, self._parts, strict=True):
+            with closing(part):
+                sampled = Trajectories(part).sample_fields(UNIT_EPISODES)
+            for name, values in sampled.items():
+                other, usual = first.setdefault(name, (title, own := sizes(values)))
+                if factor := unit_factor(own, usual):
+                    self.conflicts[name] = (
+                        f"{name!r} is {factor:.3g} times as large in {title} as in {other}, as if in other "
+                        "units; rescale one with Episodes.map. If that is as it should be, join their "
+                        "episodes in Python, as [*first, *second]"
+                    )
 
     def _common_spec(self, name: str) -> ArraySpec:
         first = next(place for place, part in enumerate(self._parts) if name in part.fields)
@@ -184,6 +240,14 @@ class Joined(Source):
         part, own = self._locate(index)
         return part.episode_metadata(own)
 
+    def rate(self, index: int) -> float | None:
+        part, own = self._locate(index)
+        return part.rate(own)
+
+    def clip(self, index: int, name: str) -> Clip | None:
+        part, own = self._locate(index)
+        return part.clip(own, name)
+
     def close(self) -> None:
         self._current.close()
 
@@ -206,13 +270,10 @@ def _scale(episodes: Readable, name: str) -> int | None:
     return (1 if brightest <= 1 else 255) if brightest > 0 else None
 
 
-def part_labels(episodes: Readable, name: str) -> list[str]:
-    """What the metadata calls the parts of a vector, if anything."""
-    known = episodes.metadata.get("names")
-    labels = known.get(name) if isinstance(known, dict) else None
-    if isinstance(labels, dict) and len(labels) == 1:  # LeRobot may list them under "motors"
-        (labels,) = labels.values()
-    return list(map(str, labels)) if isinstance(labels, list) else []
+def refuse_conflicts(episodes: Readable) -> None:
+    """Sets that do not belong together may be looked into, but not learnt from or saved as one."""
+    for conflict in episodes.source.conflicts.values():
+        raise InputError(f"the sources do not fit together: {conflict}")
 
 
 def _same(one: np.ndarray | None, other: np.ndarray | None) -> bool:

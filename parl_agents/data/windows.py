@@ -66,7 +66,7 @@ class WindowDataset:
         episodes = episodes if isinstance(episodes, Episodes) else Episodes(episodes)
         self._lengths = episodes.lengths
         self._ends = np.cumsum(self._lengths)
-        usable = self._usable_episodes()
+        usable = self._usable_episodes(episodes)
         self.total_steps = int(self._ends[-1])
 
         columns = dict(columns or {})
@@ -111,6 +111,10 @@ class WindowDataset:
         """The steps of these windows, counted over all episodes."""
         return self._steps.take(indices, axis=0)
 
+    def episode_steps(self) -> list[np.ndarray]:
+        """The steps of each episode that has windows."""
+        return [np.arange(self._ends[at] - self._lengths[at], self._ends[at]) for at in self.episode_indices]
+
     def is_depth(self, field: str) -> bool:
         """One channel, with more levels than a byte has."""
         return self.fields[field].shape[0] == 1 and not self._images[field].is_exact
@@ -132,9 +136,13 @@ class WindowDataset:
             raise InputError("a split by episode needs two usable episodes, and there is one; record more")
         held_out = min(max(round(validation * count), 1), count - 1)
         order = np.random.default_rng(seed).permutation(self.episode_indices)
+        return self.holding_out(order[:held_out].tolist())
+
+    def holding_out(self, episodes: Sequence[int]) -> tuple["WindowDataset", "WindowDataset"]:
+        """As `split`, with these episodes for validation."""
         training, validating = copy.copy(self), copy.copy(self)
-        training._use(np.sort(order[held_out:]))
-        validating._use(np.sort(order[:held_out]))
+        training._use(np.setdiff1d(self.episode_indices, episodes))
+        validating._use(np.sort(episodes))
         validating.normalizer = training.normalizer
         return training, validating
 
@@ -142,7 +150,7 @@ class WindowDataset:
     def _shortest(self) -> int:
         return max(1, self.pred_horizon - (self.obs_horizon - 1) - (self.action_horizon - 1))
 
-    def _usable_episodes(self) -> np.ndarray:
+    def _usable_episodes(self, episodes: Episodes) -> np.ndarray:
         if not len(self._lengths):
             raise InputError("the dataset has no episodes; record some first")
         self.too_short: list[int] = np.flatnonzero(self._lengths < self._shortest).tolist()
@@ -152,7 +160,8 @@ class WindowDataset:
                 f"{self._lengths.max()}; lower pred_horizon"
             )
         if self.too_short:
-            listed = ", ".join(map(str, self.too_short[:10])) + (", ..." if len(self.too_short) > 10 else "")
+            listed = ", ".join(str(episodes.number(index)) for index in self.too_short[:10])
+            listed += ", ..." if len(self.too_short) > 10 else ""
             warnings.warn(
                 f"{len(self.too_short)} of {len(self._lengths)} episodes are too short to use, "
                 f"with fewer than {self._shortest} steps: {listed}",
@@ -221,6 +230,6 @@ def _read_chunks(episodes: Episodes, name: str, columns: Columns | None) -> Iter
                 if not (finite := np.isfinite(values)).all():
                     raise InputError(
                         f"{name!r} holds NaN or infinity at step {start + np.argwhere(~finite)[0, 0]} of "
-                        f"episode {episode}; mend or drop that episode, or leave the field out"
+                        f"episode {episodes.number(episode)}; mend or exclude it, or leave the field out"
                     )
             yield values

@@ -68,6 +68,7 @@ class Encoder(Transform):
         self.cameras = list(cameras)
         self.pads = True  # whether convolutions reach every row and column; in format 1 they did not
         self.pools_goals = False  # whether both goals have one scale, so that one can stand in for the other
+        self.profile: State = {}  # of the demonstrations, for a policy that learns from them
         self.normalizer: Normalizer | None = None
         self.reward_scale: RewardTransform | None = None
         self._build_transforms({})
@@ -147,7 +148,8 @@ class Encoder(Transform):
         self.check_fits(task)
         fitted, ours = copy.copy(self), self.actions
         fitted.actions = theirs = Actions(next(iter(self._spaces_in(task).values())))
-        if (theirs.low > ours.low).any() or (theirs.high < ours.high).any():
+        is_narrower = (theirs.low > ours.low) | (theirs.high < ours.high)
+        if (is_narrower & ours.is_bounded if self.profile else is_narrower).any():
             warnings.warn(
                 f"the policy was trained on the actions {ours.space}; they are clipped to {theirs.space}",
                 stacklevel=1,
@@ -251,6 +253,7 @@ class Encoder(Transform):
             "tasks": self.tasks,
             "agents": self.agents,
             "critic_width": self.critic_width,
+            "profile": self.profile,
             "actions": self.actions.state_dict(),
             "auto_scale": {"groups": scale.groups, "limit": scale.limit}
             if isinstance(scale, AutoScale)
@@ -274,6 +277,7 @@ class Encoder(Transform):
         self.pads = state["pads"]
         self.pools_goals = state.get("pools_goals", False)
         self.critic_width = state.get("critic_width", 0)
+        self.profile = state.get("profile", {})
         self._build_transforms(state["channels_last"])
         self.actions.load_state_dict(state["actions"])
         self.normalizer = ChosenColumns(**state["rescaling"]) if state["rescaling"] else None

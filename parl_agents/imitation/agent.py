@@ -1,6 +1,6 @@
 """What agents that learn from datasets do around their network: scale, remember, and follow a plan."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ import paddle
 from parl_agents.data.normalizer import Normalizer
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
-from parl_agents.imitation.cameras import shifted
+from parl_agents.imitation.cameras import augmented
 from parl_agents.imitation.chunks import ChunkState
 from parl_agents.imitation.config import ImitationConfig
+from parl_agents.imitation.fine_tuning import fitted_state, kept_where_it_fits
 from parl_agents.imitation.frames import Frame
-from parl_agents.imitation.observing import feature_width, split
+from parl_agents.imitation.observing import action_width, feature_width, split
+from parl_agents.imitation.profile import ProfiledFrame, profiled
 from parl_agents.nn.agent_state import AgentState
 from parl_agents.nn.distributions import draw
 from parl_agents.nn.optim import zero_faded_moments
@@ -34,17 +36,18 @@ class ImitationAgent(PlanningAgent):
     `predict` and `sample` take one encoded step of a batch of episodes.
     """
 
-    # `state_dict` adds the first two, and the rest last for one episode.
-    unsaved = ("normalizer", "updates", "_rows", "_acting_seed", "_acting_rngs")
+    # `state_dict` adds the first three, and the rest belong to one use of the policy.
+    unsaved = ("normalizer", "updates", "frame", "replan_every", "_rows", "_acting_seed", "_acting_rngs")
 
     def __init__(self, algorithm: Any, config: ImitationConfig, encoder: Encoder, frame: Frame) -> None:
         super().__init__(algorithm, config.seed)
         self.config, self.encoder, self.frame = config, encoder, frame
-        self.discrete, self.act_dim, self.updates = encoder.discrete, encoder.act_dim, 0
+        self.discrete, self.act_dim, self.updates = encoder.discrete, action_width(encoder, frame), 0
+        self.replan_every = config.action_horizon
         self.observed_steps = config.obs_horizon
         ones = {"features": np.ones(feature_width(config, encoder, frame))}
         if not self.discrete:
-            ones["action"] = np.ones(encoder.act_dim)
+            ones["action"] = np.ones(self.act_dim)
         self.normalizer = Normalizer({name: -one for name, one in ones.items()}, ones)
         self.trained_on = np.empty(0, np.uint32)  # a checksum of each episode, to tell held-out ones by
         self.reset(config.seed)
@@ -60,6 +63,10 @@ class ImitationAgent(PlanningAgent):
     def window(self, obs: Inputs, noise: Any) -> paddle.Tensor:
         """For each step of a window, its scaled action or the probability of each discrete one."""
         raise NotImplementedError
+
+    def feature_rows(self) -> Mapping[str, int]:
+        """The weights that take the features, each with the first row that does. For --init."""
+        return {}
 
     def networks(self) -> list[paddle.nn.Layer]:
         return list(AgentState(self).networks.values())
@@ -80,7 +87,7 @@ class ImitationAgent(PlanningAgent):
                 observer.cameras.set_state_dict(observers[-1].cameras.state_dict())
             observer.freeze()
 
-    def fit(self, batches: Iterable[Fields]) -> None:
+    def fit(self, batches: Iterable[Fields], is_trained: bool = False) -> None:
         """Take the statistics that give each column a mean of 0 and a standard deviation of 1.
 
         Scaling by the extremes would leave ordinary actions far smaller than the diffusion noise.
@@ -94,7 +101,8 @@ class ImitationAgent(PlanningAgent):
             axes = tuple(range(values.ndim - 1))
             mean, std = values.mean(axes, np.float64), values.std(axes, np.float64)
             low[name], high[name] = mean - std, mean + std
-        self.normalizer = Normalizer(low, high)
+        fitted = Normalizer(low, high)
+        self.normalizer = kept_where_it_fits(self.normalizer, fitted) if is_trained else fitted
 
     def learn(self, batch: Fields) -> float:
         """One update on a batch of windows. Returns the loss."""
@@ -149,10 +157,12 @@ class ImitationAgent(PlanningAgent):
 
     def chunk(self, window: Any, state: Any) -> Any:
         """From the network's window to the actions from now on, or the probabilities of discrete ones."""
-        if not self.discrete:
-            window = self.frame.to_world(state, as_float(self.normalizer.affines["action"].invert(window)))
         now = self.config.obs_horizon - 1  # earlier rows belong to steps already taken
-        return window[:, now : now + self.config.action_horizon]
+        chunk = window[:, now : now + self.config.action_horizon]
+        if self.discrete:
+            return chunk
+        chunk = self.frame.to_world(state, as_float(self.normalizer.affines["action"].invert(chunk)))
+        return self.frame.limit(state, chunk)
 
     def default_noise(self) -> np.ndarray:
         """One fixed draw. Zeros would aim between two ways of doing a task."""
@@ -176,7 +186,10 @@ class ImitationAgent(PlanningAgent):
             self._rows.reset(rows)
 
     def state_dict(self) -> State:
-        return {**super().state_dict(), "normalizer": self.normalizer.state_dict(), "updates": self.updates}
+        state = {**super().state_dict(), "normalizer": self.normalizer.state_dict(), "updates": self.updates}
+        if isinstance(self.frame, ProfiledFrame):
+            state["profile"] = self.frame.profile.state_dict()
+        return state
 
     def load_state_dict(self, state: State) -> None:
         if "normalizer" not in state:
@@ -184,11 +197,12 @@ class ImitationAgent(PlanningAgent):
         normalizer = Normalizer.from_state_dict(state["normalizer"])
         super().load_state_dict(state)
         self.normalizer, self.updates = normalizer, state["updates"]
+        self.frame = profiled(self.frame, state.get("profile"))
         self.reset()
 
     def start_from(self, state: State) -> None:
+        state, self.normalizer = fitted_state(self, state)
         super().start_from(state)
-        self.normalizer = Normalizer.from_state_dict(state["normalizer"])
 
     def _learn_from(self, batch: Fields) -> paddle.Tensor:
         return self._learn(*self._prepare(batch, self.rng))
@@ -230,7 +244,8 @@ class ImitationAgent(PlanningAgent):
         """Another number of episodes cannot be the same episodes."""
         if self._rows and self._rows.rows == size:
             return self._rows
-        return ChunkState(size, self.config.obs_horizon, self.config.action_horizon)
+        horizons = self.config.obs_horizon, self.config.action_horizon, self.replan_every
+        return ChunkState(size, *horizons, self.frame.action_rotations)
 
     def _new_chunk(self, history: Fields, greedy: bool, noise: np.ndarray) -> np.ndarray:
         scaled = borrowed(self.noise_scale(greedy) * noise) if self.noise_shape else None
@@ -262,7 +277,7 @@ class ImitationAgent(PlanningAgent):
         if frames.ndim == 2:  # a frozen encoder's features
             return frames
         frames = shrink(frames[:, -self.config.seen_steps :], self.config.resolution)
-        frames = shifted(frames, self.config.shift, rng) if rng else frames
+        frames = augmented(frames, self.config, rng) if rng else frames
         return frames.reshape([-1, frames.shape[1] * frames.shape[2], *frames.shape[-2:]])
 
 

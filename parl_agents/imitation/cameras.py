@@ -1,4 +1,4 @@
-"""A policy's cameras: which encoder they get, its pretrained weights, and random shifts."""
+"""A policy's cameras: which encoder they get, its pretrained weights, and random changes to their frames."""
 
 import functools
 from typing import Any
@@ -51,6 +51,24 @@ def _download(model: str) -> str:
             f"{HUB}{model} could not be fetched ({error}). Check the name, set HF_ENDPOINT to a mirror, or "
             "download model.safetensors and name that file"
         ) from error
+
+
+def augmented(frames: np.ndarray, config: ImitationConfig, rng: np.random.Generator) -> np.ndarray:
+    return relit(shifted(frames, config.shift, rng), config.color_jitter, rng)
+
+
+def relit(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """[windows, ..., channels, height, width], each window in its own light. One channel may be depth."""
+    if not share or frames.shape[-3] != 3:
+        return frames
+    each = (len(frames), *[1] * (frames.ndim - 4))
+
+    def factors(channels: int, most: float) -> np.ndarray:
+        return rng.uniform(1 - most, 1 + most, (*each, channels, 1, 1)).astype(np.float32)
+
+    contrast, mean = factors(1, share), frames.mean(axis=(-3, -2, -1), keepdims=True)
+    light = factors(1, share) * factors(3, share / 2)
+    return np.clip(frames * (contrast * light) + mean * (1 - contrast) * light, 0, 1)
 
 
 def shifted(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:

@@ -1,23 +1,33 @@
 """What a policy that acts in chunks keeps for each row of a batch, within an episode."""
 
+import math
+
 import numpy as np
 
+from parl_agents.transforms.rotations import Rotations
 from parl_agents.types import Fields
 
 
 class ChunkState:
-    """`history` has the last observations, [rows, steps, ...]. `chunk` has what each row is to do next."""
+    """`history` has the last observations, [rows, steps, ...].
 
-    def __init__(self, rows: int, observed_steps: int, chunk_steps: int) -> None:
+    A row gets a new chunk after `replan_every` steps. Where that is before the last one ends, the chunks that
+    cover a step are blended.
+    """
+
+    def __init__(
+        self, rows: int, observed_steps: int, chunk_steps: int, replan_every: int, rotations: Rotations
+    ) -> None:
         self.rows, self._observed_steps, self._chunk_steps = rows, observed_steps, chunk_steps
+        self._replan_every, self._rotations = replan_every, rotations
         self.history: Fields = {}
-        self._chunk = np.empty(0)
-        self._taken = np.full(rows, chunk_steps)  # of each row's chunk
+        self._chunks = np.empty(0)  # [rows, chunks, steps, columns], the newest first
+        self._taken = np.full((rows, math.ceil(chunk_steps / replan_every)), chunk_steps)  # of each
         self._is_new = np.ones(rows, bool)
 
     @property
     def needs_chunk(self) -> np.ndarray:
-        return self._taken == self._chunk_steps
+        return self._taken[:, 0] >= self._replan_every
 
     def reset(self, rows: np.ndarray) -> None:
         self._is_new |= rows
@@ -38,12 +48,22 @@ class ChunkState:
         self._is_new[:] = False
 
     def set_chunk(self, rows: np.ndarray, chunk: np.ndarray) -> None:
-        if rows.all():
-            self._chunk = chunk
-        else:
-            self._chunk[rows] = chunk
-        self._taken[rows] = 0
+        if not self._chunks.size:
+            self._chunks = np.zeros((*self._taken.shape, *chunk.shape[1:]), chunk.dtype)
+        self._chunks[rows, 1:], self._taken[rows, 1:] = self._chunks[rows, :-1], self._taken[rows, :-1]
+        self._chunks[rows, 0], self._taken[rows, 0] = chunk, 0
 
     def take(self) -> np.ndarray:
-        self._taken += 1
-        return self._chunk[np.arange(self.rows), self._taken - 1]
+        taken, self._taken = self._taken, self._taken + 1
+        steps = np.minimum(taken, self._chunk_steps - 1)
+        actions = np.take_along_axis(self._chunks, steps[:, :, None, None], axis=2)[:, :, 0]
+        return actions[:, 0] if actions.shape[1] == 1 else self._blend(actions, taken)
+
+    def _blend(self, actions: np.ndarray, taken: np.ndarray) -> np.ndarray:
+        """Temporal ensembling (Zhao et al., 2023), with weights that fade each chunk in and out."""
+        fade = np.minimum(taken + 1, self._chunk_steps - taken).clip(min=0)
+        weights = fade[:, :, None].repeat(actions.shape[2], axis=2)
+        for rotation in self._rotations:  # there is no averaging across the place where one wraps
+            is_near = np.abs(rotation.of(actions - actions[:, :1])).max(axis=2, keepdims=True) < rotation.flip
+            weights[:, :, rotation.columns] *= is_near
+        return np.average(actions, axis=1, weights=weights).astype(actions.dtype)

@@ -2,8 +2,11 @@
 
 import math
 import os
+import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
+
+import numpy as np
 
 from parl_agents.config import BELOW_ONE, COUNT, NATURAL, SWITCH, TEXT, Rule, RunConfig, setting, up_to
 from parl_agents.data.formats.url import is_url
@@ -48,7 +51,10 @@ class ImitationConfig(RunConfig):
     pred_horizon: int = setting(1, HORIZON, "actions that it predicts", shapes=True)
     action_horizon: int = setting(1, HORIZON, "actions that it takes before it predicts again")
     frame: str = setting(
-        "world", TEXT, "the coordinates in which the network works: world, or a task's own", shapes=True
+        "world",
+        TEXT,
+        "what the network works in: world; raw, which takes no column for a rotation; or pusht",
+        shapes=True,
     )
     batch_size: int = setting(256, BATCH, "steps in each update")
     decay_steps: int | None = setting(
@@ -57,13 +63,22 @@ class ImitationConfig(RunConfig):
     log_every: int = 100
     _: KW_ONLY
     split: str | None = setting(None, TEXT, "learn from one split of the dataset, such as train")
-    by_task: bool = setting(False, SWITCH, "tell the policy each step's task", shapes=True)
-    task: str | None = setting(None, TEXT, "with --by-task, the task to score in --env", resumable=True)
+    exclude_episodes: str | None = setting(None, TEXT, "episodes not to learn from, such as 3,7-9")
+    trim_idle: bool = setting(
+        True, SWITCH, "leave out the steps before each episode's motion starts", before=False
+    )
+    by_task: bool | None = setting(
+        None, SWITCH, "tell the policy each step's task (default: if the dataset has several)", before=False
+    )
+    task: str | None = setting(None, TEXT, "of several tasks, the one to score in --env", resumable=True)
     relative_to: str | None = setting(
         None, NAME, "learn the first actions as offsets from an observed FIELD[:FIRST-LAST]", shapes=True
     )
     angles: tuple[str, ...] = setting(
-        (), NAME, "observed angles in radians, as FIELD[:FIRST-LAST]; repeat for more", shapes=True
+        (),
+        NAME,
+        "angles in radians, observed or in the action, as FIELD[:FIRST-LAST]; repeat for more",
+        shapes=True,
     )
     encoder: str = setting(
         "keypoints",
@@ -80,6 +95,9 @@ class ImitationConfig(RunConfig):
         96, COUNT, "shrink frames until their longer side is at most this", before=1 << 16, shapes=True
     )
     shift: float = setting(0.04, SHIFT, "in training, move frames by up to this share of a side", before=0.0)
+    color_jitter: float = setting(
+        0.0, BELOW_ONE, "in training, vary the brightness, contrast and colour of frames by up to this share"
+    )
     camera_steps: int | None = setting(
         None, HORIZON, "of the observed steps, the last so many have frames (default: all)", shapes=True
     )
@@ -88,13 +106,17 @@ class ImitationConfig(RunConfig):
     def __post_init__(self) -> None:
         several = isinstance(self.dataset, list | tuple)
         self.dataset = tuple(map(_absolute, self.dataset or ())) if several else _absolute(self.dataset)
+        if not isinstance(excluded := self.exclude_episodes, str | None):  # numbers, in Python
+            self.exclude_episodes = (
+                ",".join(map(str, np.ravel([*excluded] if np.iterable(excluded) else excluded))) or None
+            )
         super().__post_init__()
         check_horizons(self.pred_horizon, self.obs_horizon, self.action_horizon)
         if self.episodes:
             raise InputError("learning from demonstrations plays no episodes; give the budget as --steps")
-        if self.task is not None and not self.by_task:
-            raise InputError("--task needs a policy that is told its task; add --by-task")
-        if (self.relative_to or self.angles) and self.frame != "world":
+        if self.task is not None and self.by_task is False:
+            raise InputError("--task needs a policy that is told its task; give --by-task")
+        if (self.relative_to or self.angles) and self.frame not in ("world", "raw"):
             raise InputError(
                 f"--frame {self.frame} has coordinates of its own; for others, add --frame world"
             )
@@ -104,7 +126,15 @@ class ImitationConfig(RunConfig):
     @property
     def fields_besides_observations(self) -> list[str]:
         """What imitating a dataset reads of it."""
-        return ["action", "task"] if self.by_task else ["action"]
+        return ["action"] if self.by_task is False else ["action", "task"]
+
+    @property
+    def action_angles(self) -> list[str]:
+        return [text for text in self.angles if re.match(r"action($|[/:])", text)]
+
+    @property
+    def state_angles(self) -> list[str]:
+        return [text for text in self.angles if text not in self.action_angles]
 
     @property
     def seen_steps(self) -> int:

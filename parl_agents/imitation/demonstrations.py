@@ -47,6 +47,13 @@ class Demonstrations:
             steps = self.windows.steps_of(np.arange(start, min(start + CHUNK, len(self.windows))))
             yield {"state": self._state(steps[:, : self.windows.obs_horizon]), "action": self._action(steps)}
 
+    def trajectories(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each episode, the states without their task, and the actions."""
+        for steps in self.windows.episode_steps():
+            states = self._state(steps[:, None])[:, 0]
+            actions = as_float(self._action(steps[:, None])).reshape(len(steps), -1)
+            yield states[:, : states.shape[1] - len(self.encoder.tasks)], actions
+
     def spread(self, batch_size: int, most: int = VALIDATION_WINDOWS) -> Iterator[Fields]:
         """Always the same, evenly spaced windows, for a validation loss."""
         indices = np.arange(0, len(self.windows), math.ceil(len(self.windows) / most))

@@ -1,7 +1,7 @@
 """The coordinates in which a network sees states and gives actions.
 
 `state` is [batch, observed steps, columns] and `action` is [batch, predicted steps, columns]. An export runs
-`features` and `to_world` on tensors, so they use only what NumPy and Paddle share.
+`features`, `to_world` and `limit` on tensors, so they use only what NumPy and Paddle share.
 """
 
 from collections.abc import Sequence
@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from parl_agents.transforms.arrays import joined, library
+from parl_agents.transforms.rotations import Rotations
 
 
 class Frame:
     """The dataset's own coordinates."""
+
+    action_rotations = Rotations()
 
     def check(self, state_width: int, action_width: int | None) -> None:
         """Refuse a task that this frame does not describe. Discrete actions have no width."""
@@ -22,11 +25,19 @@ class Frame:
     def features(self, state: Any) -> Any:
         return joined([state])
 
+    def unlimited_features(self, state: Any) -> Any:
+        """As `features`, also of a state far outside the data."""
+        return self.features(state)
+
     def from_world(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         return action
 
     def to_world(self, state: Any, action: Any) -> Any:
         return action
+
+    def limit(self, state: Any, chunk: Any) -> Any:
+        """What may be done of the actions from now on."""
+        return chunk
 
     def augment(
         self, state: np.ndarray, action: np.ndarray, rng: np.random.Generator

@@ -4,7 +4,8 @@ import numpy as np
 import paddle
 
 from parl_agents.data.windows import WindowDataset
-from parl_agents.imitation.cameras import shifted
+from parl_agents.imitation.cameras import augmented
+from parl_agents.imitation.config import ImitationConfig
 from parl_agents.nn.modes import Modes
 from parl_agents.nn.tensors import tensor
 
@@ -13,11 +14,13 @@ VIEWS = 4
 
 
 class Features:
-    """A few views of each frame, of which the first is not shifted. They are made when first asked for."""
+    """A few views of each frame, of which the first is unchanged. They are made when first asked for."""
 
-    def __init__(self, windows: WindowDataset, encoders: dict[str, paddle.nn.Layer], shift: float) -> None:
-        self._windows, self._encoders, self._shift = windows, encoders, shift
-        self._views = VIEWS if shift else 1
+    def __init__(
+        self, windows: WindowDataset, encoders: dict[str, paddle.nn.Layer], config: ImitationConfig
+    ) -> None:
+        self._windows, self._encoders, self._config = windows, encoders, config
+        self._views = VIEWS if config.shift or config.color_jitter else 1
         self._values: dict[tuple[str, str], np.ndarray] = {}
 
     def take(self, camera: str, field: str, steps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -32,6 +35,6 @@ class Features:
         with paddle.no_grad(), Modes([encoder]).evaluating():
             for start in range(0, total, FRAMES_AT_ONCE):
                 frames = self._windows.take(field, np.arange(start, min(start + FRAMES_AT_ONCE, total)))
-                views = [frames, *(shifted(frames, self._shift, rng) for _ in range(self._views - 1))]
+                views = [frames, *(augmented(frames, self._config, rng) for _ in range(self._views - 1))]
                 blocks.append(np.stack([encoder(tensor(view)).numpy() for view in views]))
         return np.concatenate(blocks, axis=1)

@@ -55,9 +55,13 @@ def chunk_graph(trained: TrainedAgent, takes_noise: bool) -> Traced:
         "action", (config.action_horizon, *(space.shape or ())), dtype, "the actions to take, in order"
     )
     about = {name: getattr(config, name) for name in ("obs_horizon", "pred_horizon", "action_horizon")}
-    traced = Traced(
-        graph, inputs, [output], trial, about | ({"tasks": encoder.tasks} if encoder.tasks else {})
-    )
+    about |= {"tasks": encoder.tasks} if encoder.tasks else {}
+    about |= {"fps": encoder.profile.get("fps"), "names": encoder.profile.get("port_names", {})}
+    about["rotations"] = [
+        {"kind": rotation.kind, "columns": list(rotation.columns), "flip": rotation.flip}
+        for rotation in agent.frame.action_rotations
+    ]
+    traced = Traced(graph, inputs, [output], trial, about)
     reach = 0 if encoder.discrete else agent.normalizer.affines["action"].scale.max()
     if not np.allclose(
         traced.outputs_of(graph)[0], trained.plan(fields, **told), rtol=1e-3, atol=1e-3 * reach
@@ -128,5 +132,5 @@ class Chunks(paddle.nn.Layer):
             chunk = keep_to(chunk, inputs[self.names.index("mask")].unsqueeze(1))
         if agent.discrete:
             return actions.decode(chunk.argmax(2))
-        decoded: Any = actions.decode(chunk.reshape([-1, agent.act_dim]))
+        decoded: Any = actions.decode(chunk.reshape([-1, agent.encoder.act_dim]))
         return decoded.reshape([-1, agent.config.action_horizon, *decoded.shape[1:]])

@@ -1,20 +1,17 @@
 """A dataset, checked against the environment and cut into the windows that an agent learns from."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.source import TextSpec
 from parl_agents.data.specs import ArraySpec
 from parl_agents.data.windows import WindowDataset
-from parl_agents.envs.encoder import MAX_ONE_HOT, Encoder, value_range
+from parl_agents.envs.encoder import Encoder, value_range
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.masks import KEY as MASK_KEY
 from parl_agents.envs.spaces import Spaces
@@ -24,6 +21,7 @@ from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.demonstrations import CHUNK, Demonstrations, join_actions
 from parl_agents.imitation.fingerprint import fingerprint
 from parl_agents.imitation.observing import COLUMNS
+from parl_agents.imitation.task_texts import read_tasks
 from parl_agents.transforms.images import BYTES, UNIT, Range, image_shape, is_image, shrunk_shape
 from parl_agents.types import Fields
 
@@ -32,8 +30,8 @@ MAX_BATCH_BYTES = 1 << 30
 
 def load_demonstrations(
     config: ImitationConfig, episodes: Episodes, task: EnvFactory | None, stored: Encoder | None = None
-) -> tuple[Demonstrations, Demonstrations | None]:
-    """The training windows and, if any episodes are held out, the validation windows."""
+) -> Demonstrations:
+    """`stored` is the encoder of a run that this one resumes or starts from."""
     if task and (task.normalize_obs or task.reward_discount is not None):
         raise InputError("the dataset's own statistics scale the input; leave out ObsNorm and RewardNorm")
     spaces = task.spaces if task else None
@@ -44,7 +42,7 @@ def load_demonstrations(
     sources = matching.match_observations(episodes, config.observe, spaces)
     actions = matching.action_fields(episodes, spaces)
     _check_named_fields(config, sources)
-    tasks, task_of_step = _read_tasks(episodes, config.by_task)
+    tasks, task_of_step = read_tasks(episodes, config.by_task if config.task is None else True)
     windows = _cut_windows(config, episodes, sources, actions)
     if spaces:
         _check_values(windows, sources, list(actions), spaces)
@@ -61,13 +59,7 @@ def load_demonstrations(
     encoder = Encoder(spaces, observed=vectors | ranges, cameras=list(ranges), tasks=tasks, masked=masked)
     marks = fingerprint(windows, _low_dimensional(windows), tasks, task_of_step)
     marks["has_video"] = bool(episodes.metadata.get("videos"))
-    whole_set = Demonstrations(
-        windows, encoder, sources, list(actions), marks, config.seen_steps, task_of_step
-    )
-    if not config.validation or (task and len(windows.episode_indices) == 1):
-        return whole_set, None
-    training, validation = windows.split(config.validation, config.seed)
-    return replace(whole_set, windows=training), replace(whole_set, windows=validation)
+    return Demonstrations(windows, encoder, sources, list(actions), marks, config.seen_steps, task_of_step)
 
 
 def _cut_windows(
@@ -127,40 +119,13 @@ def _check_named_fields(config: ImitationConfig, sources: Mapping[str, matching.
     """Each must be what `state_frame` will take it for, which knows only the policy's names."""
     vectors = {name: source for name, source in sources.items() if not is_image(source.spec)}
     whole = [source.field for source in vectors.values() if source.columns is None]
-    for match in filter(None, map(COLUMNS.fullmatch, [config.relative_to or "", *config.angles])):
+    for match in filter(None, map(COLUMNS.fullmatch, [config.relative_to or "", *config.state_angles])):
         is_paired = any(text.endswith(f"={match[1]}") for text in config.observe)
         if match[1] not in vectors and not (match[1] in whole and (len(vectors) == 1 or is_paired)):
             raise InputError(
                 f"--relative-to and --angles take a field that the policy sees as numbers, not {match[1]!r}; "
                 f"it has {', '.join(vectors) or 'none'}"
             )
-
-
-def _read_tasks(episodes: Episodes, by_task: bool) -> tuple[list[str], np.ndarray | None]:
-    """The tasks that the policy is told, and each step's place among them."""
-    if episodes.fields.get("task") != TextSpec():
-        if by_task:
-            raise InputError(
-                f"--by-task needs a text field 'task', and the dataset has {', '.join(episodes.fields)}; "
-                "name it with data convert --rename"
-            )
-        return [], None
-    each = [
-        np.unique(episodes.read(index, "task")["task"], return_inverse=True) for index in range(len(episodes))
-    ]
-    tasks = sorted({task for own, _ in each for task in own.tolist()})
-    if not by_task:
-        if len(tasks) > 1:
-            warnings.warn(
-                f"the dataset's {len(tasks):,} tasks are mixed: the policy is not told which one to do; "
-                "--by-task tells it",
-                stacklevel=1,
-            )
-        return [], None
-    if len(tasks) > MAX_ONE_HOT:
-        raise InputError(f"--by-task takes at most {MAX_ONE_HOT:,} tasks, and there are {len(tasks):,}")
-    places = {task: place for place, task in enumerate(tasks)}
-    return tasks, np.concatenate([np.array([places[task] for task in own.tolist()])[at] for own, at in each])
 
 
 def _low_dimensional(windows: WindowDataset) -> Iterator[Fields]:

@@ -50,6 +50,11 @@ def feature_width(config: ImitationConfig, encoder: Encoder, frame: Frame) -> in
     return frame.features(np.zeros((1, config.obs_horizon, width), np.float32)).shape[1]
 
 
+def action_width(encoder: Encoder, frame: Frame) -> int:
+    """The values that a network gives for one action."""
+    return encoder.act_dim + frame.action_rotations.extra_width
+
+
 def build_observer(config: ImitationConfig, encoder: Encoder, frame: Frame) -> FeatureExtractor:
     features = feature_width(config, encoder, frame)
     shapes = [
@@ -58,7 +63,7 @@ def build_observer(config: ImitationConfig, encoder: Encoder, frame: Frame) -> F
     return FeatureExtractor(features, shapes, config.seen_steps, encoder_kind(config))
 
 
-def state_frame(config: ImitationConfig, encoder: Encoder) -> Frame:
+def state_frame(config: ImitationConfig, encoder: Encoder) -> StateFrame:
     anchor = (
         _named_columns("--relative-to", config.relative_to, config, encoder)
         if config.relative_to
@@ -71,7 +76,7 @@ def state_frame(config: ImitationConfig, encoder: Encoder) -> Frame:
             f"--relative-to names {len(anchor)} columns for {encoder.act_dim} actions; choose one for each "
             f"of the first actions, as in FIELD:0-{encoder.act_dim - 1}"
         )
-    angles = {at for text in config.angles for at in _named_columns("--angles", text, config, encoder)}
+    angles = {at for text in config.state_angles for at in _named_columns("--angles", text, config, encoder)}
     return StateFrame(anchor, list(angles), encoder.act_dim)
 
 

@@ -11,6 +11,7 @@ from parl_agents.data.blocks import spans
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.fields import check_finite
 from parl_agents.data.specs import step_bytes
+from parl_agents.data.trajectories import column_labels
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.masks import KEY as MASK_KEY
 from parl_agents.envs.masks import as_rows
@@ -18,7 +19,7 @@ from parl_agents.errors import InputError
 from parl_agents.imitation import matching
 from parl_agents.imitation.agent import ImitationAgent
 from parl_agents.imitation.demonstrations import checksum, join_actions, telling_fields
-from parl_agents.reporting.episodes import column_labels
+from parl_agents.imitation.preparing import in_order_of
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.transforms.images import channel_first, channels_last
 
@@ -41,6 +42,7 @@ def compare(trained: TrainedAgent, episodes: Episodes, most: int, seed: int) -> 
     """The policy acts as on a robot, a chunk at a time, but is shown the demonstrated observations."""
     agent, encoder = trained.agent, trained.encoder
     assert isinstance(agent, ImitationAgent)
+    episodes = in_order_of(encoder, episodes)
     sources = matching.match_observations(episodes, agent.config.observe, encoder.spaces)
     actions = matching.action_fields(episodes, encoder.spaces)
     telling = telling_fields(encoder, sources, list(actions))
@@ -64,13 +66,17 @@ def compare(trained: TrainedAgent, episodes: Episodes, most: int, seed: int) -> 
         )[0]
         for index in chosen
     ]
+    nearest = agent.frame.action_rotations.nearest
+    predicted = [nearest(own, shown) for own, shown in zip(predicted, demonstrated, strict=True)]
     ours, theirs = np.concatenate(predicted), np.concatenate(demonstrated)
     check_finite("the dataset's actions", theirs, "data check says where.")
     if encoder.discrete:
         commonest = np.unique(theirs, return_counts=True)[1].max()
         error, constant = (ours != theirs).mean(axis=0), np.array([1 - commonest / len(theirs)])
     else:
-        error, constant = (np.abs(guess - theirs).mean(axis=0) for guess in (ours, np.median(theirs, axis=0)))
+        middle = np.median(nearest(theirs, theirs[:1]), axis=0, keepdims=True)
+        error = np.abs(ours - theirs).mean(axis=0)
+        constant = np.abs(nearest(theirs, middle) - middle).mean(axis=0)
     columns = [
         f"{name} {label}" if math.prod(spec.shape) > 1 else name
         for name, spec in actions.items()

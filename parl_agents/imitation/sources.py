@@ -74,12 +74,17 @@ def load_observed(
     paths: Any, split: str | None, observe: Sequence[str], needed: Sequence[str] | None
 ) -> Episodes:
     """A field that is not learnt from may be absent, as a video often is, or differ between the sets."""
+    attempts: list[list[str] | None] = [None]
+    if needed:  # a dataset need not have a task
+        attempts += [[*_observed_fields(observe), *needed], [*_observed_fields(observe), "action"]]
     failures = []
-    for fields in [None, [*_observed_fields(observe), *needed]] if needed else [None]:
+    for fields in attempts:
         try:
             return load(paths, split, fields=fields)
         except InputError as error:
             failures.append(error)
+            if fields and "has no field 'task'" not in str(error):
+                break
     failure = failures[0] if "has no field" in str(failures[-1]) else failures[-1]
     if any(flag in str(failure) for flag in CONVERT_FLAGS):
         raise InputError(

@@ -1,6 +1,5 @@
 """Episodes of a dataset, as curves or as a video."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.source import within
-from parl_agents.data.views import part_labels
+from parl_agents.data.trajectories import column_labels
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic, user_path
 from parl_agents.reporting.cameras import (
@@ -35,11 +34,6 @@ def show_episode(episodes: Episodes, index: int, output: StrPath, overwrite: boo
             f"{output} must end in .png, .svg, .pdf or .jpg for curves, or .mp4 or .gif for cameras"
         )
     return _draw(episodes, index, path, overwrite)
-
-
-def column_labels(episodes: Episodes, name: str) -> list[str]:
-    width, labels = math.prod(episodes.fields[name].shape), part_labels(episodes, name)
-    return labels if len(labels) == width else list(map(str, range(width)))
 
 
 def _draw(episodes: Episodes, index: int, path: Path, overwrite: bool) -> list[str]:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from parl_agents.errors import InputError
+from parl_agents.spreadsheet import NotATable, Sheet
 
 COLUMNS = ["episodes", "steps", "seconds", "train_return", "loss", "eval_mean", "eval_std", "val_loss"]
+KEEP_BYTES = "surrogateescape"
 
 
 @dataclass
@@ -18,18 +20,18 @@ class LogTable:
 
     @classmethod
     def read(cls, path: Path) -> "LogTable":
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            reader = csv.reader(file)
-            try:
-                lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
-            except (UnicodeDecodeError, csv.Error) as error:
-                raise _unreadable(path, reader.line_num + 1, f"it is not CSV in UTF-8 ({error})") from error
-        if not lines:
+        if not path.read_bytes().strip():
             return cls()
+        try:  # the numbers are ASCII, and notes in any other encoding keep their bytes
+            sheet = Sheet(path, errors=KEEP_BYTES)
+            lines = list(sheet.rows())
+        except NotATable as error:
+            raise _unreadable(path, 1, str(error)) from None
+        has_commas = sheet.has_decimal_commas(cell.strip() for _, cells in lines for cell in cells)
         number, header = lines.pop(0)
         header = [name.strip() for name in header]
         if missing := [name for name in COLUMNS if name not in header]:
-            raise _unreadable(path, number, f"the header has no column {missing[0]} between its commas")
+            raise _unreadable(path, number, f"the header has no column {missing[0]}")
         if repeated := [name for name in header if name and header.count(name) > 1]:
             raise _unreadable(path, number, f"the header has {repeated[0]} twice")
         if lines and len(lines[-1][1]) < len(header) and not _ends_a_line(path):
@@ -42,15 +44,20 @@ class LogTable:
             row = {
                 name: cell.strip() for name, cell in zip(header, cells, strict=False) if name and cell.strip()
             }
+            for name, cell in row.items() if has_commas else ():
+                if to_number(pointed := cell.replace(",", ".")) is not None:
+                    row[name] = pointed
             for name in COLUMNS:
                 if (name in row or name == "steps") and to_number(row.get(name, "")) is None:
                     raise _unreadable(path, number, f"{name} is {row.get(name, '')!r}, which is not a number")
+            if not float(row["steps"]).is_integer():
+                raise _unreadable(path, number, f"steps is {row['steps']!r}, which is no whole number")
             rows.append(row)
         rows.sort(key=lambda row: float(row["steps"]))
         return cls([*COLUMNS, *(name for name in header if name and name not in COLUMNS)], rows)
 
     def write(self, path: Path) -> None:
-        with path.open("w", newline="", encoding="utf-8") as file:
+        with path.open("w", newline="", encoding="utf-8", errors=KEEP_BYTES) as file:
             writer = csv.DictWriter(file, self.columns, lineterminator="\n")
             writer.writeheader()
             writer.writerows(self.rows)
@@ -85,12 +92,12 @@ def read_series(path: Path) -> dict[str, tuple[list[float], list[float]]]:
 
 def _ends_a_line(path: Path) -> bool:
     with path.open("rb") as file:
-        file.seek(-1, 2)
-        return file.read() in (b"\n", b"\r")
+        file.seek(-2, 2)
+        return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
 
 
 def _unreadable(path: Path, line: int, fault: str) -> InputError:
     return InputError(
-        f"{path}, line {line}, is not as training wrote it: {fault}. Save it as CSV in UTF-8 with commas and "
+        f"{path}, line {line}, is not as training wrote it: {fault}. Save it as CSV with "
         "plain numbers, or move it away and a resumed run begins a new one"
     )

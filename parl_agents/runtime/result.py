@@ -26,6 +26,7 @@ class TrainResult:
     device: str
     own_code: Sequence[tuple[str, str]] = field(default=(), repr=False)  # for printed commands
     eval_env: str | None = None  # what the score is of, with its arguments
+    best_steps: int | None = None  # how far the run had come when it had its best policy
 
     def _repr_html_(self) -> str:
         rows = {

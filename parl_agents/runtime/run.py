@@ -84,6 +84,14 @@ class Run:
     def is_unscored(self) -> bool:
         return self._evaluator.task is None
 
+    @property
+    def is_resumed(self) -> bool:
+        return self._spec.resumed is not None
+
+    def note(self, sentence: str) -> None:
+        """Say this with the run's progress, unless the run is quiet."""
+        self._scaler.notes.append(sentence)
+
     def do_not_play(self) -> None:
         """Leave the environment out of the evaluations."""
         self._evaluator.task = None
@@ -283,6 +291,7 @@ class Run:
             device=spec.device,
             own_code=own_code(spec.header),
             eval_env=spec.eval_task.title if spec.eval_task else None,
+            best_steps=int(checkpointer.best["steps"]) if checkpointer.best else None,
         )
         if stopper.signal and is_interrupted:
             raise Interrupted(result, stopper.signal)

@@ -168,7 +168,9 @@ class TrainedAgent(parl.Agent):
 
     def _task(self, obs: Any, task: Any) -> Fields:
         if task is not None and not self.encoder.tasks:
-            raise InputError("this policy was trained without --by-task, so it cannot be told a task")
+            raise InputError(
+                "this policy learnt one task, or several with --no-by-task, so it cannot be told one"
+            )
         if task is None and self.encoder.tasks and isinstance(obs, dict):
             task = obs.get("task")
         return {} if task is None else {"task": np.array(task, object)}

@@ -13,8 +13,8 @@ from tests.imitation.tasks import Beacon, Echo, Fork, demonstrate, store
 
 
 def first_batch(folder, episodes, task=None, **settings):
-    config = ImitationConfig(dataset=store(episodes, folder), validation=0.0 if task else 0.5, **settings)
-    training, _ = load_demonstrations(config, load(config.dataset), task and EnvFactory(task))
+    config = ImitationConfig(dataset=store(episodes, folder), **settings)
+    training = load_demonstrations(config, load(config.dataset), task and EnvFactory(task))
     return next(training.spread(4)), training.encoder
 
 
@@ -53,7 +53,7 @@ def test_discrete_values_may_be_stored_as_columns_of_floats(tmp_path):
 
 def test_without_an_environment_the_spaces_come_from_the_data(tmp_path):
     episode = {"obs/arm/joints": np.eye(2), "obs/grip": [0, 1], "action/b": [5, 6], "action/a": np.eye(2)}
-    batch, encoder = first_batch(tmp_path / "parts", [episode] * 2)
+    batch, encoder = first_batch(tmp_path / "parts", [episode])
     assert encoder.spaces.describe() == "obs/arm/joints Box(2,), obs/grip Box(), action Box(3,)"
     assert batch["state"][:, 0].tolist() == [[1, 0, 0], [0, 1, 1]]
     assert batch["action"][:, 0].tolist() == [[1, 0, 5], [0, 1, 6]]
@@ -115,12 +115,6 @@ def test_the_command_line_exits_with_2(tmp_path, capsys):
     dataset = store(demonstrate(Fork, 2), tmp_path)
     assert main(["train", "--algo", "bc", "--env", "CartPole-v1", "--dataset", str(dataset)]) == 2
     assert "its 'obs' has shape (2,), and the environment's 'obs' has (4,)" in capsys.readouterr().err
-
-
-def test_one_episode_is_enough_with_an_environment(tmp_path):
-    config = ImitationConfig(dataset=store(demonstrate(Fork, 1), tmp_path))
-    training, validation = load_demonstrations(config, load(config.dataset), EnvFactory(Fork))
-    assert (len(training.windows), validation) == (8, None)
 
 
 def test_the_learning_rate_warms_up_and_then_follows_a_cosine():

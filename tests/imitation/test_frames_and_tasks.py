@@ -61,9 +61,7 @@ def two_tasks():
 
 def test_a_policy_does_the_task_that_it_is_told():
     with pytest.warns(UserWarning, match="not scored there"):
-        result = train(
-            "bc", Fork, dataset=two_tasks(), by_task=True, pred_horizon=2, action_horizon=2, **QUICK
-        )
+        result = train("bc", Fork, dataset=two_tasks(), pred_horizon=2, action_horizon=2, **QUICK)
     agent, obs = load_agent(result.output), np.zeros(2)
     assert [agent.predict(obs, task=task).item() for task in ("left", "向右")] == pytest.approx(
         [-0.5, 0.5], abs=0.05
@@ -79,10 +77,9 @@ def test_a_policy_does_the_task_that_it_is_told():
             use()
 
 
-def test_without_the_flag_the_tasks_are_said_to_be_mixed():
-    with pytest.warns(UserWarning, match="2 tasks are mixed"):
-        agent = load_agent(train("bc", dataset=two_tasks(), **QUICK | {"steps": 1}).output)
-    with pytest.raises(InputError, match="without --by-task"):
+def test_tasks_that_are_mixed_cannot_be_told():
+    agent = load_agent(train("bc", dataset=two_tasks(), by_task=False, **QUICK | {"steps": 1}).output)
+    with pytest.raises(InputError, match="--no-by-task"):
         agent.predict(np.zeros(2), task="left")
 
 

@@ -35,8 +35,25 @@ def by_name(folder):
         lambda: save_again(lineterminator="\r"),
         lambda: LOG.write_text(LOG.read_text().rstrip()),
         lambda: LOG.write_text(LOG.read_text() + "99,12"),
+        lambda: save_again(
+            lambda rows: [[cell.replace(".", ",") for cell in row] for row in rows], delimiter=";"
+        ),
+        lambda: save_again(encoding="utf-16", delimiter="\t"),
+        lambda: save_again(lambda rows: [["我的实验"], *rows], encoding="gbk"),
     ],
-    ids=["bom", "columns", "sorted", "empty cells", "index", "mac", "no last newline", "cut short"],
+    ids=[
+        "bom",
+        "columns",
+        "sorted",
+        "empty cells",
+        "index",
+        "mac",
+        "no last newline",
+        "cut short",
+        "decimal commas",
+        "utf-16",
+        "a title in GBK",
+    ],
 )
 def test_a_log_saved_again_is_continued_correctly(workdir, edit):
     tiny_run("pg", "straight", steps=600)
@@ -49,13 +66,10 @@ def test_a_log_saved_again_is_continued_correctly(workdir, edit):
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda: save_again(delimiter=";"),
-        lambda: save_again(encoding="utf-16"),
-        lambda: save_again(lambda rows: [["My run"], *rows]),
         lambda: save_again(lambda rows: [rows[0], *([row[0], "1,234", *row[2:]] for row in rows[1:])]),
         lambda: save_again(lambda rows: [[*row, row[1]] for row in rows]),
     ],
-    ids=["semicolons", "utf-16", "title", "thousands", "a column twice"],
+    ids=["thousands", "a column twice"],
 )
 def test_one_that_cannot_be_is_refused_and_nothing_changes(workdir, edit):
     tiny_run("pg", "run")

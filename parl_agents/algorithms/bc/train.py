@@ -7,7 +7,7 @@ from parl_agents.algorithms.bc.algorithm import BehaviourCloning
 from parl_agents.algorithms.bc.config import Config
 from parl_agents.algorithms.bc.model import CloningModel, own_model
 from parl_agents.envs.encoder import Encoder
-from parl_agents.imitation.observing import build_observer
+from parl_agents.imitation.observing import action_width, build_observer
 from parl_agents.imitation.setup import set_up
 from parl_agents.runtime.run import Run
 from parl_agents.tasks import frame_for
@@ -21,6 +21,6 @@ def train(config: Config, run: Run) -> None:
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> CloningAgent:
     frame = frame_for(config, encoder)
-    parts = build_observer(config, encoder, frame), (config.pred_horizon, encoder.act_dim)
+    parts = build_observer(config, encoder, frame), (config.pred_horizon, action_width(encoder, frame))
     network = own_model(model, *parts) if model else CloningModel(*parts, config.hidden)
     return CloningAgent(BehaviourCloning(network, config.lr, encoder.discrete), config, encoder, frame)

@@ -2,6 +2,7 @@ import numpy as np
 import paddle
 
 from parl_agents.algorithms.diffusion.config import Config
+from parl_agents.algorithms.diffusion.model import LEVEL_FEATURES, Denoiser
 from parl_agents.imitation.agent import ImitationAgent, Inputs
 from parl_agents.nn.tensors import tensor
 
@@ -26,6 +27,10 @@ class DiffusionAgent(ImitationAgent):
 
     def window(self, obs: Inputs, noise: paddle.Tensor) -> paddle.Tensor:
         return self.alg.predict(obs, noise.flatten(1)).reshape([-1, *self.noise_shape])
+
+    def feature_rows(self) -> dict[str, int]:
+        start = self.config.pred_horizon * self.act_dim + LEVEL_FEATURES
+        return {"stem.weight": start} if type(self.alg.model) is Denoiser else {}
 
     def noise_scale(self, greedy: bool) -> float:
         return self.config.temperature if greedy else 1

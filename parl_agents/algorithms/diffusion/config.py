@@ -12,7 +12,7 @@ class Config(ImitationConfig):
     """Defaults for any dataset. presets.json has tuned settings. Steps are updates."""
 
     steps: int | None = 20_000
-    hidden: tuple[int, ...] = (192, 192)
+    hidden: tuple[int, ...] = ()  # two blocks, as wide as a plan needs
     eval_every: int = 2000
     obs_horizon: int = 2
     pred_horizon: int = 16
@@ -32,5 +32,3 @@ class Config(ImitationConfig):
         super().__post_init__()
         if self.sampling_steps > self.noise_levels:
             raise InputError(f"--sampling-steps can be at most --noise-levels, which is {self.noise_levels}")
-        if not self.hidden:
-            raise InputError("--hidden needs the width of at least one residual block, such as 192,192")

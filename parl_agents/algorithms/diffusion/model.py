@@ -11,6 +11,7 @@ from parl_agents.nn.layers import FusedLinear
 from parl_agents.nn.vision import FeatureExtractor
 
 LEVEL_FEATURES = 8
+NARROWEST = 192
 
 
 class Denoiser(parl.Model):
@@ -19,10 +20,10 @@ class Denoiser(parl.Model):
     It uses only products, sums and ReLU, which are what Paddle does quickly on a CPU.
     """
 
-    def __init__(
-        self, observer: FeatureExtractor, plan_size: int, hidden: Sequence[int] = (192, 192)
-    ) -> None:
+    def __init__(self, observer: FeatureExtractor, plan_size: int, hidden: Sequence[int] = ()) -> None:
         super().__init__()
+        # The noise of every value must pass through, and a ReLU needs two units for each.
+        hidden = hidden or [max(NARROWEST, 2 * plan_size)] * 2
         self.observer, width = observer, hidden[0]
         self.stem = FusedLinear(plan_size + LEVEL_FEATURES + observer.width, width)
         blocks = [

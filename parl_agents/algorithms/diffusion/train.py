@@ -9,7 +9,7 @@ from parl_agents.algorithms.diffusion.config import Config
 from parl_agents.algorithms.diffusion.model import Denoiser, own_model
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
-from parl_agents.imitation.observing import build_observer
+from parl_agents.imitation.observing import action_width, build_observer
 from parl_agents.imitation.setup import set_up
 from parl_agents.runtime.run import Run
 from parl_agents.tasks import frame_for
@@ -17,10 +17,11 @@ from parl_agents.tasks import frame_for
 
 def train(config: Config, run: Run) -> None:
     agent, training = set_up(config, run)
-    if (size := config.pred_horizon * agent.act_dim) > config.hidden[0] and not run.has_own_model:
+    size = config.pred_horizon * agent.act_dim
+    if config.hidden and size > config.hidden[0] and not run.has_own_model:
         warnings.warn(
             f"a plan has {size} values, and a network of width {config.hidden[0]} cannot take the noise off "
-            f"them all; give --hidden {2 * size},{2 * size} or a shorter --pred-horizon",
+            f"them all; leave out --hidden, or give a shorter --pred-horizon",
             stacklevel=1,
         )
     while run.keep_going():
@@ -33,7 +34,7 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> Diffusio
             f"diffusion needs continuous actions, but 'action' is {encoder.spaces.action}; use --algo bc"
         )
     frame = frame_for(config, encoder)
-    parts = build_observer(config, encoder, frame), config.pred_horizon * encoder.act_dim
+    parts = build_observer(config, encoder, frame), config.pred_horizon * action_width(encoder, frame)
     network = own_model(model, *parts) if model else Denoiser(*parts, config.hidden)
     algorithm = DiffusionPolicy(network, config.lr, config.noise_levels, config.sampling_steps)
     return DiffusionAgent(algorithm, config, encoder, frame)

@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parl_agents.algorithms.iql.model import OfflineModel
 from parl_agents.imitation.agent import ImitationAgent, Inputs
 from parl_agents.nn.tensors import tensor
 
@@ -12,6 +13,10 @@ class OfflineAgent(ImitationAgent):
 
     def window(self, obs: Inputs, noise: Any) -> paddle.Tensor:
         return self.alg.predict(obs).unsqueeze(1)
+
+    def feature_rows(self) -> dict[str, int]:
+        firsts = [f"{network}.0.weight" for network in ("actor", "state_critic", "critic1", "critic2")]
+        return dict.fromkeys(firsts, 0) if type(self.alg.model) is OfflineModel else {}
 
     def _learn_from(self, batch: dict[str, Any]) -> paddle.Tensor:
         obs, action = self._prepare(batch, self.rng)

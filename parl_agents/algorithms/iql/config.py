@@ -31,5 +31,5 @@ class Config(ImitationConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.obs_horizon, self.pred_horizon, self.frame) != (1, 1, "world"):
+        if (self.obs_horizon, self.pred_horizon) != (1, 1) or self.frame not in ("world", "raw"):
             raise InputError("iql values one step at a time; leave out the horizons and --frame")

@@ -8,17 +8,18 @@ from parl_agents.algorithms.iql.config import Config
 from parl_agents.algorithms.iql.model import OfflineModel, own_model
 from parl_agents.algorithms.iql.transitions import TransitionDataset, read_outcomes
 from parl_agents.envs.encoder import Encoder
-from parl_agents.imitation.observing import build_observer
-from parl_agents.imitation.setup import set_up_from
+from parl_agents.imitation.observing import action_width, build_observer
+from parl_agents.imitation.setup import prepare, set_up_from
 from parl_agents.imitation.sources import open_dataset
 from parl_agents.runtime.run import Run
 from parl_agents.tasks import frame_for
 
 
 def train(config: Config, run: Run) -> None:
-    with open_dataset(config, run.given_episodes) as episodes:
+    with open_dataset(config, run.given_episodes) as dataset:
+        recorded, episodes = prepare(config, run, dataset)
         outcomes = read_outcomes(episodes, config)
-        agent, demonstrations = set_up_from(config, run, episodes)
+        agent, demonstrations = set_up_from(config, run, recorded, episodes)
     transitions = run.keep("outcomes", TransitionDataset(outcomes, demonstrations, config))
     while run.keep_going():
         run.report(agent.learn(transitions.sample(config.batch_size, agent.rng)), steps=1)
@@ -26,6 +27,6 @@ def train(config: Config, run: Run) -> None:
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> OfflineAgent:
     frame = frame_for(config, encoder)
-    parts = build_observer(config, encoder, frame), encoder.act_dim
+    parts = build_observer(config, encoder, frame), action_width(encoder, frame)
     network = own_model(model, *parts) if model else OfflineModel(*parts, config.hidden)
     return OfflineAgent(IQL(network, config, encoder.discrete), config, encoder, frame)

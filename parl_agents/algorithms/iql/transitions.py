@@ -33,7 +33,9 @@ def read_outcomes(episodes: Episodes, config: Config) -> list[Batch]:
     outcomes = [episodes.read(index, ["reward", *flags]) for index in range(len(episodes))]
     for index, outcome in enumerate(outcomes):
         if not np.isfinite(outcome["reward"]).all():
-            raise InputError(f"'reward' holds NaN or infinity in episode {index}; mend or drop that episode")
+            raise InputError(
+                f"'reward' holds NaN or infinity in episode {episodes.number(index)}; mend or exclude it"
+            )
         if config.endings:
             is_last = np.arange(len(outcome["reward"])) == len(outcome["reward"]) - 1
             ends = np.any([outcome.pop(name).ravel() for name in flags] or [is_last], axis=0)

@@ -11,6 +11,7 @@ from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
 from parl_agents.transforms.fields import Affine
 from parl_agents.transforms.normalization import AutoScale
+from parl_agents.transforms.rotations import Rotations
 from parl_agents.types import State
 
 FIRST_LOG_STD = -1.5  # in standard deviations of the demonstrated actions; more noise would undo the policy
@@ -20,7 +21,7 @@ def start_from(
     start: State, stored: Encoder, encoder: Encoder, config: Config, build: Callable[[Encoder], Any]
 ) -> Any:
     """An agent whose greedy action is the first that the clone plans."""
-    _check_fits(start, encoder, config)
+    _check_fits(start, stored, encoder, config)
     arrays, limits = start["agent"]["model"], start["agent"]["normalizer"]
     names = [key.removesuffix(".weight") for key in arrays if key.endswith(".weight")]
     layers = [[arrays[f"{name}.{part}"] for part in ("weight", "bias")] for name in names]
@@ -57,16 +58,20 @@ def _units(limits: State, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return (low + high) / 2, np.where(varies, (high - low) / 2, 1), varies
 
 
-def _check_fits(start: State, encoder: Encoder, config: Config) -> None:
+def _check_fits(start: State, stored: Encoder, encoder: Encoder, config: Config) -> None:
     cloned = start["config"]
     faults = {
         "has a --model of its own": start["model"],
         "sees pictures": encoder.cameras,
         "sees several steps; clone with --obs-horizon 1, and --wrap FrameStack": cloned["obs_horizon"] > 1,
-        "works in a task's own --frame": cloned["frame"] != "world",
-        "has --relative-to, --angles or --by-task": any(
-            map(cloned.get, ("relative_to", "angles", "by_task"))
+        "works in a task's own --frame": cloned["frame"] not in ("world", "raw"),
+        "learns some columns as rotations; clone with --frame raw": any(
+            rotation.width > rotation.size
+            for kind in ("state_rotations", "action_rotations")
+            for rotation in Rotations.from_state(stored.profile.get(kind, ()))
         ),
+        "is told its task; clone one task": stored.tasks,
+        "has --relative-to or --angles": cloned.get("relative_to") or cloned.get("angles"),
         "has no memory; leave out --recurrent": config.recurrent,
         f"has --hidden {cloned['hidden']}; leave out that setting": list(config.hidden) != cloned["hidden"],
         "has --activation relu; leave out that setting": config.activation != "relu",

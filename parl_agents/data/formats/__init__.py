@@ -9,10 +9,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from parl_agents.config import COUNT
+from parl_agents.data.editing import resample
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats.layouts import layout
 from parl_agents.data.spaces import describe
-from parl_agents.data.views import Joined
+from parl_agents.data.views import refuse_conflicts
 from parl_agents.errors import InputError
 from parl_agents.extras import require
 from parl_agents.files import StrPath, atomic, refuse_existing, user_path
@@ -46,7 +47,7 @@ def load(
     `fold_last_step` takes the last step of an RLDS episode as its final observation only.
     `fill_missing_chunks` reads an absent Zarr chunk as the array's fill value.
     """
-    from parl_agents.data.formats.opening import open_dataset
+    from parl_agents.data.formats.opening import open_several
     from parl_agents.data.formats.reading import ReadOptions
     from parl_agents.data.formats.selection import Selection
 
@@ -57,13 +58,9 @@ def load(
         episode_length = COUNT.check("episode_length", episode_length)
     selection = Selection(fields, rename)
     options = ReadOptions(split, fold_last_step, fill_missing_chunks, episode_length, selection)
-    parts = []
-    for one in paths:
-        parts.append(open_dataset(one, options))
-        if len(paths) > 1:
-            parts[-1].close()  # there may be more than a process can keep open
+    episodes = open_several(paths, options)
     selection.check_used()
-    return parts[0] if len(parts) == 1 else Episodes(Joined(parts))
+    return episodes
 
 
 def save(
@@ -83,8 +80,9 @@ def save(
     """Write `episodes` to `path`, a block at a time, and return what was dropped, narrowed or filled in.
 
     Each sentence returned is also a `ConversionWarning`, unless `warn` is false. `env_id`, `fps` and the
-    Gymnasium spaces are added to the episodes' metadata. `video` says whether LeRobot cameras become MP4
-    or lossless PNG; by default only those that were video already do.
+    Gymnasium spaces are added to the episodes' metadata; episodes of a higher rate are resampled to `fps`.
+    `video` says whether LeRobot cameras become MP4 or lossless PNG; by default only those that were video
+    already do.
     """
     from parl_agents.data.formats.replacing import check_replaceable
     from parl_agents.data.formats.writing import Plan
@@ -95,6 +93,9 @@ def save(
         episodes = Episodes(episodes)
     if any(origin.resolve().is_relative_to(path.resolve()) for origin in episodes.source.origins):
         raise InputError(f"{path} holds the dataset being read; choose another destination")
+    if fps is not None and any(episodes.rate(index) not in (None, fps) for index in range(len(episodes))):
+        episodes = resample(episodes, fps)
+    refuse_conflicts(episodes)
     given = {
         "env_id": env_id,
         "fps": fps,

@@ -32,7 +32,9 @@ FILE = r"episode_?(\d+)\.(?:hdf5|h5)"
 
 def matches(path: Path) -> bool:
     if path.is_dir():
-        return bool(numbered(os.listdir(path), FILE))
+        files = [path / name for name in numbered(os.listdir(path), FILE)]
+        with blame(files[0] if files else path):
+            return bool(files) and matches(files[0])
     names = members(path) if is_hdf5(path) else []
     if re.fullmatch(FILE, path.name) or (names and _is_ours(path)):
         return bool({"action", "observations"} & set(names))

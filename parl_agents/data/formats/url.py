@@ -3,10 +3,12 @@
 import errno
 import io
 import re
+import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from typing import IO, Any, TypeVar
@@ -17,7 +19,8 @@ from parl_agents.extras import MissingExtra, require
 from parl_agents.redaction import hide_secrets, safe_message
 
 PAUSES = (0.1, 0.5, 2.0)  # seconds before each further try
-BUFFER_BYTES = 128 << 10
+LONGEST_WAIT = 300  # that a server may ask for
+BUFFER_BYTES, DOWNLOAD_BYTES = 128 << 10, 16 << 20
 WHOLE_FILES_KEPT = 8
 
 T = TypeVar("T")
@@ -38,13 +41,32 @@ class Server:
             raise
         except (ImportError, ValueError) as error:  # fsspec names the package that a service needs
             raise InputError(f"{address} cannot be opened: {error}") from None
+        self._options: dict[str, Any] = {}
         self._sizes: dict[str, int] = {}
         self._whole: dict[str, IO[bytes]] = {}
         weakref.finalize(self, _close_all, self._whole)
 
+    def pin(self, url: "Url") -> str:
+        """The root. On the hub, it is that of the present commit, whatever is pushed later."""
+        if self._system.protocol != "hf":
+            return self.root
+        self._options = {"cache_type": "none"}  # or else each read fetches 5 MiB more
+        place = self._ask(url, lambda: self._system.resolve_path(self.root))
+        if not hasattr(place, "repo_id"):  # a bucket
+            return self.root
+        hub = require("huggingface_hub", "hub").HfApi()
+        info = self._ask(
+            url, lambda: hub.repo_info(place.repo_id, revision=place.revision, repo_type=place.repo_type)
+        )
+        kind = "" if place.repo_type == "model" else f"{place.repo_type}s/"
+        return f"{kind}{place.repo_id}@{info.sha}/{place.path_in_repo}".rstrip("/")
+
     def size(self, url: "Url") -> int:
         if url.key not in self._sizes:
-            size = self._ask(url, lambda: self._system.info(url.key)).get("size")
+            info = self._ask(url, lambda: self._system.info(url.key))
+            if info.get("type") == "directory":
+                raise FileNotFoundError(errno.ENOENT, "it is a folder", str(url))
+            size = info.get("size")
             self._sizes[url.key] = self._keep(url, self.read_all(url)) if size is None else size
         return self._sizes[url.key]
 
@@ -57,7 +79,7 @@ class Server:
             return b""
 
         def request() -> bytes:
-            data = self._system.cat_file(url.key, start, stop)
+            data = self._system.cat_file(url.key, start=start, end=stop, **self._options)
             if len(data) not in (stop - start, size):
                 raise ConnectionError(f"{len(data):,} bytes came of {stop - start:,}")
             return data
@@ -92,17 +114,40 @@ class Server:
                 # For HTTP, fsspec reports whatever went wrong as a missing file, with the truth as its cause.
                 cause = error.__cause__ or error if self.is_web else error
                 # The causes are left out of the traceback, as they quote the address with its secrets.
-                status, said = getattr(cause, "status", None), safe_message(str(cause))
+                (status, headers), said = _response(cause), safe_message(str(cause))
+                wait = _retry_after(headers)
                 if status in (404, 410) or isinstance(cause, FileNotFoundError | NotADirectoryError):
                     raise FileNotFoundError(errno.ENOENT, "there is no such file", str(url)) from None
                 if status in (401, 403) or isinstance(cause, PermissionError):
                     raise PermissionError(f"{url} is refused ({said}); it may need a login") from None
+                if wait > LONGEST_WAIT:
+                    raise ConnectionError(
+                        f"{url} asks for a pause of {wait:,.0f} s; try again then"
+                    ) from None
                 if not pauses:
                     raise ConnectionError(
                         f"{url} could not be fetched in {len(PAUSES) + 1} tries "
                         f"({type(cause).__name__}: {said}); check the address and the network"
                     ) from None
-            time.sleep(pauses.pop(0))
+            time.sleep(max(pauses.pop(0), wait))
+
+
+def _response(error: BaseException) -> tuple[int | None, Mapping[str, str]]:
+    """The status and the headers, as aiohttp, the hub's client or S3's report them."""
+    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None) or error
+    if isinstance(response, dict):
+        about = response.get("ResponseMetadata", {})
+        return about.get("HTTPStatusCode"), about.get("HTTPHeaders", {})
+    status = getattr(response, "status_code", None) or getattr(response, "status", None)
+    return status, getattr(response, "headers", None) or {}
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    """In seconds. The header has those, or a date."""
+    text = headers.get("retry-after", "0")
+    if date := parsedate_tz(text):
+        return mktime_tz(date) - time.time()
+    return float(text) if re.fullmatch(r"\d+(\.\d+)?", text) else 0
 
 
 def _close_all(files: dict[str, IO[bytes]]) -> None:
@@ -113,7 +158,7 @@ def _close_all(files: dict[str, IO[bytes]]) -> None:
 class Url:
     def __init__(self, address: str, server: Server | None = None, key: str = "") -> None:
         self._address, self.server = address, server or Server(address)
-        self.key = key or self.server.root  # what the file system calls it
+        self.key = key or self.server.pin(self)  # what the file system calls it
 
     def __str__(self) -> str:
         return str(hide_secrets(self._address))
@@ -145,6 +190,20 @@ class Url:
     def suffix(self) -> str:
         return PurePosixPath(self.name).suffix
 
+    def with_suffix(self, suffix: str) -> "Url":
+        address, key = (re.sub(r"\.\w+(?=$|\?)", suffix, text, count=1) for text in (self._address, self.key))
+        return Url(address, self.server, key)
+
+    def download(self, path: Path) -> None:
+        """A file, or a folder with all that is in it."""
+        if self.is_file():
+            with self.open(buffering=0) as source, path.open("wb") as file:
+                shutil.copyfileobj(source, file, DOWNLOAD_BYTES)
+            return
+        path.mkdir()
+        for member in self.iterdir():
+            member.download(path / member.name)
+
     def exists(self) -> bool:
         """For a file. A bucket that may not be listed says "forbidden" of those that it lacks."""
         try:
@@ -152,6 +211,10 @@ class Url:
         except (FileNotFoundError, PermissionError):
             return False
         return True
+
+    def is_file(self) -> bool:
+        """A web server may answer for a folder too, with a page."""
+        return self.exists() and not self.server.read(self, 0, 64).lstrip().startswith(b"<")
 
     def iterdir(self) -> list["Url"]:
         """Nothing, if the server does not list its folders."""

@@ -65,9 +65,9 @@ def test_what_cannot_be_read_right_is_refused_with_its_place(csv, text, phrase):
     assert_refused(csv(text), "log.csv", phrase)
 
 
-@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
-def test_another_encoding_is_named(csv, encoding):
-    assert_refused(csv("倒立摆\n" + CLEAN, encoding), "CSV UTF-8")
+def test_an_encoding_is_read_if_the_file_says_which_and_otherwise_refused(csv):
+    assert load(csv("倒立摆\n" + CLEAN, "utf-16")).lengths.tolist() == [2, 1]
+    assert_refused(csv("倒立摆\n" + CLEAN, "gbk"), "CSV UTF-8")
 
 
 def test_an_empty_cell_is_nan_and_noted(csv):
@@ -98,3 +98,14 @@ def test_joined_logs_may_reuse_an_episodes_number(csv):
     rows = [(1, 1), (1, 2), (1, 1), (2, 1), (1, 1), (1, 2)]
     text = "episode,iteration,action\n" + "".join(f"{number},{step},0\n" for number, step in rows)
     assert load(csv(text)).lengths.tolist() == [2, 1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "cells", [["ERR", "2", "3.5"], ["#DIV/0!", "[2, 2]", "[3.5, 3.5]"], ["?", "TRUE", "false"]]
+)
+def test_a_few_cells_that_are_no_numbers_do_not_make_a_column_text(csv, cells):
+    text = "".join(f'{line},"{cell}"\n' for line, cell in zip(CLEAN.split(), ["force", *cells], strict=True))
+    episodes = load(csv(text))
+    force = joined(episodes, "force").reshape(3, -1)[:, 0]
+    np.testing.assert_equal(force, [np.nan, 1, 0] if "TRUE" in cells else [np.nan, 2, 3.5])
+    assert "line 2" in episodes.notes[-1]

@@ -136,3 +136,30 @@ def test_numpy_reads_the_npz_that_is_written(tmp_path):
         assert np.flatnonzero(file["terminals"]).tolist() == [4, 8]
         assert np.flatnonzero(file["timeouts"]).tolist() == [5]
         np.testing.assert_array_equal(file["next_observations"], joined(recording(), "next_obs"), strict=True)
+
+
+@pytest.mark.parametrize("key", ["{name}_{number}", "episode_{number}/{name}"])
+@pytest.mark.parametrize("lengths", [[3, 2, 4] * 4, [3, 3]])
+def test_an_array_for_each_episode_is_no_column(flat, key, lengths):
+    arrays = {}
+    for number, length in enumerate(lengths):
+        own = {"qpos": OBS[: length + 1] + number, "actions": OBS[:length], "terminated": number == 1}
+        arrays |= {key.format(name=name, number=number): values for name, values in own.items()}
+    episodes = load(flat(**arrays), rename={"qpos": "obs"})
+    assert episodes.lengths.tolist() == lengths
+    assert np.array_equal(episodes[-1]["next_obs"], OBS[1 : lengths[-1] + 1] + len(lengths) - 1)
+    assert np.flatnonzero(joined(episodes, "terminated")).tolist() == [sum(lengths[:2]) - 1]
+
+
+def test_numbered_columns_beside_a_flag_stay_columns(flat):
+    path = flat(x_0=OBS[:, 0], x_1=OBS[:, 1], u_0=ACTIONS, u_1=ACTIONS, done=at(2, 6))
+    assert np.array_equal(joined(load(path, rename={"x_*": "obs", "u_*": "action"}), "obs"), OBS)
+
+
+def test_a_folder_of_episodes_is_renamed_as_a_file_is(flat, tmp_path):
+    (folder := tmp_path / "takes").mkdir()
+    for number in (10, 2):
+        file = flat(qpos=OBS + number, torque=OBS)
+        file.rename(folder / f"episode_{number}{file.suffix}")
+    episodes = load(folder, rename={"qpos": "obs", "torque": "action"})
+    assert [episode["obs"][0, 0] for episode in episodes] == [2, 10]

@@ -156,8 +156,16 @@ def test_another_tools_zarr_needs_a_listing_or_consolidated_metadata(version, se
     assert load(server.address("set"))[1]["obs/arm/q"].tolist() == [4, 5, 6, 7]
 
 
-def test_what_does_not_stream_is_refused(server):
-    assert_refused(server.address("demos.hdf5"), "download")
+def test_what_does_not_stream_is_fetched_whole(server, tmp_path):
+    (tmp_path / "logs").mkdir()
+    save(noise(2), tmp_path / "logs/demos.npz", "npz")
+    server.lists = True
+    for name in ("logs/demos.npz", "logs"):
+        assert_same(load(server.address(name)), noise(2))
+
+
+def test_what_is_not_there_is_refused(server):
+    assert_refused(server.address("demos.hdf5"), "Check the address")
     assert_refused("nonesuch://bucket/set", "nonesuch")
     with pytest.raises(InputError, match="only read"):
         save(noise(1), server.address("set"), "npz")

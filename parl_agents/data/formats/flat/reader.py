@@ -9,6 +9,7 @@ import numpy as np
 
 from parl_agents.data.formats.flat.boundaries import LISTS, Boundaries
 from parl_agents.data.formats.flat.naming import USUAL, VECTORS, plain_name, usual_fields
+from parl_agents.data.formats.flat.numbered import by_episode
 from parl_agents.data.formats.flat.table import Table, Unstacked
 from parl_agents.data.formats.guards import MAX_CONSTANT_ITEMS, MAX_EPISODE_STEPS, Damaged, limit, stored_spec
 from parl_agents.data.formats.reading import NEXT, Reader, ReadOptions, plain
@@ -23,7 +24,7 @@ CORE = (*VECTORS, "reward", *FLAGS)
 class FlatReader(Reader):
     def __init__(self, format: str, path: Path, table: Table, options: ReadOptions) -> None:
         super().__init__(format, path, options)
-        self._table = table
+        self._table = table = by_episode(table)
         self._by_episode: dict[str, str] = {}  # the key of each entry of episode metadata
         self._numbers: list[str] = []  # the columns that number the episodes
         self._with_final: set[str] = set()  # columns with a row more in each episode

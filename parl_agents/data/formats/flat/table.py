@@ -9,10 +9,10 @@ from parl_agents.data.formats.reading import Header
 
 
 class Doubt(NamedTuple):
-    """Why a column of text may have been meant as numbers."""
+    """A cell that is no number, in a column that may have been meant as numbers."""
 
     reason: str
-    mixed: bool  # whether it begins with numbers
+    mixed: bool  # whether some of its cells are numbers
 
 
 class Table:

@@ -11,7 +11,7 @@ from parl_agents.data.formats.lerobot import video
 from parl_agents.data.formats.lerobot.reader import COUNTERS, NAMES
 from parl_agents.data.formats.reading import NEXT, renamed
 from parl_agents.data.formats.writing import Column, Plan, Tail
-from parl_agents.data.source import TEXT, TextSpec
+from parl_agents.data.source import TEXT, Clip, TextSpec
 from parl_agents.data.specs import ArraySpec
 
 DEFAULT_FPS = 30
@@ -49,6 +49,8 @@ class Features:
         self.episode_tasks: dict[str, None] = {}
         self.names: dict[str, str] = {}
         self.cameras: dict[str, str] = {}  # "image" or "video"
+        self.clips: dict[str, dict[int, Clip]] = {}  # for each camera, the episodes that need no new encoding
+        self.codecs: dict[str, dict[str, str]] = {}  # of those
         self.final_frames: dict[str, Tail] = {}
         self._plan_columns()
 
@@ -87,10 +89,15 @@ class Features:
 
     def _plan_camera(self, name: str, pixels: ArraySpec) -> str:
         plan = self.plan
-        as_video = name in plan.metadata.get("videos", []) if plan.video is None else plan.video
+        clips = (
+            [] if plan.video is False else [plan.episodes.clip(at, name) for at in range(len(plan.lengths))]
+        )
+        was_video = any(clips) or name in plan.metadata.get("videos", [])
+        as_video = was_video if plan.video is None else plan.video
         key = plan.keep(self._key(name, camera=True), name, pixels)
         self.cameras[key] = "video" if as_video else "image"
-        if as_video:
+        self.clips[key] = {index: clip for index, clip in enumerate(clips) if clip and clip.fps == self.fps}
+        if as_video and len(self.clips[key]) < len(plan.lengths):
             plan.note(f"{name!r} is encoded as H.264 video, which is lossy; --no-video keeps it exact.")
         return key
 
@@ -143,6 +150,7 @@ class Features:
         feature = {"dtype": self.cameras[key], "shape": spec.shape, "names": ["height", "width", "channels"]}
         details = {"height": spec.shape[0], "width": spec.shape[1], "channels": 3, "fps": self.fps}
         details |= {"codec": "h264", "pix_fmt": video.pixel_format(spec), "is_depth_map": False}
+        details |= self.codecs.get(key, {})
         info = {f"video.{name}": value for name, value in details.items()} | {"has_audio": False}
         return feature | {"info": info} if self.cameras[key] == "video" else feature
 

@@ -23,7 +23,7 @@ from parl_agents.data.formats.guards import (
 from parl_agents.data.formats.lerobot import meta, parquet, video
 from parl_agents.data.formats.reading import NEXT, Reader, ReadOptions, read_manifest, renamed, text_array
 from parl_agents.data.formats.url import Location
-from parl_agents.data.source import TEXT, TextSpec
+from parl_agents.data.source import TEXT, Clip, TextSpec
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 
@@ -61,6 +61,10 @@ class LeRobotReader(Reader):
             self._info = info = read_json(path / "meta" / "info.json")
             if (version := info["codebase_version"]) not in meta.VERSIONS:
                 raise Damaged(f"LeRobot {version} cannot be read, only {', '.join(meta.VERSIONS)}")
+            if (storage := info.get("storage_format") or "parquet") not in ("parquet", "lerobot"):
+                raise Damaged(
+                    f"its rows are in {storage} storage, and only Parquet is read; convert it with lerobot"
+                )
             if not 0 < info["fps"] < float("inf"):
                 raise Damaged(f"fps is {info['fps']}")
             self._features = {key: value for key, value in info["features"].items() if key not in COUNTERS}
@@ -210,7 +214,24 @@ class LeRobotReader(Reader):
         limit(path.stat().st_size, MAX_STEP_BYTES, f"the size in bytes of {relative}")
         return path.read_bytes()
 
+    def clip(self, index: int, name: str) -> Clip | None:
+        key, fps = self.parts[name][0], self._info["fps"]
+        if self._features.get(key, {}).get("dtype") != "video":
+            return None
+        times = self._frame_times(index, key)
+        is_even = np.allclose(np.diff(times), 1 / fps, rtol=0.01)
+        return Clip(self._videos[key].path, times[0], fps) if is_even else None
+
     def _decode_video(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
+        times = self._frame_times(index, key)[start:stop]
+        with blame(self._videos[key].path):
+            values = self._videos[key].read(times, self._specs[key])
+            return (
+                values if values.dtype == np.uint8 else video.depth_in_metres(values, self._video_info(key))
+            )
+
+    def _frame_times(self, index: int, key: str) -> np.ndarray:
+        """In the episode's video, which this opens."""
         table, first = self._rows(index)
         stamps = table.column("timestamp", first, first + self.lengths[index], ArraySpec((), np.float32))
         path = self.path / self._listing.relative_path(index, key)
@@ -227,10 +248,7 @@ class LeRobotReader(Reader):
                 raise Damaged(
                     f"episode {index} has steps outside its part of the video, {begins} to {ends} s"
                 )
-            values = self._videos[key].read(times[start:stop], self._specs[key])
-            return (
-                values if values.dtype == np.uint8 else video.depth_in_metres(values, self._video_info(key))
-            )
+        return times
 
     def fetch(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
         spec = self._specs[key]

@@ -81,7 +81,7 @@ class PixelStats:
 
 @np.errstate(invalid="ignore", over="ignore")
 def pooled(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
-    """The figures of two parts together. Quantiles are averaged by count, as LeRobot's own recorder does."""
+    """The figures of two parts together. A quantile is the outer one, as the true one lies between."""
     (first,), (second,) = one["count"], other["count"]
 
     def average(own: Any, theirs: Any) -> np.ndarray:
@@ -90,7 +90,10 @@ def pooled(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
     mean = average(one["mean"], other["mean"])
     variance = average(*(np.square(part["std"]) + np.square(part["mean"] - mean) for part in (one, other)))
     figures = [np.minimum(one["min"], other["min"]), np.maximum(one["max"], other["max"]), mean]
-    figures += [np.sqrt(variance), *(average(one[name], other[name]) for name in QUANTILES)]
+    figures.append(np.sqrt(variance))
+    for name, share in QUANTILES.items():
+        choose = np.minimum if share < 0.5 else np.maximum if share > 0.5 else average
+        figures.append(choose(one[name], other[name]))
     return _named(figures, mean.shape, first + second)
 
 

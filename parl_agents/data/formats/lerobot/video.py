@@ -1,5 +1,6 @@
 """Camera streams in MP4 files."""
 
+import itertools
 import struct
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
@@ -10,6 +11,7 @@ import numpy as np
 
 from parl_agents.data.formats.guards import Damaged
 from parl_agents.data.formats.url import Location, Url
+from parl_agents.data.source import Clip
 from parl_agents.data.specs import ArraySpec
 from parl_agents.extras import require
 
@@ -132,6 +134,29 @@ class VideoWriter:
     def close(self) -> None:
         with self._container:  # closed on a full disk too
             self._encode(None)
+
+
+def copy_clip(clip: Clip, frames: int, path: Path) -> tuple[float, dict[str, str]]:
+    """Copy frames as they are encoded, from the keyframe before them on. Returns their start and codec."""
+    av, slack = require("av", "lerobot"), 0.25 / clip.fps
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = clip.file.open() if isinstance(clip.file, Url) else str(clip.file)
+    with av.open(file, format="mp4") as source, av.open(str(path), "w", format="mp4") as copy:
+        stream = source.streams.video[0]
+        for time in (clip.begins + slack, 0):  # keyframes are indexed by decoding order, which can mislead
+            source.seek(int(time / stream.time_base), stream=stream)
+            first = next(packets := source.demux(stream))
+            if (origin := first.pts) * stream.time_base <= clip.begins + slack:
+                break
+        output = copy.add_stream_from_template(stream, opaque=True)
+        last = (clip.begins + (frames - 1) / clip.fps + slack) / stream.time_base
+        for packet in itertools.chain([first], packets):
+            if packet.dts is None or packet.dts > last:
+                break
+            packet.pts, packet.dts, packet.stream = packet.pts - origin, packet.dts - origin, output
+            copy.mux(packet)
+        codec = {"codec": stream.codec.canonical_name, "pix_fmt": stream.codec_context.pix_fmt}
+        return max(clip.begins - float(origin * stream.time_base), 0.0), codec
 
 
 def pixel_format(spec: ArraySpec) -> str:

@@ -104,12 +104,25 @@ class LeRobotWriter:
             "dataset_from_index": self.features.starts[index],
             "dataset_to_index": self.features.starts[index + 1],
         }
+        encoded = {
+            key: stream for key, stream in self.videos.items() if index not in self.features.clips[key]
+        }
         for key, stream in self.videos.items():
-            if stream not in self.files:
-                path = self.root / VIDEO_PATH.format(video_key=key, **_place(self.numbers[stream]))
-                self.files[stream] = video.VideoWriter(path, columns[key].spec, self.features.fps)
+            if key not in encoded:
+                self._finish(stream)
+            path = self.root / VIDEO_PATH.format(video_key=key, **_place(self.numbers[stream]))
             row |= _place(self.numbers[stream], f"{stream}/")
-            row[f"{stream}/from_timestamp"] = self.files[stream].time
+            if key in encoded:
+                if stream not in self.files:
+                    self.files[stream] = video.VideoWriter(path, columns[key].spec, self.features.fps)
+                begins = self.files[stream].time
+            else:
+                begins, self.features.codecs[key] = video.copy_clip(
+                    self.features.clips[key][index], row["length"], path
+                )
+                self.numbers[stream] += 1
+            row[f"{stream}/from_timestamp"] = begins
+            row[f"{stream}/to_timestamp"] = begins + row["length"] / self.features.fps
 
         self.features.episode_tasks.clear()
         for start, stop in spans(row["length"], sum(step_bytes(column.spec) for column in columns.values())):
@@ -117,13 +130,12 @@ class LeRobotWriter:
             for key in stats:
                 stats[key].add(block[key])
                 self.totals[key].add(block[key])
-            for key, stream in self.videos.items():
-                self.files[stream].append(block.pop(key))
-            self._write_rows(block)
+            for key, stream in encoded.items():
+                self.files[stream].append(block[key])
+            self._write_rows({key: values for key, values in block.items() if key not in self.videos})
         row["tasks"] = list(self.features.episode_tasks)
 
-        for stream in self.videos.values():
-            row[f"{stream}/to_timestamp"] = self.files[stream].time
+        for stream in encoded.values():
             if self.files[stream].size >= VIDEO_MB << 20:
                 self._finish(stream)
         if self._data_path().stat().st_size >= DATA_MB << 20:

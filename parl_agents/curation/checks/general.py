@@ -9,9 +9,9 @@ import numpy as np
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.source import within
+from parl_agents.data.trajectories import CLOCKS
 from parl_agents.types import Batch
 
-CLOCKS = ("timestamp", "timestamps", "time", "source_timestamp")
 GAP = 1.75  # times the usual step; one lost step makes it 2
 ODD_FACTOR, ODD_DEVIATIONS, FEWEST_EPISODES = 3, 1.5, 5
 

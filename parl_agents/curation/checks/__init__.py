@@ -5,26 +5,32 @@ from contextlib import closing
 import numpy as np
 
 from parl_agents.console import ProgressBar
+from parl_agents.curation.checks.actions import ActionCheck
+from parl_agents.curation.checks.cameras import CameraCheck
+from parl_agents.curation.checks.general import Check, Duplicates, NotFinite, Problem, Timestamps, odd_lengths
+from parl_agents.curation.checks.motion import MotionCheck
+from parl_agents.curation.checks.tasks import TaskCheck
 from parl_agents.data.blocks import spans
-from parl_agents.data.checks.actions import ActionCheck
-from parl_agents.data.checks.cameras import CameraCheck
-from parl_agents.data.checks.general import Check, Duplicates, NotFinite, Problem, Timestamps, odd_lengths
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.specs import spec_bytes
+from parl_agents.data.trajectories import Trajectories
 from parl_agents.errors import InputError
 from parl_agents.types import Batch
 
 
 def find_problems(episodes: Episodes, progress: bool = False) -> list[Problem]:
     """By episode. One that cannot be read is a problem too, and the others are still checked."""
-    kinds = NotFinite, Timestamps, CameraCheck, ActionCheck, Duplicates
     lengths, problems = {}, []
     for index in range(len(episodes)):  # first: the fields are final once the lengths are known
         try:
             lengths[index] = int(episodes.select([index]).lengths[0])
         except InputError as error:
             problems.append(Problem(index, None, f"cannot be read: {error}"))
-    checks: list[Check] = [kind(episodes) for kind in kinds]
+    checks: list[Check] = [
+        kind(episodes) for kind in (NotFinite, Timestamps, CameraCheck, Duplicates, TaskCheck)
+    ]
+    trajectories = Trajectories(episodes)
+    checks += [ActionCheck(episodes, trajectories), MotionCheck(episodes, trajectories)]
     with closing(ProgressBar(len(episodes), "episodes", progress)) as bar, np.errstate(all="ignore"):
         for index, length in lengths.items():
             problems += _read(episodes, index, length, checks)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from parl_agents.curation.checks import find_problems
 from parl_agents.data import Episodes, blocks, load, save
-from parl_agents.data.checks import find_problems
 from tests.data.formats.samples import cut, needs
 
 

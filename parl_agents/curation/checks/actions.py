@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parl_agents.data.checks.general import Gathering, Problem
+from parl_agents.curation.checks.general import Gathering, Problem
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.source import within
+from parl_agents.data.trajectories import Trajectories
+from parl_agents.transforms.motion import NONE
 from parl_agents.types import Batch
 
 FEWEST_STEPS, FEWEST_CHOICES = 5, 20  # in a row, before the same action is suspect
 SWITCH_VALUES = 3  # a column with no more is a gripper or a button, which is at its limits by nature
+PARKED = 0.01  # of the furthest that a column usually travels
 SATURATED, USUALLY, THROUGHOUT = 0.5, 0.2, 0.9  # shares of an episode's steps
 
 
@@ -25,10 +27,10 @@ class Extremes(NamedTuple):
 
 
 class ActionCheck(Gathering):
-    def __init__(self, episodes: Episodes) -> None:
+    def __init__(self, episodes: Episodes, trajectories: Trajectories) -> None:
         super().__init__(episodes)
-        fields = {name: spec for name, spec in episodes.fields.items() if within(name, "action")}
-        self._names = [name for name, spec in fields.items() if spec.dtype.kind in "biuf"]
+        fields = {name: episodes.fields[name] for name in trajectories.actions}
+        self._names, self._motion = trajectories.actions, trajectories.motion
         self._is_discrete = all(spec.dtype.kind != "f" for spec in fields.values())
         self._columns = [
             (name, f"column {at} is " if np.prod(fields[name].shape) > 1 else "")
@@ -62,7 +64,7 @@ class ActionCheck(Gathering):
     def problems(self) -> Iterator[Problem]:
         """Columns are judged against the other episodes; the limits are the extremes of the whole set."""
         yield from self.found
-        if not self._extremes:
+        if not (self._extremes and self._motion):
             return
         low, high, at_low, at_high = np.array(list(self._extremes.values())).swapaxes(0, 1)
         is_graded = np.array([len(seen) > SWITCH_VALUES for seen in self._values])
@@ -70,9 +72,12 @@ class ActionCheck(Gathering):
         share = np.minimum(1, at_low * (low == low.min(axis=0)) + at_high * (high == high.max(axis=0)))
         is_free = is_graded & (np.quantile(share, 0.5, axis=0, method="lower") < USUALLY)
         is_stuck = is_still & is_free & (is_still.sum(axis=0) <= max(1, USUALLY * len(low)))
+        travel = np.median(high - low, axis=0)
+        is_stuck &= travel > PARKED * travel.max()
         stands_out = is_free & (share > SATURATED)
         everywhere = (share[:, is_graded] >= THROUGHOUT).all(axis=1, keepdims=True)
         is_saturated = is_graded & (stands_out | everywhere) & ~is_stuck
+        is_saturated &= self._motion.close_columns == NONE  # a joint may well rest at its limit
         episodes = list(self._extremes)
         for row, column in np.argwhere(is_stuck | is_saturated).tolist():
             name, which = self._columns[column]

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from parl_agents.data.checks.general import CLOCKS, Gathering, Problem, at_steps
+from parl_agents.curation.checks.general import Gathering, Problem, at_steps
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.source import within
+from parl_agents.data.trajectories import CLOCKS
 from parl_agents.transforms.images import is_image
 from parl_agents.types import Batch
 
@@ -68,10 +69,15 @@ class CameraCheck(Gathering):
         brightest = dict.fromkeys(self._cameras, 0.0)
         for _, name, light in self._light:
             brightest[name] = np.fmax(brightest[name], np.fmax.reduce(light[:, 1]))
-        for episode, name, light in self._light:
-            dark = (light <= np.multiply([DARK_MEAN, DARK_PEAK], brightest[name])).all(axis=1)
-            if dark.any():
-                yield Problem(episode, name, f"black {at_steps(np.flatnonzero(dark))}")
+        for camera in self._cameras:
+            limits = np.multiply([DARK_MEAN, DARK_PEAK], brightest[camera])
+            dark = {at: (light <= limits).all(axis=1) for at, name, light in self._light if name == camera}
+            if len(dark) > 1 and all(steps.all() for steps in dark.values()):
+                yield Problem(min(dark), camera, "black throughout, here and in every other episode")
+                continue
+            for episode, steps in dark.items():
+                if steps.any():
+                    yield Problem(episode, camera, f"black {at_steps(np.flatnonzero(steps))}")
 
 
 def _speed(states: np.ndarray) -> np.ndarray:

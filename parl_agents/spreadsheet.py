@@ -1,0 +1,73 @@
+"""The rows of a CSV file, as a program or a spreadsheet saves it."""
+
+import codecs
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 30  # rows that are not empty
+STARTS_AS_NUMBER = re.compile(r"[\[( ]*[-+−]?[.,]?\d")
+
+Row = tuple[int, list[str]]  # its line, and its cells
+
+
+class NotATable(ValueError):
+    """It says what is wrong, and leaves naming the file to the caller."""
+
+
+class Sheet:
+    """`errors` says what becomes of bytes that are not text, as for `open`."""
+
+    def __init__(self, path: Path, errors: str = "strict") -> None:
+        self._path, self._errors = path, errors
+        with path.open("rb") as file:  # Excel's "Unicode Text" is UTF-16
+            self._encoding = "utf-16" if file.read(2) in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig"
+        self.separator, self._header_place = self._find_header()
+
+    def rows(self) -> Iterator[Row]:
+        """From the header on, without the empty ones."""
+        return itertools.islice(self._rows(self.separator), self._header_place, None)
+
+    def has_decimal_commas(self, cells: Iterable[str]) -> bool:
+        """Not if a number has a point, nor, unless semicolons separate, if all could be thousands."""
+        commas = []
+        for cell in cells:
+            if re.fullmatch(r"[-+]?\d*\.\d+([eE][-+]?\d+)?", cell):
+                return False
+            if re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", cell):
+                commas.append(cell)
+        may_be_thousands = all(re.fullmatch(r"-?[1-9]\d{,2},\d{3}", cell) for cell in commas)
+        return bool(commas) and (self.separator == ";" or not may_be_thousands)
+
+    def _rows(self, separator: str, strict: bool = True) -> Iterator[Row]:
+        with self._path.open(encoding=self._encoding, errors=self._errors, newline="") as file:
+            reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
+            try:
+                yield from ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
+            except UnicodeError:
+                raise NotATable('it is not UTF-8 text; in a spreadsheet, save it as "CSV UTF-8"') from None
+            except csv.Error as error:
+                if strict:
+                    raise NotATable(
+                        f"line {reader.line_num} is not CSV ({error}); look for an open quote"
+                    ) from None
+
+    def _find_header(self) -> tuple[str, int]:
+        """The separator, and the place among the rows, that give the most names above a row as wide."""
+        best, found = 1, None
+        for separator in SEPARATORS:
+            rows = [cells for _, cells in itertools.islice(self._rows(separator, False), HEADER_WITHIN)]
+            for place, (cells, below) in enumerate(itertools.zip_longest(rows, rows[1:])):
+                numbers = sum(bool(STARTS_AS_NUMBER.match(cell)) for cell in cells)
+                names = sum(bool(cell.strip()) for cell in cells) - numbers
+                if names > best and abs(len(below or cells) - len(cells)) <= len(cells) // 2:
+                    best, found = names, (separator, place)
+        if found is None:
+            raise NotATable(
+                f"none of its first {HEADER_WITHIN} rows names its columns; it needs a header, "
+                "separated by commas, semicolons or tabs"
+            )
+        return found

@@ -1,0 +1,173 @@
+"""What the way that states and actions move says about them: which are noise, targets or standing still."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from parl_agents.transforms.rotations import Rotations
+
+STILL = 0.02  # of the furthest that a column travels in an episode
+JITTERS = 5  # a column within this many of its usual jitters is still too
+FEWEST_IDLE_STEPS = 5
+MOST_COMPARED_STEPS = 2000
+SIGNIFICANT = 4.5  # standard errors of a correlation
+NONE = -1
+
+
+class Signal:
+    """Episodes of [steps, columns]. Differences take a rotation the short way round."""
+
+    def __init__(self, episodes: Sequence[np.ndarray], rotations: Rotations) -> None:
+        self.rotations, self.episodes = rotations, len(episodes)
+        self.values = np.concatenate(episodes)
+        # The steps that have a next one, and how far it is to that.
+        self.inner = np.flatnonzero(np.concatenate([np.arange(len(rows))[::-1] for rows in episodes]))
+        self.steps = self.difference(self.values[self.inner + 1], self.values[self.inner])
+        self.travel = np.array([np.ptp(self.difference(rows, rows[:1]), axis=0) for rows in episodes])
+        self.spread = self.difference(self.values, self.values[:1]).std(axis=0, dtype=np.float64)
+
+    def difference(self, rows: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return self.rotations.nearest(rows, other) - other
+
+    @cached_property
+    def is_white(self) -> np.ndarray:
+        """For each column, whether a step says little about the next: their correlation is under a half."""
+        return np.square(self.steps).sum(axis=0, dtype=np.float64) > len(self.steps) * self.spread**2
+
+    @cached_property
+    def is_parked(self) -> np.ndarray:
+        """For each column, whether it moves by a few counts of an encoder, where others go far."""
+        count = np.abs(self.steps).min(axis=0, where=self.steps != 0, initial=np.inf)
+        travel = self.travel.max(axis=0)
+        is_switch = (self.values == np.rint(self.values)).all(axis=0)
+        return (travel < STILL * travel.max(initial=0)) & (travel < 30 * count) & ~is_switch
+
+    @cached_property
+    def jitter(self) -> np.ndarray:
+        """For each column, the usual size of a step that the next one undoes, if there are many such."""
+        jitter = np.zeros(self.values.shape[1])
+        for column, steps in enumerate(self.steps.T):
+            moves = steps[steps != 0]
+            undone = moves[:-1][moves[:-1] * moves[1:] < 0]
+            if len(undone) > max(len(steps) / 20, 4 * self.episodes):  # more often than a gripper does
+                jitter[column] = np.median(np.abs(undone))
+        return jitter
+
+    def tolerance(self, episode: np.ndarray) -> np.ndarray:
+        """How far each column may stray while it stands still, in an episode that goes as far as this one."""
+        furthest, noise = self.travel.max(axis=0), np.where(self.is_parked, np.inf, JITTERS * self.jitter)
+        own = np.ptp(self.difference(episode, episode[:1]), axis=0)
+        share = (own / np.where(furthest > noise, furthest, np.inf)).max(initial=0)
+        return np.maximum(STILL * share * furthest, noise)
+
+
+class Motion:
+    """The states and the actions of the same episodes."""
+
+    def __init__(self, state: Signal, action: Signal) -> None:
+        self.state, self.action = state, action
+        compared = slice(None, None, len(state.inner) // MOST_COMPARED_STEPS + 1)
+        rows = state.inner[compared]
+        self._states, self._actions = state.values[rows], action.values[rows]
+        self._changes = state.steps[compared]
+
+    @cached_property
+    def close_columns(self) -> np.ndarray:
+        """For each action column, the state column that it stays close to, or NONE."""
+        return self._matching(self._states, self.action.spread / 2)
+
+    @cached_property
+    def changed_columns(self) -> np.ndarray:
+        """For each action column, the state column whose change in a step it is, or NONE."""
+        return self._matching(self._changes, np.abs(self._actions).max(axis=0, initial=0) / 10)
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """For each action column, the state column that it is the target position of, or NONE."""
+        targets = self.close_columns.copy()
+        for column in np.flatnonzero(targets != NONE):
+            gap = self._actions[:, column] - self._states[:, targets[column]]
+            change = self._changes[:, targets[column]]
+            if np.sign(gap * change).sum() <= 0.3 * np.count_nonzero(change):  # the state does not follow it
+                targets[column] = NONE
+        return self._with_neighbours(targets) if (targets != NONE).any() else targets
+
+    def _matching(self, candidates: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        found = np.full(len(limits), NONE)
+        for column, actions in enumerate(self._actions.T if candidates.size else ()):
+            gaps = np.quantile(np.abs(actions[:, None] - candidates), 0.9, axis=0)
+            found[column] = gaps.argmin() if gaps.min() < limits[column] else NONE
+        return found
+
+    def _with_neighbours(self, targets: np.ndarray) -> np.ndarray:
+        """Parked joints, grippers and rotations show too little, so they go by their neighbours."""
+        paired = np.flatnonzero(targets != NONE)
+        offsets, counts = np.unique(targets[paired] - paired, return_counts=True)
+        offset, small = int(offsets[counts.argmax()]), self.action.spread[paired].max() / 10
+        for column in np.flatnonzero(targets == NONE):
+            if 0 <= (other := column + offset) < self._states.shape[1]:
+                gap, spread = (
+                    np.abs(self._actions[:, column] - self._states[:, other]),
+                    self.action.spread[column],
+                )
+                is_parked = max(self.state.spread[other], spread) < small / 10 and gap.max() < small
+                if is_parked or gap.mean() < 0.6 * spread:  # unrelated columns would have over 1
+                    targets[column] = other
+        observed = {(rotation.kind, rotation.start) for rotation in self.state.rotations}
+        for rotation in self.action.rotations:
+            own = [targets[column] - column for column in rotation.columns if targets[column] != NONE]
+            shift = own[0] if own else offset
+            is_observed = (rotation.kind, rotation.start + shift) in observed
+            if is_observed or rotation.size > 1:
+                targets[rotation.columns] = np.add(rotation.columns, shift) if is_observed else NONE
+        return targets
+
+    def noise_columns(self) -> np.ndarray:
+        """The state columns that are white noise, with no bearing on actions that are not."""
+        state, action = self.state, self.action
+        is_smooth = (action.spread > 0) & ~action.is_white
+        if not is_smooth.any() or is_smooth.sum() < action.is_white.sum():  # the steps may be in any order
+            return np.empty(0, int)
+        # A signal may show in the action of its own step, or as a change into that action or out of it.
+        into, out_of = np.zeros((2, len(action.values), is_smooth.sum()))
+        into[action.inner + 1] = out_of[action.inner] = action.steps[:, is_smooth]
+        effects = _standardized(np.hstack([action.values, into, out_of]))
+        white = np.flatnonzero(state.is_white)
+        causes = _standardized(state.values[:, white])
+        related = [np.abs(each.T @ effects).max(axis=1) for each in (causes, _standardized(np.abs(causes)))]
+        # In few steps, even a strong correlation is not significant.
+        limit = min(SIGNIFICANT * len(effects) ** 0.5, 0.5 * len(effects))
+        return white[np.maximum(*related) < limit]
+
+    def idle_steps(self, states: np.ndarray, actions: np.ndarray) -> int:
+        """How many steps of an episode come before its motion starts, with nothing to wait for."""
+        start = self._first_move(actions)
+        if start < FEWEST_IDLE_STEPS:
+            return 0
+        has_moved = np.abs(self.state.difference(states, states[:1])) > self.state.tolerance(states)
+        # A joint may still be settling on its target. Anything else that moves is a cue, or is being driven.
+        joints = np.concatenate([self.close_columns, self.targets])
+        if np.delete(has_moved[: start + 1], joints[joints != NONE], axis=1).any():
+            return 0
+        # With no state that shows motion, as with cameras alone, a steady action may be a speed.
+        is_switch = np.array([len(np.unique(column)) == 2 for column in actions.T])
+        is_zero = np.abs(actions[0]) <= self.action.tolerance(actions)
+        return start if has_moved.any() or (is_zero.any() and (is_zero | is_switch).all()) else 0
+
+    def _first_move(self, actions: np.ndarray) -> int:
+        """The step at which the first move that is more than jitter begins; 0 if there is none."""
+        moved = self.action.difference(actions, actions[:1])
+        # Actions that jitter as much as others move are no standing still.
+        tolerance = np.minimum(self.action.tolerance(actions), np.abs(moved).max() / 10)
+        steps, columns = np.nonzero(np.abs(moved) > tolerance)
+        if not len(steps):
+            return 0
+        progress = moved[: steps[0] + 1, columns[0]] * np.sign(moved[steps[0], columns[0]])
+        stalls = np.flatnonzero(np.diff(progress) <= 0)
+        return int(stalls[-1]) + 2 if len(stalls) else 0
+
+
+def _standardized(values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean(axis=0, dtype=np.float64)
+    return centred / np.where((spread := centred.std(axis=0)) > 0, spread, 1)
