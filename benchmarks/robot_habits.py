@@ -5,12 +5,13 @@ python benchmarks/robot_habits.py [blending|light]
 
 import sys
 import tempfile
+from collections.abc import Callable
 from statistics import median
 
 import gymnasium
 import numpy as np
 from common import print_table
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box
 
 from parl_agents import evaluate, load_agent, train
 
@@ -49,34 +50,33 @@ class Reach(gymnasium.Env):
 class Lamp(gymnasium.Env):
     """Move to a red block that only the camera shows, past a blue one. Arriving pays 1."""
 
-    observation_space = Dict(camera=Box(0, 255, (24, 24, 3), np.uint8))
+    observation_space = Box(0, 255, (24, 24, 3), np.uint8)
     action_space = Box(-1, 1, (2,))
 
     def __init__(self, light: tuple[float, ...] = (1, 1, 1)) -> None:
         self.light = light
 
-    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         scene = self.np_random.normal((150, 140, 120), 4, (24, 24, 3))
         for colour in [(90, 110, 170), (180, 100, 90)]:
             row, column = self.np_random.integers(21, size=2)
             scene[row : row + 4, column : column + 4] = colour
         self.goal = np.float32([column, row]) / 10 - 1
-        self.obs = {"camera": (scene * self.light).clip(0, 255).astype(np.uint8)}
+        self.obs = (scene * self.light).clip(0, 255).astype(np.uint8)
         return self.obs, {}
 
-    def step(self, action: np.ndarray) -> tuple[dict, float, bool, bool, dict]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
         return self.obs, float(np.hypot(*action - self.goal) < 0.2), True, False, {}
 
     def expert(self) -> np.ndarray:
         return self.goal
 
 
-def play(env: gymnasium.Env, act: object, seed: int) -> tuple[dict[str, np.ndarray], float]:
+def play(env: gymnasium.Env, act: Callable, seed: int) -> tuple[dict[str, np.ndarray], float]:
     obs, steps, is_over = env.reset(seed=seed)[0], [], False
     while not is_over:
-        parts = {f"obs/{name}": obs[name] for name in obs} if isinstance(obs, dict) else {"obs": obs}
-        steps.append(parts | {"action": act(obs)})
+        steps.append({"obs": obs, "action": act(obs)})
         obs, reward, is_over, _, _ = env.step(steps[-1]["action"])
     return {name: np.array([step[name] for step in steps]) for name in steps[0]}, reward
 
@@ -115,7 +115,7 @@ def blending(folder: str) -> None:
 
 def light(folder: str) -> None:
     lights = {"As recorded": (1, 1, 1), "Dim": (0.65,) * 3, "Bright": (1.3,) * 3, "Warm": (1.1, 0.95, 0.75)}
-    settings = {"dataset": demonstrations(Lamp(), 600), "steps": 1000, "shift": 0, "quiet": True}
+    settings = {"dataset": demonstrations(Lamp(), 600), "steps": 500, "lr": 0.003, "shift": 0, "quiet": True}
     rows = []
     for share in (0.0, 0.4):
         runs = [

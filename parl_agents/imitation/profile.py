@@ -17,7 +17,7 @@ class Profile:
     """Each array has an entry for each column of the state or of the action. Infinity is no limit."""
 
     state_rotations: Rotations
-    state_low: np.ndarray  # the network is shown nothing further out; for noise, both are its mean
+    state_low: np.ndarray  # with its rotations encoded. For noise, both limits are its mean
     state_high: np.ndarray
     action_rotations: Rotations
     action_low: np.ndarray
@@ -48,9 +48,10 @@ class ProfiledFrame(Frame):
     def __init__(self, inner: Frame, profile: Profile) -> None:
         self.inner, self.profile = inner, profile
         self.action_rotations = profile.action_rotations
-        self._picks = np.float32(np.arange(len(profile.state_low))[:, None] == profile.targets)
+        width = len(profile.state_low) - profile.state_rotations.extra_width
+        self._picks = np.float32(np.arange(width)[:, None] == profile.targets)
         # Only an angle can be an offset from another.
-        self._may_anchor = np.ones(len(profile.state_low), np.float32)
+        self._may_anchor = np.ones(width, np.float32)
         for rotation in profile.action_rotations:
             if rotation.size > 1:
                 self._may_anchor[[at for at in profile.targets[rotation.columns] if at != NONE]] = 0
@@ -59,7 +60,8 @@ class ProfiledFrame(Frame):
         self.inner.check(state_width, action_width)
 
     def features(self, state: Any) -> Any:
-        return self.unlimited_features(_between(state, self.profile.state_low, self.profile.state_high))
+        encoded = self.profile.state_rotations.encode(state)
+        return self.inner.features(_between(encoded, self.profile.state_low, self.profile.state_high))
 
     def unlimited_features(self, state: Any) -> Any:
         return self.inner.features(self.profile.state_rotations.encode(state))

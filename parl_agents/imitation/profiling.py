@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -18,6 +19,7 @@ from parl_agents.imitation.profile import Profile
 from parl_agents.transforms.finding_rotations import angles_at, find_rotations
 from parl_agents.transforms.motion import NONE, Motion, Signal
 from parl_agents.transforms.rotations import Angle, Rotation, Rotations
+from parl_agents.transforms.sensor_noise import noise_columns
 
 MARGIN = 0.1  # of a state column's range, by which it may at least be exceeded
 
@@ -29,20 +31,19 @@ def measure_profile(
     encoder, declared = demonstrations.encoder, state_frame(config, demonstrations.encoder)
     state_labels, action_labels = _labels(demonstrations, episodes)
     motion = _motion(config, demonstrations, state_labels, action_labels, earlier)
+    # --angles has features of its own.
+    rotations = Rotations(each for each in motion.state.rotations if each.start not in declared.angles)
+    low, high, noise = _state_range(motion, rotations)
     # A task's own frame may mirror the states, and so leave their range.
-    free = [*motion.state.rotations.columns, *declared.angles]
-    free = list(range(len(state_labels))) if config.frame not in ("world", "raw") else free
-    noise = [column for column in motion.noise_columns() if column not in free]
-    low, high = _state_range(motion.state, noise, free)
+    free = declared.angles if config.frame in ("world", "raw") else list(range(len(low)))
+    low[free], high[free] = -np.inf, np.inf
+    task_places = [len(state_labels)] * len(encoder.tasks)
     targets = np.full(len(action_labels), NONE) if encoder.discrete else motion.targets.copy()
     targets[: len(declared.anchor)] = declared.anchor
     profile = Profile(
-        # --angles has features of its own.
-        state_rotations=Rotations(
-            each for each in motion.state.rotations if each.start not in declared.angles
-        ),
-        state_low=np.pad(low, (0, len(encoder.tasks))),
-        state_high=np.pad(high, (0, len(encoder.tasks)), constant_values=1),
+        state_rotations=rotations,
+        state_low=np.insert(low, task_places, 0),
+        state_high=np.insert(high, task_places, 1),
         action_rotations=motion.action.rotations,
         **_action_limits(motion, targets),
         fps=episodes.rate(0),
@@ -53,9 +54,9 @@ def measure_profile(
         *_in_words(profile.state_rotations, state_labels),
         *_in_words(profile.action_rotations, action_labels),
     ]
-    if noise:
-        notes.append(f"Ignored, as they hold only noise: {', '.join(state_labels[at] for at in noise)}.")
-    return _with_earlier_ranges(profile, earlier) if earlier else profile, notes
+    if ignored := [state_labels[at] for at in noise if at < len(state_labels) and at not in free]:
+        notes.append(f"Ignored, as they hold only noise: {', '.join(ignored)}.")
+    return _with_earlier_ranges(profile, earlier, len(state_labels)) if earlier else profile, notes
 
 
 def _motion(
@@ -99,15 +100,18 @@ def action_space(space: Box, profile: Profile) -> Box:
     return Box(low, high, dtype=space.dtype.type)
 
 
-def _state_range(state: Signal, noise: Sequence[int], free: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """A column may go as far past the data as it usually travels in an episode."""
+def _state_range(motion: Motion, rotations: Rotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lowest and highest of each encoded column, and the columns that are noise.
+
+    A column may go as far past the data as it usually travels in an episode, unless it is parked.
+    """
+    state = Signal([rotations.encode(rows) for rows in motion.state.episodes], Rotations())
+    noise = noise_columns(Motion(state, motion.action))
     low, high = state.values.min(axis=0), state.values.max(axis=0)
-    travel = np.where(state.is_parked, 0, np.median(state.travel, axis=0))
-    margin = np.maximum(travel, MARGIN * (high - low))
-    low, high = low - margin, high + margin
+    margin = np.maximum(np.median(state.travel, axis=0), MARGIN * (high - low))
+    low, high = low - margin * ~state.is_parked, high + margin * ~state.is_parked
     low[noise] = high[noise] = state.values[:, noise].mean(axis=0, dtype=np.float64)
-    low[free], high[free] = -np.inf, np.inf
-    return low.astype(np.float32), high.astype(np.float32)
+    return low.astype(np.float32), high.astype(np.float32), noise
 
 
 def _action_limits(motion: Motion, targets: np.ndarray) -> dict[str, np.ndarray]:
@@ -127,20 +131,19 @@ def _action_limits(motion: Motion, targets: np.ndarray) -> dict[str, np.ndarray]
     }
 
 
-def _with_earlier_ranges(profile: Profile, earlier: Profile) -> Profile:
+def _with_earlier_ranges(profile: Profile, earlier: Profile, state_width: int) -> Profile:
     """Fine-tuning on a few takes leaves the policy the room that it had, in columns of like size."""
-    ranges = {}
-    for kind in ("state", "action"):
-        low, high, old_low, old_high = (
-            getattr(each, f"{kind}_{end}") for each in (profile, earlier) for end in ("low", "high")
+    ranges: dict[str, Any] = {}
+    for kind, width in {"state": state_width, "action": len(profile.targets)}.items():
+        low, high = (getattr(profile, f"{kind}_{end}").copy() for end in ("low", "high"))
+        old_low, old_high = (getattr(earlier, f"{kind}_{end}")[:width] for end in ("low", "high"))
+        alike = np.flatnonzero((old_low < old_high) & (old_high - old_low < 20 * (high - low)[:width]))
+        low[alike], high[alike] = (
+            np.minimum(low[alike], old_low[alike]),
+            np.maximum(high[alike], old_high[alike]),
         )
-        shared = slice(min(len(low), len(old_low)))  # tasks come last
-        old_span, span = (old_high - old_low)[shared], (high - low)[shared]
-        is_alike = np.zeros(len(low), bool)
-        is_alike[shared] = (old_span > 0) & (old_span < 20 * span)
-        ranges[f"{kind}_low"] = np.where(is_alike, np.minimum(low, np.resize(old_low, len(low))), low)
-        ranges[f"{kind}_high"] = np.where(is_alike, np.maximum(high, np.resize(old_high, len(low))), high)
-    return replace(profile, **ranges)  # type: ignore[arg-type]
+        ranges |= {f"{kind}_low": low, f"{kind}_high": high}
+    return replace(profile, **ranges)
 
 
 def _labels(demonstrations: Demonstrations, episodes: Episodes) -> tuple[list[str], list[str]]:

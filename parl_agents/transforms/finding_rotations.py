@@ -31,7 +31,7 @@ def find_rotations(
     found: list[Rotation] = []
     for rotation in [
         *known,
-        *_quaternions(values, labels),
+        *_quaternions(values, is_inner, labels),
         *_rotation_vectors(values, is_inner),
         *_angles(values, is_inner),
     ]:
@@ -46,19 +46,22 @@ def angles_at(column: int) -> list[Angle]:
     return [Angle(column, low, turn) for turn in (RADIANS, DEGREES) for low in (-turn / 2, 0.0)]
 
 
-def _quaternions(values: np.ndarray, labels: Sequence[str]) -> Iterator[Rotation]:
+def _quaternions(values: np.ndarray, is_inner: np.ndarray, labels: Sequence[str]) -> Iterator[Rotation]:
     for start in range(values.shape[1] - 3):
         parts = values[:, start : start + 4]
         if not (are_unit(parts[:1]) and are_unit(parts)):
             continue
-        graded = np.count_nonzero((parts != np.rint(parts)).any(axis=0))
+        graded = np.flatnonzero((parts != np.rint(parts)).any(axis=0))
         is_named = all(map(QUATERNION_NAME.search, labels[start : start + 4]))
-        if graded < 2 and not is_named:  # a one-hot vector has a length of 1 too
+        if len(graded) < 2 and not is_named:  # a one-hot vector has a length of 1 too
             continue
         reference = np.linalg.eigh(parts.T.astype(float) @ parts)[1][:, -1]
         reference *= 1 if np.sign(parts @ reference).sum() >= 0 else -1
         yield Quaternion(start, reference.tolist())
-        if graded == 4 or is_named:  # or else it may be a sine and a cosine beside two unused columns
+        # Without a sign such as these, it may be a sine and a cosine beside unused columns.
+        products = (parts[1:] * parts[:-1]).sum(axis=1)[is_inner]
+        changes_sign = (products < 0).any() and (np.abs(products) > 0.9).all()
+        if is_named or graded[-1] - graded[0] == 3 or changes_sign:
             yield WideQuaternion(start, reference.tolist())
 
 

@@ -1,4 +1,4 @@
-"""What the way that states and actions move says about them: which are noise, targets or standing still."""
+"""What the way that states and actions move says about them: which are targets, and when they stand still."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,7 +11,6 @@ STILL = 0.02  # of the furthest that a column travels in an episode
 JITTERS = 5  # a column within this many of its usual jitters is still too
 FEWEST_IDLE_STEPS = 5
 MOST_COMPARED_STEPS = 2000
-SIGNIFICANT = 4.5  # standard errors of a correlation
 NONE = -1
 
 
@@ -19,7 +18,7 @@ class Signal:
     """Episodes of [steps, columns]. Differences take a rotation the short way round."""
 
     def __init__(self, episodes: Sequence[np.ndarray], rotations: Rotations) -> None:
-        self.rotations, self.episodes = rotations, len(episodes)
+        self.rotations, self.episodes = rotations, episodes
         self.values = np.concatenate(episodes)
         # The steps that have a next one, and how far it is to that.
         self.inner = np.flatnonzero(np.concatenate([np.arange(len(rows))[::-1] for rows in episodes]))
@@ -37,11 +36,13 @@ class Signal:
 
     @cached_property
     def is_parked(self) -> np.ndarray:
-        """For each column, whether it moves by a few counts of an encoder, where others go far."""
+        """For each column, whether it only drifts or flickers by a few counts, where others go far."""
         count = np.abs(self.steps).min(axis=0, where=self.steps != 0, initial=np.inf)
         travel = self.travel.max(axis=0)
+        momentum = (self.steps[1:] * self.steps[:-1]).sum(axis=0)
+        is_rough = (travel < 30 * count) | (momentum < 0.2 * np.square(self.steps).sum(axis=0))
         is_switch = (self.values == np.rint(self.values)).all(axis=0)
-        return (travel < STILL * travel.max(initial=0)) & (travel < 30 * count) & ~is_switch
+        return (travel > 0) & (travel < STILL * travel.max(initial=0)) & is_rough & ~is_switch
 
     @cached_property
     def jitter(self) -> np.ndarray:
@@ -50,7 +51,7 @@ class Signal:
         for column, steps in enumerate(self.steps.T):
             moves = steps[steps != 0]
             undone = moves[:-1][moves[:-1] * moves[1:] < 0]
-            if len(undone) > max(len(steps) / 20, 4 * self.episodes):  # more often than a gripper does
+            if len(undone) > max(len(steps) / 20, 4 * len(self.episodes)):  # more often than a gripper does
                 jitter[column] = np.median(np.abs(undone))
         return jitter
 
@@ -112,7 +113,8 @@ class Motion:
                     self.action.spread[column],
                 )
                 is_parked = max(self.state.spread[other], spread) < small / 10 and gap.max() < small
-                if is_parked or gap.mean() < 0.6 * spread:  # unrelated columns would have over 1
+                is_between = {column - 1, column + 1} <= {*paired[targets[paired] - paired == offset]}
+                if is_parked or is_between or gap.mean() < 0.6 * spread:  # unrelated columns have over 1
                     targets[column] = other
         observed = {(rotation.kind, rotation.start) for rotation in self.state.rotations}
         for rotation in self.action.rotations:
@@ -122,23 +124,6 @@ class Motion:
             if is_observed or rotation.size > 1:
                 targets[rotation.columns] = np.add(rotation.columns, shift) if is_observed else NONE
         return targets
-
-    def noise_columns(self) -> np.ndarray:
-        """The state columns that are white noise, with no bearing on actions that are not."""
-        state, action = self.state, self.action
-        is_smooth = (action.spread > 0) & ~action.is_white
-        if not is_smooth.any() or is_smooth.sum() < action.is_white.sum():  # the steps may be in any order
-            return np.empty(0, int)
-        # A signal may show in the action of its own step, or as a change into that action or out of it.
-        into, out_of = np.zeros((2, len(action.values), is_smooth.sum()))
-        into[action.inner + 1] = out_of[action.inner] = action.steps[:, is_smooth]
-        effects = _standardized(np.hstack([action.values, into, out_of]))
-        white = np.flatnonzero(state.is_white)
-        causes = _standardized(state.values[:, white])
-        related = [np.abs(each.T @ effects).max(axis=1) for each in (causes, _standardized(np.abs(causes)))]
-        # In few steps, even a strong correlation is not significant.
-        limit = min(SIGNIFICANT * len(effects) ** 0.5, 0.5 * len(effects))
-        return white[np.maximum(*related) < limit]
 
     def idle_steps(self, states: np.ndarray, actions: np.ndarray) -> int:
         """How many steps of an episode come before its motion starts, with nothing to wait for."""
@@ -166,8 +151,3 @@ class Motion:
         progress = moved[: steps[0] + 1, columns[0]] * np.sign(moved[steps[0], columns[0]])
         stalls = np.flatnonzero(np.diff(progress) <= 0)
         return int(stalls[-1]) + 2 if len(stalls) else 0
-
-
-def _standardized(values: np.ndarray) -> np.ndarray:
-    centred = values - values.mean(axis=0, dtype=np.float64)
-    return centred / np.where((spread := centred.std(axis=0)) > 0, spread, 1)

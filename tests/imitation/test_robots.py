@@ -102,6 +102,17 @@ def test_noise_is_ignored_and_a_small_signal_is_not():
     assert agent.predict([0.5, 0, 2e-4]) == pytest.approx([0.25, 0.2], abs=0.05)
 
 
+def test_a_drift_is_ignored_and_a_noisy_goal_of_the_same_size_is_not():
+    rng, takes = np.random.default_rng(0), []
+    for path in slides(30):
+        drift, goal = rng.normal(0, 1e-4, (21, 1)).cumsum(axis=0), rng.uniform(-1, 1)
+        seen = 1e-3 * (goal + rng.normal(0, 0.05, (21, 1)))
+        takes.append({"obs": np.hstack([path, drift, seen]), "action": np.sin(3 * path) + goal})
+    agent = load_agent(train("bc", dataset=takes, **BRIEF).output)
+    base, drifted, other_goal = agent.predict([[0.5, 0, 0], [0.5, 3e-4, 0], [0.5, 0, 3e-4]])
+    assert base == drifted != other_goal
+
+
 def test_a_policy_starts_though_its_demonstrations_wait():
     path = 0.02 * np.arange(-40, 21).clip(min=0)[:, None]
     takes = following([path + 0.001 * number for number in range(6)])
