@@ -4,6 +4,7 @@ import codecs
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -16,6 +17,15 @@ Row = tuple[int, list[str]]  # its line, and its cells
 
 class NotATable(ValueError):
     """It says what is wrong, and leaves naming the file to the caller."""
+
+
+def plain_number(cell: str, comma_is_point: bool) -> str:
+    """A cell as `float` reads it, if it is a number. A lone comma before three digits stays in doubt."""
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    grouped = re.fullmatch(r"([-+]?\d{1,3}(?:([,. ])\d{3})(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", text)
+    if grouped and (grouped[3] or grouped[2] == " " or text.count(grouped[2]) > 1):
+        return grouped[1].replace(grouped[2], "") + (f".{grouped[3]}" if grouped[3] else "")
+    return text.replace(",", ".") if comma_is_point else text
 
 
 class Sheet:

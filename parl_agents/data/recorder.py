@@ -12,13 +12,13 @@ import numpy as np
 from parl_agents.config import POSITIVE
 from parl_agents.data.episode_cache import EpisodeCache, EpisodeWriter
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.fields import as_numbers, cast_exactly, check_finite, check_shape
 from parl_agents.data.formats import ConversionWarning, check_destination, save
 from parl_agents.data.source import TEXT, check_names, spec_of, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, free_name, user_path
 from parl_agents.transforms.images import is_image
+from parl_agents.validation import as_numbers, cast_exactly, check_finite, check_shape
 
 RECORDED = ("zarr", "lerobot", "aloha")
 UNSTORED = "The step is not stored."

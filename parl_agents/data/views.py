@@ -24,9 +24,9 @@ from parl_agents.data.source import (
 )
 from parl_agents.data.specs import ArraySpec
 from parl_agents.data.trajectories import Trajectories
-from parl_agents.data.units import sizes, unit_factor
 from parl_agents.errors import InputError
 from parl_agents.transforms.images import image_shape, is_image
+from parl_agents.transforms.units import sizes, unit_factor
 
 Change = Callable[[dict[str, np.ndarray]], Mapping[str, ArrayLike]]
 SAME_RATE = 0.005  # 29.97 is 30

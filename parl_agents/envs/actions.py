@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary
 
-from parl_agents.data.fields import choice_counts
 from parl_agents.data.specs import ArraySpec
 from parl_agents.envs.spaces import Spaces, assemble
 from parl_agents.transforms.arrays import as_float, constant, flat, joined, library
 from parl_agents.transforms.fields import Affine
 from parl_agents.types import Fields, State
+from parl_agents.validation import choice_counts
 
 NO_BOUND = 2**31 - 1  # people write the largest number of a dtype for a bound that is not there
 # For a batch: one array, or for a Dict or Tuple an array for each "action/NAME".

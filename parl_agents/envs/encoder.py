@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
-from parl_agents.data.fields import choice_counts
 from parl_agents.envs.actions import Actions
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.goals import ACHIEVED, DESIRED
@@ -23,6 +22,7 @@ from parl_agents.transforms.images import BYTES, SHORTEST_SIDE, ChannelsFirst, R
 from parl_agents.transforms.normalization import OBS_CLIP, AutoScale, Normalizer, RunningMeanStd, Standardize
 from parl_agents.transforms.rewards import ReturnScale, RewardScale, RewardTransform
 from parl_agents.types import Fields, State
+from parl_agents.validation import choice_counts
 
 MAX_ONE_HOT = 10_000
 STORED_ARRAYS = "mean", "var", "low", "high"  # of running statistics

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.fields import check_finite, check_shape
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import EnvFault, NotFinite
 from parl_agents.types import Fields
+from parl_agents.validation import check_finite, check_shape
 
 
 class Observations:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
-from parl_agents.data.spaces import describe, rebuild
 from parl_agents.errors import EnvFault
+from parl_agents.space_dicts import describe, rebuild
 from parl_agents.transforms.images import is_image
 
 ARRAY_SPACES = Box | Discrete | MultiDiscrete | MultiBinary

@@ -10,15 +10,15 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space, Tuple
 
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.fields import checked_choices, refuse_outside
 from parl_agents.data.source import within
-from parl_agents.data.spaces import rebuild
 from parl_agents.data.specs import ArraySpec
 from parl_agents.data.windows import select_fields
 from parl_agents.envs.encoder import MAX_ONE_HOT
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
+from parl_agents.space_dicts import rebuild
 from parl_agents.transforms.images import BYTES, Range, image_shape, is_image
+from parl_agents.validation import checked_choices, refuse_outside
 
 # Recorders often store an action from before it was clipped; further out than this, the units differ.
 ACTION_SLACK = 0.1

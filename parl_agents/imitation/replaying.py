@@ -9,7 +9,6 @@ import numpy as np
 
 from parl_agents.data.blocks import spans
 from parl_agents.data.episodes import Episodes
-from parl_agents.data.fields import check_finite
 from parl_agents.data.specs import step_bytes
 from parl_agents.data.trajectories import column_labels
 from parl_agents.envs.encoder import Encoder
@@ -22,6 +21,7 @@ from parl_agents.imitation.demonstrations import checksum, join_actions, telling
 from parl_agents.imitation.preparing import in_order_of
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.transforms.images import channel_first, channels_last
+from parl_agents.validation import check_finite
 
 
 @dataclass

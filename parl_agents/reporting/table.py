@@ -2,12 +2,13 @@
 
 import csv
 import math
+import re
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from parl_agents.errors import InputError
-from parl_agents.spreadsheet import NotATable, Sheet
+from parl_agents.spreadsheet import NotATable, Sheet, plain_number
 
 COLUMNS = ["episodes", "steps", "seconds", "train_return", "loss", "eval_mean", "eval_std", "val_loss"]
 KEEP_BYTES = "surrogateescape"
@@ -44,9 +45,7 @@ class LogTable:
             row = {
                 name: cell.strip() for name, cell in zip(header, cells, strict=False) if name and cell.strip()
             }
-            for name, cell in row.items() if has_commas else ():
-                if to_number(pointed := cell.replace(",", ".")) is not None:
-                    row[name] = pointed
+            row = {name: _as_written(cell, has_commas) for name, cell in row.items()}
             for name in COLUMNS:
                 if (name in row or name == "steps") and to_number(row.get(name, "")) is None:
                     raise _unreadable(path, number, f"{name} is {row.get(name, '')!r}, which is not a number")
@@ -61,6 +60,16 @@ class LogTable:
             writer = csv.DictWriter(file, self.columns, lineterminator="\n")
             writer.writeheader()
             writer.writerows(self.rows)
+
+
+def _as_written(cell: str, has_decimal_commas: bool) -> str:
+    """A number as training wrote it. A note stays as it is."""
+    if to_number(cell) is not None:
+        return cell
+    plain = plain_number(cell, has_decimal_commas)
+    if re.fullmatch(r"-?[1-9]\d{,2},\d{3}", plain):  # every log has decimals, and here they have points
+        plain = plain.replace(",", "")
+    return cell if to_number(plain) is None else plain
 
 
 def to_number(cell: str) -> float | None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Dict, Tuple
 
-from parl_agents.data.fields import check_finite, check_shape
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
 from parl_agents.transforms.images import BYTES, UNIT, Range, image_shape
 from parl_agents.types import Fields
+from parl_agents.validation import check_finite, check_shape
 
 TASKS_SHOWN = 50
 STANDARDIZED = 4  # no pixel is further from the mean, in deviations

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from parl_agents.data.spaces import rebuild
+from parl_agents.space_dicts import rebuild
 from parl_agents.types import State
 
 _NONE, _NUMBER = type(None), (int, float)

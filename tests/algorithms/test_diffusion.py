@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import parl_agents
-from parl_agents import train
+from parl_agents import load_agent, train
 from parl_agents.algorithms.diffusion.algorithm import DiffusionPolicy, cosine_schedule
 from parl_agents.algorithms.diffusion.model import Denoiser
 from parl_agents.cli import main
@@ -96,7 +96,9 @@ def test_it_learns_pusht_from_the_real_demonstrations(tmp_path):
     assert np.mean(parl_agents.evaluate(tmp_path / "run", episodes=50, seed=1000).max_rewards) >= 0.9
 
 
-def test_a_plan_wider_than_the_network_is_warned_of(workdir, no_curve):
+def test_the_network_grows_with_the_plan_and_a_narrow_one_is_warned_of(workdir, no_curve):
     episodes = [{"obs": np.zeros((9, 1)), "action": np.arange(9 * 14.0).reshape(9, 14)}] * 2
-    with pytest.warns(UserWarning, match="224 values.*--hidden 448,448"):
-        train("diffusion", dataset=episodes, steps=1, batch_size=2, quiet=True)
+    brief = {"dataset": episodes, "steps": 1, "batch_size": 2, "quiet": True}
+    assert load_agent(train("diffusion", **brief).output).alg.model.head.weight.shape == [448, 224]
+    with pytest.warns(UserWarning, match="224 values"):
+        train("diffusion", hidden=[192], **brief)

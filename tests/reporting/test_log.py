@@ -7,6 +7,8 @@ import pytest
 
 from parl_agents import train
 from parl_agents.algorithms.policy_gradient.agent import PolicyAgent
+from parl_agents.reporting.log import read_metrics
+from parl_agents.reporting.table import COLUMNS
 from tests.support import log_rows, tiny_run
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -66,10 +68,10 @@ def test_a_log_saved_again_is_continued_correctly(workdir, edit):
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda: save_again(lambda rows: [rows[0], *([row[0], "1,234", *row[2:]] for row in rows[1:])]),
+        lambda: save_again(lambda rows: [rows[0], *([row[0], "many", *row[2:]] for row in rows[1:])]),
         lambda: save_again(lambda rows: [[*row, row[1]] for row in rows]),
     ],
-    ids=["thousands", "a column twice"],
+    ids=["text", "a column twice"],
 )
 def test_one_that_cannot_be_is_refused_and_nothing_changes(workdir, edit):
     tiny_run("pg", "run")
@@ -78,6 +80,13 @@ def test_one_that_cannot_be_is_refused_and_nothing_changes(workdir, edit):
     with pytest.raises(ValueError, match=r"metrics\.csv, line \d"):
         train(resume="run", steps=600, quiet=True)
     assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
+
+
+@pytest.mark.parametrize("row", ['1,"2,300",0.5,"1,031.5"', "1;2 300;0,5;1.031,5"])
+def test_thousands_separators_are_read(tmp_path, row):
+    separator = ";" if ";" in row else ","
+    (tmp_path / "metrics.csv").write_text(f"{separator.join(COLUMNS)}\n{row}{4 * separator}\n")
+    assert read_metrics(tmp_path)["train_return"] == ([2300], [1031.5])
 
 
 def test_a_column_of_notes_is_kept(workdir):

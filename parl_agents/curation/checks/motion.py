@@ -9,7 +9,7 @@ import numpy as np
 from parl_agents.curation.checks.general import Gathering, Problem
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.trajectories import Trajectories
-from parl_agents.data.units import sizes, unit_factor
+from parl_agents.transforms.units import sizes, unit_factor
 from parl_agents.types import Batch
 
 IDLE_SHARE = 0.1  # of an episode, from which on it is reported

@@ -12,12 +12,12 @@ from parl_agents.config import COUNT
 from parl_agents.data.editing import resample
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.formats.layouts import layout
-from parl_agents.data.spaces import describe
 from parl_agents.data.views import refuse_conflicts
 from parl_agents.errors import InputError
 from parl_agents.extras import require
 from parl_agents.files import StrPath, atomic, refuse_existing, user_path
 from parl_agents.redaction import safe_errors, safe_message
+from parl_agents.space_dicts import describe
 
 __all__ = ["FORMATS", "ConversionWarning", "check_writable", "load", "save"]
 

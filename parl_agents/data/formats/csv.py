@@ -14,7 +14,7 @@ from parl_agents.data.formats.flat.table import Doubt, Table
 from parl_agents.data.formats.guards import Damaged, limit
 from parl_agents.data.formats.reading import Reader, ReadOptions, text_array
 from parl_agents.data.source import TEXT
-from parl_agents.spreadsheet import STARTS_AS_NUMBER, NotATable, Row, Sheet
+from parl_agents.spreadsheet import STARTS_AS_NUMBER, NotATable, Row, Sheet, plain_number
 
 MAX_BYTES = 1 << 30
 BLOCK_ROWS = 20_000
@@ -125,8 +125,7 @@ class CsvTable(Table):
         with suppress(ValueError):
             if VECTOR.fullmatch(cell):
                 return np.array(parts, float) if (parts := cell[1:-1].replace(",", " ").split()) else None
-            number = cell.replace(",", ".") if self._comma_is_point else cell
-            return np.array(float(TRUTHS.get(cell.lower(), number)))
+            return np.array(float(TRUTHS.get(cell.lower(), plain_number(cell, self._comma_is_point))))
         return None
 
     def rows(self, key: str, start: int, stop: int) -> np.ndarray:

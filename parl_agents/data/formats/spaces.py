@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from parl_agents.data.spaces import Space, compact
+from parl_agents.space_dicts import Space, compact
 
 
 def loads(text: str) -> Space:

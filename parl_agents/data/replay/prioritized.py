@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from parl_agents.config import COUNT, FRACTION
-from parl_agents.data.fields import as_numbers
 from parl_agents.data.replay.uniform import UniformReplayBuffer
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 from parl_agents.types import Batch
+from parl_agents.validation import as_numbers
 
 FLOOR = 1e-6  # added to each priority, so that no step is lost for good
 FAN = 32  # children of a node; with many, a draw takes few NumPy calls

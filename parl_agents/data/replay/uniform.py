@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from parl_agents.config import COUNT
-from parl_agents.data.fields import as_numbers, cast_exactly, check_shape
 from parl_agents.data.specs import ArraySpec, spec_bytes
 from parl_agents.errors import InputError
 from parl_agents.resources import require_memory
 from parl_agents.types import Batch
+from parl_agents.validation import as_numbers, cast_exactly, check_shape
 
 STATE_VERSION = 1
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from parl_agents.data.fields import check_finite
 from parl_agents.envs import introspection, masks
 from parl_agents.envs.actions import Action, Actions
 from parl_agents.envs.monitor import rendered, seed_generators
@@ -24,6 +23,7 @@ from parl_agents.envs.vector.failures import Guard
 from parl_agents.errors import ENV_FAILURES, EnvFault, NotFinite
 from parl_agents.generators import GLOBAL_GENERATORS, SEED_LIMIT, PrivateStreams, derived_seed
 from parl_agents.types import Fields, Row, State
+from parl_agents.validation import check_finite
 
 ALL = slice(None)
 TRIAL_STEPS = 32
