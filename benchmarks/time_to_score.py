@@ -13,7 +13,7 @@ from typing import NamedTuple
 from common import ROOT, measure, print_table, sb3_python
 
 SEEDS = range(5)
-PATIENCE = 7  # a peer is stopped once it has taken this many times as long as ours does
+LONGEST = 200  # seconds, after which a peer is stopped
 CASES = [
     ("pg", "CartPole-v1", 475), ("dqn", "CartPole-v1", 475), ("ppo", "Acrobot-v1", -100),
     ("ppo", "LunarLander-v3", 200), ("sac", "Pendulum-v1", -200),
@@ -54,7 +54,7 @@ def race(algo: str, env: str, target: float) -> tuple[list[object], float]:
     """Ours first, then the peers. No peer's run goes on once it cannot lower the faster one's median."""
     own, fresh = zip(*[ours(algo, env, target, seed) for seed in SEEDS], strict=True)
     print(algo, env, *own, *fresh, sep=", ", file=sys.stderr, flush=True)
-    limit, half, medians = PATIENCE * middle(list(own)).seconds, len(SEEDS) // 2, []
+    limit, half, medians = float(LONGEST), len(SEEDS) // 2, []
     for library in ("sbx", "stable_baselines3"):
         times: list[Time] = []
         for seed in SEEDS:
