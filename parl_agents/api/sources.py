@@ -108,6 +108,8 @@ def _with_run(given: Options, start: State, origin: str) -> Options:
         handed |= {"preset": "none"}
         if "exclude_episodes" in handed and _is_other_dataset(given.get("dataset"), config):
             del handed["exclude_episodes"]  # its numbers would name other episodes
+        if "trim_idle" in handed and "trim_idle" not in start["config"]:  # nobody chose these before format 3
+            handed |= {"trim_idle": None, "by_task": handed["by_task"] or None}
     else:
         about_env = ("env", "wrap", "max_episode_steps", "single_env", "score", *OF_ONE_ENVIRONMENT[1:])
         handed = {name: start["config"].get(name) for name in about_env}

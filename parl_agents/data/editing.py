@@ -28,16 +28,13 @@ class Edited(View):
         self.numbers = [episodes.number(index) for index in kept]
         self.edges: list[Sequence[int]] = [range(length + 1) for length in self.episodes.lengths]
         self.count, self.fields, self.metadata = len(kept), episodes.fields, dict(episodes.metadata)
-        self.rates, self.conflicts = [episodes.rate(index) for index in kept], episodes.source.conflicts
+        self.conflicts = episodes.source.conflicts
         self.changes: dict[str, Callable[[np.ndarray], np.ndarray]] = {}
         self.lasts = {name for name in self.fields if name.startswith("next_")}
         self.sums: dict[str, np.ndarray | bool] = {"reward": True}  # for a field, which of its columns
 
     def length(self, index: int) -> int:
         return len(self.edges[index]) - 1
-
-    def rate(self, index: int) -> float | None:
-        return self.rates[index]
 
     def clip(self, index: int, name: str) -> Clip | None:
         edges, clip = self.edges[index], self.episodes.clip(index, name)
@@ -79,7 +76,7 @@ def resample(episodes: Episodes, fps: float) -> Episodes:
             "never recorded; give a lower one"
         )
     edited = Edited(episodes)
-    edited.metadata["fps"], edited.rates = fps, [fps] * len(episodes)
+    edited.metadata["fps"] = fps
     edited.conflicts = {about: text for about, text in edited.conflicts.items() if about != "fps"}
     if slowed := [
         index for index, rate in enumerate(rates) if not math.isclose(rate, fps, rel_tol=SAME_RATE)

@@ -66,6 +66,9 @@ class View(Source):
             episodes.source.native,
         )
 
+    def rate(self, index: int) -> float | None:
+        return self.episodes.rate(index)
+
     def episode_metadata(self, index: int) -> dict[str, Any]:
         return self.episodes.episode_metadata(index)
 
@@ -79,6 +82,8 @@ class Mapped(View):
     def __init__(self, episodes: Readable, change: Change) -> None:
         super().__init__(episodes)
         self._change = change
+        # A change may mend units, but not a rate.
+        self.conflicts = {about: text for about, text in episodes.source.conflicts.items() if about == "fps"}
         self._lengths: dict[int, int] = {}
         self._last: tuple[int, dict[str, np.ndarray]] | None = None
 
@@ -184,13 +189,16 @@ class Joined(Source):
             )
 
     def _compare_units(self) -> None:
-        first: dict[str, tuple[str, np.ndarray]] = {}
+        """Each set with the next in size, so that many small sets do not count their extremes as units."""
+        measured: dict[str, list[tuple[str, np.ndarray]]] = {}
         for title, part in zip(self._titles, self._parts, strict=True):
             with closing(part):
-                sampled = Trajectories(part).sample_fields(UNIT_EPISODES)
-            for name, values in sampled.items():
-                other, usual = first.setdefault(name, (title, own := sizes(values)))
-                if factor := unit_factor(own, usual):
+                for name, values in Trajectories(part).sample_fields(UNIT_EPISODES).items():
+                    measured.setdefault(name, []).append((title, sizes(values)))
+        for name, each in measured.items():
+            each.sort(key=lambda pair: np.nansum(pair[1]))
+            for (other, smaller), (title, larger) in itertools.pairwise(each):
+                if factor := unit_factor(larger, smaller):
                     self.conflicts[name] = (
                         f"{name!r} is {factor:.3g} times as large in {title} as in {other}, as if in other "
                         "units; rescale one with Episodes.map. If that is as it should be, join their "

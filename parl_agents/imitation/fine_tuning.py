@@ -13,6 +13,7 @@ from parl_agents.imitation.observing import state_columns
 from parl_agents.imitation.profile import profiled
 from parl_agents.nn.agent_state import AgentState
 from parl_agents.transforms.motion import NONE
+from parl_agents.transforms.rotations import Rotations
 from parl_agents.types import State
 
 FURTHEST, NARROWEST = 3, 0.05  # new values, in the standard deviations of the old ones
@@ -23,21 +24,13 @@ def fitted_state(agent: Any, state: State) -> tuple[State, Normalizer]:
     earlier, old = Encoder.from_state_dict(state["encoder"]), Normalizer.from_state_dict(state["normalizer"])
     origins = _feature_origins(agent.frame, agent.config.obs_horizon, agent.encoder, earlier)
     width = len(old.low["features"])
-    kinds = [
-        [
-            (type(rotation), rotation.start)
-            for rotation in profiled(agent.frame, each.profile).action_rotations
-            if rotation.width > rotation.size
-        ]
-        for each in (agent.encoder, earlier)
-    ]
+    has_same_outputs = _widened_actions(agent.encoder) == _widened_actions(earlier)
     # A range of nothing makes `kept_where_it_fits` take the new one.
     low, high = ({"features": np.append(bound["features"], 0)[origins]} for bound in (old.low, old.high))
     if "action" in old.low:
-        is_same = kinds[0] == kinds[1]
-        low["action"] = old.low["action"] if is_same else np.zeros(agent.act_dim)
-        high["action"] = old.high["action"] if is_same else np.zeros(agent.act_dim)
-    if not np.array_equal(origins, np.arange(width)) or kinds[0] != kinds[1]:
+        low["action"] = old.low["action"] if has_same_outputs else np.zeros(agent.act_dim)
+        high["action"] = old.high["action"] if has_same_outputs else np.zeros(agent.act_dim)
+    if not (has_same_outputs and np.array_equal(origins, np.arange(width))):
         own = agent.state_dict()
         networks = [path for path in AgentState(agent).networks if path in state]
         state = state | {
@@ -45,6 +38,11 @@ def fitted_state(agent: Any, state: State) -> tuple[State, Normalizer]:
             for path in networks
         }
     return state, Normalizer(low, high)
+
+
+def _widened_actions(encoder: Encoder) -> list[tuple[str, int]]:
+    rotations = Rotations.from_state(encoder.profile.get("action_rotations", ()))
+    return [(rotation.kind, rotation.start) for rotation in rotations if rotation.width > rotation.size]
 
 
 def _feature_origins(frame: Frame, steps: int, encoder: Encoder, earlier: Encoder) -> np.ndarray:

@@ -42,7 +42,8 @@ def load_demonstrations(
     sources = matching.match_observations(episodes, config.observe, spaces)
     actions = matching.action_fields(episodes, spaces)
     _check_named_fields(config, sources)
-    tasks, task_of_step = read_tasks(episodes, config.by_task if config.task is None else True)
+    is_told = config.task is not None or (stored and stored.tasks and "task" in episodes.fields)
+    tasks, task_of_step = read_tasks(episodes, True if is_told and config.by_task is None else config.by_task)
     windows = _cut_windows(config, episodes, sources, actions)
     if spaces:
         _check_values(windows, sources, list(actions), spaces)

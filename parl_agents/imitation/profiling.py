@@ -79,12 +79,8 @@ def _motion(
         known = [angle for column in _named_actions(config, action_labels) for angle in angles_at(column)[:2]]
         for angle in in_state:  # an offset from an angle gives one
             if isinstance(angle, Angle) and angle.start in declared.anchor:
-                column = declared.anchor.index(angle.start)
-                known += [
-                    each
-                    for each in [replace(angle, start=column), *angles_at(column)]
-                    if each.turn == angle.turn
-                ]
+                alike = replace(angle, start=declared.anchor.index(angle.start))
+                known += [alike, *(each for each in angles_at(alike.start) if each.turn == alike.turn)]
         in_action = find_rotations(
             actions, action_labels, known + list(earlier.action_rotations if earlier else ())
         )
@@ -138,10 +134,8 @@ def _with_earlier_ranges(profile: Profile, earlier: Profile, state_width: int) -
         low, high = (getattr(profile, f"{kind}_{end}").copy() for end in ("low", "high"))
         old_low, old_high = (getattr(earlier, f"{kind}_{end}")[:width] for end in ("low", "high"))
         alike = np.flatnonzero((old_low < old_high) & (old_high - old_low < 20 * (high - low)[:width]))
-        low[alike], high[alike] = (
-            np.minimum(low[alike], old_low[alike]),
-            np.maximum(high[alike], old_high[alike]),
-        )
+        low[alike] = np.minimum(low[alike], old_low[alike])
+        high[alike] = np.maximum(high[alike], old_high[alike])
         ranges |= {f"{kind}_low": low, f"{kind}_high": high}
     return replace(profile, **ranges)
 

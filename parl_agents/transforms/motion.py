@@ -86,19 +86,18 @@ class Motion:
     @cached_property
     def targets(self) -> np.ndarray:
         """For each action column, the state column that it is the target position of, or NONE."""
-        targets = self.close_columns.copy()
-        for column in np.flatnonzero(targets != NONE):
-            gap = self._actions[:, column] - self._states[:, targets[column]]
-            change = self._changes[:, targets[column]]
-            if np.sign(gap * change).sum() <= 0.3 * np.count_nonzero(change):  # the state does not follow it
-                targets[column] = NONE
+        targets = self._matching(self._states, self.action.spread / 2, must_follow=True)
         return self._with_neighbours(targets) if (targets != NONE).any() else targets
 
-    def _matching(self, candidates: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    def _matching(self, candidates: np.ndarray, limits: np.ndarray, must_follow: bool = False) -> np.ndarray:
         found = np.full(len(limits), NONE)
         for column, actions in enumerate(self._actions.T if candidates.size else ()):
-            gaps = np.quantile(np.abs(actions[:, None] - candidates), 0.9, axis=0)
-            found[column] = gaps.argmin() if gaps.min() < limits[column] else NONE
+            gaps = actions[:, None] - candidates
+            sizes = np.quantile(np.abs(gaps), 0.9, axis=0)
+            if must_follow:  # a goal may be close to the action too, but it does not move towards it
+                towards = np.sign(gaps * self._changes).sum(axis=0)
+                sizes[towards <= 0.3 * np.count_nonzero(self._changes, axis=0)] = np.inf
+            found[column] = sizes.argmin() if sizes.min() < limits[column] else NONE
         return found
 
     def _with_neighbours(self, targets: np.ndarray) -> np.ndarray:
@@ -108,10 +107,8 @@ class Motion:
         offset, small = int(offsets[counts.argmax()]), self.action.spread[paired].max() / 10
         for column in np.flatnonzero(targets == NONE):
             if 0 <= (other := column + offset) < self._states.shape[1]:
-                gap, spread = (
-                    np.abs(self._actions[:, column] - self._states[:, other]),
-                    self.action.spread[column],
-                )
+                gap = np.abs(self._actions[:, column] - self._states[:, other])
+                spread = self.action.spread[column]
                 is_parked = max(self.state.spread[other], spread) < small / 10 and gap.max() < small
                 is_between = {column - 1, column + 1} <= {*paired[targets[paired] - paired == offset]}
                 if is_parked or is_between or gap.mean() < 0.6 * spread:  # unrelated columns have over 1
@@ -131,9 +128,12 @@ class Motion:
         if start < FEWEST_IDLE_STEPS:
             return 0
         has_moved = np.abs(self.state.difference(states, states[:1])) > self.state.tolerance(states)
-        # A joint may still be settling on its target. Anything else that moves is a cue, or is being driven.
-        joints = np.concatenate([self.close_columns, self.targets])
-        if np.delete(has_moved[: start + 1], joints[joints != NONE], axis=1).any():
+        # A joint may still be settling on its target, unless the targets are waypoints, which come in jumps.
+        # Anything else that moves is a cue, or is being driven.
+        jump = np.abs(self.action.difference(actions[start], actions[start - 1])).max()
+        is_waypoint = jump > np.abs(self.action.difference(actions, actions[:1])).max() / 4
+        joints = np.setdiff1d([] if is_waypoint else [self.close_columns, self.targets], [NONE]).astype(int)
+        if np.delete(has_moved[: start + 1], joints, axis=1).any():
             return 0
         # With no state that shows motion, as with cameras alone, a steady action may be a speed.
         is_switch = np.array([len(np.unique(column)) == 2 for column in actions.T])

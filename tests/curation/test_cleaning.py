@@ -52,6 +52,11 @@ def test_speeds_are_idle_only_while_nothing_moves():
     assert trimmed([{"action": driven(first)["action"]} for first in (0, 1)]) == [20, 0]
 
 
+def test_the_way_to_a_first_waypoint_is_kept():
+    targets = np.repeat([[1.0], [3.0], [2.0]], 60, axis=0)
+    assert trimmed([{"obs": np.vstack([[0], [0.5], targets[:-2]]), "action": targets}] * 2) == [0, 0]
+
+
 def test_waiting_for_a_signal_is_kept():
     takes = [take(20, seed=seed) | {"obs/light": np.arange(100) >= 20} for seed in range(4)]
     assert trimmed([{"obs/q": each.pop("obs")} | each for each in takes]) == [0] * 4

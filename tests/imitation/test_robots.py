@@ -150,6 +150,14 @@ def test_init_adds_a_task_and_begins_with_the_old_ones_as_they_were(algo):
     assert load_agent(second).encoder.tasks == ["a", "b", "c"]
 
 
+def test_init_on_some_of_the_tasks_refuses_those_that_it_forgets():
+    first = train("bc", dataset=tasks({"a": 1.0, "b": -1.0}), **BRIEF).output
+    with pytest.warns(UserWarning, match="forget 'b',"):
+        agent = load_agent(train(init=first, dataset=tasks({"a": 1.0}), quiet=True).output)
+    with pytest.raises(InputError, match="one of: 'a'"):
+        agent.predict([0.5], task="b")
+
+
 def test_init_on_one_task_learns_a_second_and_a_joint_that_stood_still_and_another_range():
     def moving(task, gains):
         return [{"obs": path, "action": path * gains, "task": [task] * 21} for path in slides(6)]

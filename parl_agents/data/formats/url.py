@@ -194,15 +194,15 @@ class Url:
         address, key = (re.sub(r"\.\w+(?=$|\?)", suffix, text, count=1) for text in (self._address, self.key))
         return Url(address, self.server, key)
 
-    def download(self, path: Path) -> None:
-        """A file, or a folder with all that is in it."""
+    def download(self, path: Path, depth: int = 4) -> None:
+        """A file, or a folder with what is in it down to that depth."""
         if self.is_file():
             with self.open(buffering=0) as source, path.open("wb") as file:
                 shutil.copyfileobj(source, file, DOWNLOAD_BYTES)
-            return
-        path.mkdir()
-        for member in self.iterdir():
-            member.download(path / member.name)
+        elif depth:
+            path.mkdir()
+            for member in self.iterdir():
+                member.download(path / member.name, depth - 1)
 
     def exists(self) -> bool:
         """For a file. A bucket that may not be listed says "forbidden" of those that it lacks."""
