@@ -187,7 +187,7 @@ def _open_run(path: Path, output: Path | None, cleanup: ExitStack) -> Resumed:
         )
     folder = RunFolder(path)
     cleanup.callback(folder.close)
-    state = checkpoint.read(path / LAST)
+    state = checkpoint.read(path / LAST, leave_replay=True)
     if "progress" not in state:
         raise InputError(f"{path / LAST} holds a policy but no training state, so it cannot be resumed")
     return Resumed(folder, state)

@@ -1,12 +1,14 @@
 """A checkpoint is one safetensors file: a nested state's arrays, the rest as JSON, and a checksum."""
 
 import json
+import math
 import os
 import re
 import zlib
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -17,6 +19,7 @@ from parl_agents.files import StrPath, atomic, user_path
 from parl_agents.redaction import hide_secrets
 from parl_agents.storage import fluid, foreign, migrations, paths, tree
 from parl_agents.storage.stock import is_pickle, read_stock_weights
+from parl_agents.stored_array import StoredArray
 from parl_agents.types import State
 
 FORMAT = "parl-agents"
@@ -24,6 +27,7 @@ FORMAT_VERSION = 3
 BLANK = b"00000000"  # stands in for the checksum while that is computed
 MAX_HEADER_BYTES = 100_000_000  # the limit of safetensors
 BLOCK_BYTES = 1 << 20
+REPLAY_ARRAY = re.compile(r"parts/experience/(buffer/steps/\w+|frames/(.+/)?bytes)")
 
 
 class Damaged(InputError):
@@ -60,10 +64,11 @@ def dump(state: State, path: Path) -> None:
         file.write(found[2])
 
 
-def read(path: StrPath, skip: Collection[str] = ()) -> State:
+def read(path: StrPath, skip: Collection[str] = (), leave_replay: bool = False) -> State:
     """The state in a checkpoint, in today's format, without the top-level entries in `skip`.
 
-    A file from stock `parl.Agent.save` gives a state that holds only weights.
+    A file from stock `parl.Agent.save` gives a state that holds only weights. With `leave_replay`, the large
+    arrays of a run's replay are `StoredArray`s.
     """
     path = user_path(path)
     if not path.is_file():
@@ -82,11 +87,14 @@ def read(path: StrPath, skip: Collection[str] = ()) -> State:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             version = _version(path, metadata, checked=bool(checksums))
+            array = (
+                partial(_unless_large_replay, path, file) if leave_replay and checksums else file.get_tensor
+            )
             try:
                 stored = json.loads(metadata["state"]).items()
                 if not checksums and metadata["state"].count('{"$array": ') != len(file.keys()):
                     raise ValueError("it does not name all of the arrays")
-                state = {key: tree.unpack(node, file.get_tensor) for key, node in stored if key not in skip}
+                state = {key: tree.unpack(node, array) for key, node in stored if key not in skip}
             except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
                 if checksums:  # the file is whole, so the fault is ours
                     raise
@@ -111,6 +119,13 @@ def read(path: StrPath, skip: Collection[str] = ()) -> State:
 def read_header(path: StrPath) -> State:
     """What a checkpoint says of its run, without the weights and the experience."""
     return read(path, skip=["agent", "encoder", "parts", "agents", "policies", "reference"])
+
+
+def _unless_large_replay(path: Path, file: Any, key: str) -> np.ndarray | StoredArray:
+    view = file.get_slice(key)
+    if not REPLAY_ARRAY.fullmatch(key) or math.prod(shape := view.get_shape()) < BLOCK_BYTES:
+        return file.get_tensor(key)
+    return StoredArray(path.absolute(), key, tuple(shape), view[:1].dtype)
 
 
 def _version(path: Path, metadata: dict[str, str], checked: bool) -> int:

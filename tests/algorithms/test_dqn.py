@@ -104,7 +104,7 @@ def test_every_fourth_environment_keeps_up_its_random_actions_within_the_mask():
 def test_returns_do_not_join_a_replaced_environment_to_its_successor():
     experience = replay((1,), gamma=1.0)
     for _ in range(2):
-        experience.add(Actor(Counter(None), stand_still).collect(3))
+        experience.add(Actor(Counter(10), stand_still).collect(3))
     held = experience.buffer.gather_all()
     assert held["reward"][0].tolist() == [3, 2, 1, 3]
     assert held["next_obs"].ravel().tolist() == [3, 3, 3, 3]

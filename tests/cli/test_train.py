@@ -224,7 +224,7 @@ def test_with_json_nothing_that_an_environment_prints_reaches_standard_output(wo
 
 
 def test_a_pipe_gets_occasional_lines_of_progress(command, no_curve, monkeypatch):
-    words = ["train", "--episodes", 12, "--num-envs", 4, "--eval-episodes", 1]
+    words = ["train", "--episodes", 12, "--num-envs", 4, "--eval-episodes", 1, "--no-early-stop"]
     assert re.findall(r"\d+/12 .*", command(*words).err) == ["12/12 episodes (100%)"]
     monkeypatch.setattr("parl_agents.console.LINE_EVERY_SECONDS", 0)
     assert "\n4/12 episodes (33%)\n8/12 episodes (67%)\n" in command(*words).err

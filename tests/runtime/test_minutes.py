@@ -12,6 +12,7 @@ from parl_agents.study.scoring import is_finished
 from tests.support import assert_same_arrays, log_rows
 
 SMALL = {"early_stop": False, "eval_episodes": 1, "hidden": 8, "quiet": True}
+SHORT_ROUNDS = {"rollout_steps": 8, "epochs": 1}
 DEMONSTRATIONS = [{"obs": np.zeros((9, 1)), "action": np.ones((9, 1))}] * 2
 
 
@@ -27,7 +28,7 @@ def is_over(run):
 
 @pytest.mark.parametrize(
     ("algo", "more"),
-    [("pg", {"num_envs": 2}), ("ppo", {}), ("sac", {}), ("bc", {"dataset": DEMONSTRATIONS})],
+    [("pg", {"num_envs": 2}), ("ppo", SHORT_ROUNDS), ("sac", {}), ("bc", {"dataset": DEMONSTRATIONS})],
 )
 def test_a_run_ends_when_its_time_is_up_with_an_evaluation(algo, more):
     result = train(algo, minutes=0.5, output="run", **SMALL, **more)
@@ -38,12 +39,12 @@ def test_a_run_ends_when_its_time_is_up_with_an_evaluation(algo, more):
 
 
 def test_time_adds_up_over_resumes_and_changes_nothing_that_is_learned():
-    first = train("ppo", minutes=0.3, output="timed", **SMALL)
+    first = train("ppo", minutes=0.3, output="timed", **SMALL, **SHORT_ROUNDS)
     assert train(resume="timed", quiet=True).steps == first.steps
     longer = train(resume="timed", minutes=0.7, quiet=True)
     assert longer.steps > first.steps and 42 <= longer.seconds < 57
-    total = train(resume="timed", steps=longer.steps + 5000, quiet=True).steps
-    assert train("ppo", steps=total, output="counted", **SMALL).steps == total > longer.steps
+    total = train(resume="timed", steps=longer.steps + 500, quiet=True).steps
+    assert train("ppo", steps=total, output="counted", **SMALL, **SHORT_ROUNDS).steps == total > longer.steps
     assert_same_arrays("timed/last.safetensors", "counted/last.safetensors")
 
 

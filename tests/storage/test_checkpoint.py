@@ -1,5 +1,6 @@
 import os
 import pickle
+import tracemalloc
 import warnings
 from collections import deque
 
@@ -13,8 +14,11 @@ from parl_agents.algorithms.policy_gradient.agent import PolicyAgent
 from parl_agents.algorithms.policy_gradient.algorithm import PolicyGradient
 from parl_agents.algorithms.policy_gradient.model import PolicyModel
 from parl_agents.compat import parl
+from parl_agents.data import ArraySpec
+from parl_agents.data.replay.n_step import NStepReplay
 from parl_agents.errors import InputError
 from parl_agents.storage import checkpoint
+from parl_agents.stored_array import StoredArray
 from tests.plugins import Relu
 from tests.support import ROOT, SHIPPED
 
@@ -201,3 +205,29 @@ def test_a_bug_of_ours_is_not_blamed_on_the_file(workdir, monkeypatch, path):
     monkeypatch.setattr(PolicyAgent, "load_state_dict", lambda self, state: state["misspelt"])
     with pytest.raises(KeyError, match="misspelt"):
         load_agent(path)
+
+
+@pytest.mark.parametrize("pictures", [[], [(slice(0, 4096), 4096)]], ids=["vectors", "frames"])
+def test_a_large_replay_is_resumed_without_a_second_copy(tmp_path, monkeypatch, pictures):
+    obs, flag = ArraySpec(4096, "float32"), ArraySpec((), bool)
+    spec = {"obs": obs, "next_obs": obs, "action": ArraySpec((), "int64"), "reward": ArraySpec((), "float32")}
+    saved, resumed = (
+        NStepReplay(spec | {"terminated": flag, "truncated": flag}, 400, 1, 0.9, 0, 4096, pictures)
+        for _ in range(2)
+    )
+    rows, zeros = np.random.default_rng(0).random((2, 300, 4096), np.float32), np.zeros(300, np.float32)
+    saved.add_transitions(
+        {"obs": rows[0], "next_obs": rows[1], "action": np.arange(300), "reward": zeros, "discount": zeros}
+    )
+    checkpoint.write(tmp_path / "last.safetensors", {"parts": {"experience": saved.state_dict()}})
+    monkeypatch.setattr("parl_agents.data.blocks.BLOCK_BYTES", 100_000)
+    tracemalloc.start()
+    state = checkpoint.read(tmp_path / "last.safetensors", leave_replay=True)["parts"]["experience"]
+    resumed.load_state_dict(state)
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert isinstance(
+        state["frames"]["stores"][0]["bytes"] if pictures else state["buffer"]["steps"]["obs"], StoredArray
+    )
+    assert peak - held < rows.nbytes / 4
+    np.testing.assert_equal(next(resumed.batches(50)), next(saved.batches(50)))

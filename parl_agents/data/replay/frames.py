@@ -1,5 +1,6 @@
 """Each distinct image plane stored once, so a stack of four frames costs one."""
 
+import io
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from parl_agents.data.blocks import spans
 from parl_agents.data.specs import ArraySpec
 from parl_agents.resources import require_memory
 
@@ -63,9 +65,12 @@ class FrameStore:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._frames, self._uses, self._next_number, start = {}, OrderedDict(), state["next_number"], 0
-        for length, number, last_use in state["index"].tolist():
-            frame = self._frames[number] = state["bytes"][start : start + length].tobytes()
-            self._uses[frame], start = (number, last_use), start + length
+        index = state["index"]
+        for first, last in spans(len(index), 4 * self.size):
+            block = io.BytesIO(state["bytes"][start : (start := start + int(index[first:last, 0].sum()))])
+            for length, number, last_use in index[first:last].tolist():
+                frame = self._frames[number] = block.read(length)
+                self._uses[frame] = number, last_use
 
 
 class RowStore:

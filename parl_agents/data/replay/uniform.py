@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from parl_agents.config import COUNT
+from parl_agents.data.blocks import spans
 from parl_agents.data.specs import ArraySpec, spec_bytes
 from parl_agents.errors import InputError
 from parl_agents.resources import require_memory
+from parl_agents.stored_array import StoredArray, stand_in
 from parl_agents.types import Batch
 from parl_agents.validation import as_numbers, cast_exactly, check_shape
 
@@ -134,8 +136,12 @@ class UniformReplayBuffer:
             )
         if not (0 <= cursor < max_length and length in (cursor, max_length)):
             raise InputError(f"this replay state is damaged: cursor {cursor} does not fit length {length}")
-        for name, values in self._checked(steps, (length, self.batch_size), "load_state_dict").items():
-            self._storage[name][:length] = values
+        self._check_names(steps, "load_state_dict")
+        shaped = {name: stand_in(values) for name, values in steps.items()}
+        for name, values in self._checked(shaped, (length, self.batch_size), "load_state_dict").items():
+            values = steps[name] if isinstance(steps[name], StoredArray) else values
+            for start, stop in spans(length, self._storage[name][0].nbytes):
+                self._storage[name][start:stop] = values[start:stop]
         self._length, self._cursor, self._rng = length, cursor, rng
 
     def _rows(self, rows: np.ndarray) -> Batch:
