@@ -8,9 +8,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import workloads
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecMonitor, VecNormalize
+from torch import nn
 
 # The RL Baselines3 Zoo's tuned settings. "n_envs", "normalize" and "budget" are no arguments of the model.
 ZOO: dict[str, dict[str, Any]] = {
@@ -70,6 +73,48 @@ class StopWhenSolved(BaseCallback):
         return returns.tolist()
 
 
+class Batched(VecEnv):
+    """A Gymnasium vector environment, with the least that SB3 needs. Its reset steps count as experience."""
+
+    def __init__(self, envs: gym.vector.VectorEnv) -> None:
+        self.envs = envs
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+
+    def reset(self) -> np.ndarray:
+        return self.envs.reset(seed=0)[0]
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.actions = actions
+
+    def step_wait(self) -> tuple[Any, ...]:
+        obs, reward, terminated, truncated, _ = self.envs.step(self.actions)
+        return obs, reward, terminated | truncated, [{} for _ in range(self.num_envs)]
+
+    def get_attr(self, *arguments: Any) -> list[Any]:
+        return [None] * self.num_envs
+
+    def env_is_wrapped(self, *arguments: Any) -> list[bool]:
+        return [False] * self.num_envs
+
+    close = set_attr = env_method = get_attr
+
+
+class GridLayers(BaseFeaturesExtractor):
+    """Those that parl-agents gives a 10x10 grid."""
+
+    def __init__(self, space: gym.spaces.Box, features: int) -> None:
+        super().__init__(space, features)
+        self.layers = nn.Sequential(
+            nn.ReplicationPad2d((0, 1, 0, 1)),
+            *(nn.Conv2d(space.shape[0], 16, 3, 2), nn.ReLU()),
+            *(nn.Conv2d(16, 32, 3), nn.ReLU()),
+            *(nn.Flatten(), nn.Linear(32 * 3 * 3, features), nn.ReLU()),
+        )
+
+    def forward(self, grids: Any) -> Any:
+        return self.layers(grids)
+
+
 def solve(library: str, algo: str, env: str, target: float, seed: int) -> dict[str, Any]:
     settings = dict(ZOO[f"{algo} {env}"])
     envs, budget = make_vec_env(env, settings.pop("n_envs", 1), seed), settings.pop("budget", 1_000_000)
@@ -87,6 +132,15 @@ def run(algo: str, env: str, settings: dict[str, Any]) -> dict[str, Any]:
     if "atari" in settings.get("wrap", []):
         policy, common["policy_kwargs"] = "CnnPolicy", {}
         envs = VecFrameStack(make_atari_env(f"ale_py:{env}", num_envs), 4)
+    elif env == "workloads:cartpoles":
+        envs = VecMonitor(Batched(workloads.cartpoles(num_envs)))
+    elif env.startswith("workloads:"):
+        envs = make_vec_env(getattr(workloads, env.partition(":")[2]), num_envs)
+        common["policy_kwargs"] = {
+            "net_arch": [],
+            "features_extractor_class": GridLayers,
+            "features_extractor_kwargs": {"features": settings["hidden"][0]},
+        }
     else:
         envs = make_vec_env(env, num_envs)
     common |= {theirs: settings[ours] for ours, theirs in RENAMED.items() if ours in settings}

@@ -1,4 +1,7 @@
-"""Steps per second of PPO, DQN and SAC, learning included, beside Stable-Baselines3 set alike."""
+"""Steps per second of PPO, DQN and SAC, learning included, beside Stable-Baselines3 set alike.
+
+python benchmarks/throughput.py [WORDS IN THE NAME OF A ROW]
+"""
 
 import json
 import sys
@@ -14,7 +17,10 @@ DQN |= {"batch_size": 64, "sync_every": 256, "exploration_steps": 2000, "final_e
 SAC = {"lr": 1e-3, "gamma": 0.99, "num_envs": 1, "hidden": [64, 64], "batch_size": 128, "steps": 1600}
 SAC |= {"buffer_size": 100_000, "learning_starts": 200, "n_step": 1, "train_every": 16, "gradient_steps": 8}
 PONG = {"wrap": ["atari"], "hidden": [512], "rollout_steps": 128, "batch_size": 256, "epochs": 4}
-PONG |= {"steps": 2048, "threads": 2}
+PONG |= {"steps": 4096}
+VECTOR = {"num_envs": 1024, "rollout_steps": 16, "batch_size": 2048, "epochs": 4, "steps": 40 * 16384}
+GRID_PPO = PPO | {"hidden": [128], "rollout_steps": 128, "batch_size": 256, "epochs": 4, "steps": 32768}
+GRID_DQN = DQN | {"hidden": [128], "train_every": 4, "gradient_steps": 1, "steps": 6000}
 CASES = {
     "PPO, CartPole, Zoo's sizes": (
         "ppo",
@@ -34,10 +40,16 @@ CASES = {
     ),
     "SAC, Pendulum, 64x64, an update every 2 steps": ("sac", "Pendulum-v1", SAC),
     "PPO, Pong, the Nature CNN": ("ppo", "PongNoFrameskip-v4", PPO | PONG),
+    "PPO, a vector environment of 1,024 copies": ("ppo", "workloads:cartpoles", PPO | VECTOR),
+    "PPO, a 10x10 grid of 4 channels": ("ppo", "workloads:catch_4", GRID_PPO),
+    "PPO, a 10x10 grid of 10 channels": ("ppo", "workloads:catch_10", GRID_PPO),
+    "DQN, a 10x10 grid of 4 channels": ("dqn", "workloads:catch_4", GRID_DQN),
+    "DQN, a 10x10 grid of 10 channels": ("dqn", "workloads:catch_10", GRID_DQN),
 }
 # As on the peer's side, the second half of the steps is timed.
 OURS = """
 import json, sys, time, parl_agents
+sys.path.append(sys.argv.pop(1))
 algo, env, settings = json.loads(sys.argv[1])
 steps, marks = settings.pop("steps"), []
 def mark(row, agent):
@@ -49,9 +61,13 @@ print(json.dumps({"steps": marks[1][0] - marks[0][0], "seconds": marks[1][1] - m
 """
 
 
-def main() -> None:
-    sides, rows = [[sys.executable, "-c", OURS], [sb3_python(), ROOT / "benchmarks/sb3_peer.py", "run"]], []
+def main(words: str = "") -> None:
+    folder = ROOT / "benchmarks"
+    sides = [[sys.executable, "-c", OURS, folder], [sb3_python(), folder / "sb3_peer.py", "run"]]
+    rows = []
     for name, case in CASES.items():
+        if words not in name:
+            continue
         rounds = [[measure(*side, json.dumps(case)).printed for side in sides] for _ in range(ROUNDS)]
         ours, theirs = (
             median(run["steps"] / run["seconds"] for run in runs) for runs in zip(*rounds, strict=True)
@@ -61,4 +77,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
