@@ -161,7 +161,7 @@ class RunConfig:
     tensorboard: bool = setting(False, SWITCH, "also write TensorBoard event files", resumable=True)
     visualdl: bool = setting(False, SWITCH, "also write the log for VisualDL", resumable=True)
     threads: int = setting(
-        1, PROCESSES, "CPU threads for matrix products; wide networks gain", resumable=True
+        1, PROCESSES, "CPU threads for each matrix product; for more than two cores", resumable=True
     )
     _: KW_ONLY
     minutes: float | None = setting(

@@ -33,6 +33,7 @@ from parl_agents.reporting.boards import chosen_boards
 from parl_agents.runtime.result import TrainResult
 from parl_agents.runtime.run import Run
 from parl_agents.runtime.spec import Resumed, RunSpec, Stalled
+from parl_agents.startup import keep_freed_memory
 from parl_agents.storage import checkpoint, own_code
 from parl_agents.storage.folder import LAST, RunFolder, refuse_used, run_to_resume
 
@@ -125,6 +126,7 @@ def _run(chosen: Settings, model: Any, **how: Any) -> TrainResult | Stalled:
     algo, config, start = name_of(chosen.algo), chosen.config, how["start"]
     _check_resources(algo, config, chosen.task, how["actors"])
     use_threads(config.threads)
+    keep_freed_memory()
     header = {"algo": algo, "config": asdict(config), "model": model and name_of(model)}
     algorithm = recipe(chosen.algo)
     build: Build = partial(build_agent, algorithm.build_agent, config, resolve(model, "--model"))

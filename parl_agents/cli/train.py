@@ -9,6 +9,7 @@ from typing import Any
 import parl_agents
 from parl_agents.cli.flags import add_choices, add_settings
 from parl_agents.cli.shell import Shell
+from parl_agents.reporting.drawing_process import drawing_process
 from parl_agents.runtime.result import Interrupted, TrainResult, command_line
 
 
@@ -24,12 +25,16 @@ class TrainCommand(Shell):
 
     def __init__(self, words: Sequence[str], own_process: bool = True) -> None:
         super().__init__("train", words, own_process)
+        self._is_own_process = own_process
 
     def options(self) -> dict[str, Any]:
         """The flags that were given, as keywords of `train`."""
         _add_arguments(self.parser)
         add_settings(self.parser, self.words)
-        return {name: value for name, value in vars(self.parse()).items() if name != "json"}
+        options = {name: value for name, value in vars(self.parse()).items() if name != "json"}
+        if self._is_own_process:
+            self._stack.enter_context(drawing_process())
+        return options
 
     def report(self, result: TrainResult) -> None:
         if "--json" in self.words:

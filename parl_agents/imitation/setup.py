@@ -24,7 +24,6 @@ from parl_agents.imitation.sources import open_dataset
 from parl_agents.imitation.task_texts import held_out_episodes
 from parl_agents.runtime.inputs import as_marks
 from parl_agents.runtime.run import Run
-from parl_agents.startup import keep_freed_memory
 
 SURVEYED_WINDOWS = 64
 
@@ -124,7 +123,6 @@ def _choose_task(config: ImitationConfig, run: Run, training: Demonstrations) ->
 def _set_up_cameras(
     config: ImitationConfig, run: Run, agent: ImitationAgent, training: Demonstrations
 ) -> None:
-    keep_freed_memory()
     observers = agent.observers()
     if config.encoder == "keypoints" and not (config.init or run.progress.steps):
         frames = next(training.spread(SURVEYED_WINDOWS, SURVEYED_WINDOWS))

@@ -5,6 +5,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,11 @@ def try_out(model: Any, method_name: str, method: Method) -> paddle.Tensor:
             result = call(*map(_trial, method.inputs.values()))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if "paddle" not in f.filename and f.filename != fused.__file__]
+        own = [
+            f
+            for f in frames
+            if "paddle" not in f.filename and Path(f.filename).parent != Path(__file__).parent
+        ]
         given = ", ".join(f"{name} {_shape_in_words(shape)}" for name, shape in method.inputs.items())
         raise InputError(
             f"{label} failed on a trial batch of {given}, at {own[-1].filename} line {own[-1].lineno}: "

@@ -9,7 +9,7 @@ from paddle import nn
 from parl_agents.compat import parl
 from parl_agents.errors import InputError
 from parl_agents.nn.contract import Method, Output, build_model, has_method
-from parl_agents.nn.fused import FusedSequential
+from parl_agents.nn.fused import FusedSequential, both
 from parl_agents.nn.layers import as_rows, linear, mlp
 
 SEEN_FEATURES = 64  # of pictures; few, so that a critic does not overlook the action beside them
@@ -37,8 +37,8 @@ class WithCritics(parl.Model):
         return self.actor(seen)
 
     def value(self, obs: paddle.Tensor, action: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
-        both = paddle.concat([as_rows(obs) if self.sight is None else self.sight(obs), action], axis=1)
-        return self.critic1(both), self.critic2(both)
+        inputs = paddle.concat([as_rows(obs) if self.sight is None else self.sight(obs), action], axis=1)
+        return both(self.critic1, self.critic2, inputs)
 
     def get_actor_params(self) -> list[paddle.Tensor]:
         return self.actor.parameters()

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from parl_agents import compat  # noqa: F401  (refuses a Paddle on which these c
 
 ops = paddle._C_ops  # the operators, without their Python wrappers
 _paddle_dtype = functools.cache(paddle.base.framework.convert_np_dtype_to_dtype_)
+_HAS_LINEAR_V2 = hasattr(ops, "linear_v2")  # since 3.3.1
+_threads = 1
 _LAYER_ATTRIBUTES = {*vars(paddle.nn.Layer())}
 
 
@@ -34,13 +36,32 @@ def statistics_of(batch_norm: paddle.nn.Layer) -> tuple[Any, Any]:
     return batch_norm._mean, batch_norm._variance
 
 
-def unhooked_layers(stack: paddle.nn.Layer) -> list[Any] | None:
-    """Its layers, or None if calling them directly would skip a hook."""
-    layers = list(stack._sub_layers.values())
-    for layer in layers:
+def linear(weight: paddle.Tensor, bias: Any, rows: paddle.Tensor) -> paddle.Tensor:
+    """rows @ weight + bias. Not by addmm, which crashes on a frozen bias and on a second derivative."""
+    if _HAS_LINEAR_V2 and bias is not None and rows.ndim == 2 and rows.place.is_cpu_place():
+        return ops.linear_v2(rows, weight, bias, False)
+    return paddle.nn.functional.linear(rows, weight, bias)
+
+
+def layers_of(stack: paddle.nn.Layer) -> Iterable[paddle.nn.Layer]:
+    return stack._sub_layers.values()
+
+
+def unhooked_layers(given: Iterable[paddle.nn.Layer], nested: type) -> list[Any] | None:
+    """With the layers of each `nested` stack in its place. None if calling them would skip a hook."""
+    layers = []
+    for layer in given:
         if layer._forward_pre_hooks or layer._forward_post_hooks:
             return None
+        inner = unhooked_layers(layers_of(layer), nested) if type(layer) is nested else None
+        layers += [layer] if inner is None else inner
     return layers
+
+
+def repeated_edges(layer: paddle.nn.Pad2D) -> Any:
+    """By how much it pads to the left, right, top and bottom, if it repeats the edges, or else None."""
+    is_plain = (layer._mode, layer._data_format) == ("replicate", "NCHW") and isinstance(layer.padding, list)
+    return tuple(layer.padding) if is_plain and min(layer.padding) >= 0 else None
 
 
 def plain_convolution(layer: paddle.nn.Conv2D) -> Any:
@@ -56,10 +77,8 @@ def change_class(layer: paddle.nn.Layer, kind: type) -> None:
 
 
 def norm(tensors: Sequence[paddle.Tensor]) -> float:
-    """Of all their values together. On a CPU, NumPy's call costs a fraction of Paddle's."""
-    if tensors and tensors[0].place.is_cpu_place():
-        return math.sqrt(sum(float(np.vdot(array, array)) for array in map(paddle.Tensor.numpy, tensors)))
-    return math.sqrt(paddle.add_n([ops.squared_l2_norm(tensor) for tensor in tensors]).item())
+    """Of all their values together. Not by NumPy, whose threads would go on spinning on the second core."""
+    return math.sqrt(ops.add_n([ops.squared_l2_norm(tensor) for tensor in tensors]).item()) if tensors else 0
 
 
 def scale_all(tensors: Sequence[paddle.Tensor], factor: float) -> None:
@@ -73,7 +92,13 @@ def blend(own: paddle.Tensor, other: paddle.Tensor, kept: float) -> None:
 
 
 def set_threads(count: int) -> None:
+    global _threads
+    _threads = count
     paddle.base.core.set_num_threads(count)
+
+
+def threads() -> int:
+    return _threads
 
 
 def is_parameter(value: Any) -> bool:

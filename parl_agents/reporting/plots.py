@@ -10,6 +10,7 @@ import numpy as np
 from parl_agents.config import BUDGETS
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, atomic
+from parl_agents.reporting.drawing_process import draw
 from parl_agents.reporting.fonts import make_legible
 from parl_agents.reporting.grouping import INCIDENTAL, differences, label, read_header
 from parl_agents.reporting.log import read_metrics
@@ -23,7 +24,12 @@ PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
 
 def draw_curve(folder: RunFolder, title: str, target: float | None) -> None:
-    series = read_metrics(folder.location)
+    with folder.writing(CURVE) as draft:
+        draw(_draw_curve, folder.location, draft, title, target)
+
+
+def _draw_curve(folder: Path, output: Path, title: str, target: float | None) -> None:
+    series = read_metrics(folder)
     axes = _new_axes(title)
     has_scores = series["train_return"][0] or series["eval_mean"][0]
     line, dots = ("train_return", "eval_mean") if has_scores else ("loss", "val_loss")
@@ -33,8 +39,7 @@ def draw_curve(folder: RunFolder, title: str, target: float | None) -> None:
     if target is not None:
         axes.axhline(target, color="grey", linestyle="--", linewidth=1, label="target")
     axes.set_ylabel("score" if has_scores else "loss")
-    with folder.writing(CURVE) as draft:
-        _save(axes, draft)
+    _save(axes, output)
 
 
 def check_picture_name(output: StrPath) -> None:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-from parl_agents.data.replay.n_step import cut_before_gaps
+from parl_agents.data.replay.frames import FrameStore
+from parl_agents.data.replay.n_step import OBSERVATIONS, cut_before_gaps
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.errors import EnvCrash, InputError
 from parl_agents.generators import GENERATORS, reseed, seed_globals
@@ -32,6 +33,7 @@ MAX_DEATHS = 3  # of one worker, for one batch
 
 class Answer(NamedTuple):
     batch: Batch
+    frames: FrameStore | None  # if the observations are pictures, they hold the numbers of frames in this
     steps: int
     episodes: list[Row]
     errors: list[str]  # that cost an episode each
@@ -79,7 +81,7 @@ class Worker:
         recorded = {name: value for name, value in self.agent.take_numbers().items() if name != "lr"}
         others = sorted(changed.keys() - counters.keys())
         return Answer(
-            batch,
+            *_packed(batch, self.encoder.shape),
             *self.actor.played.take(),
             errors,
             moments,
@@ -88,6 +90,18 @@ class Worker:
             recorded,
             [str(warning.message) for warning in said],
         )
+
+
+def _packed(batch: Batch, obs_shape: tuple[int, ...]) -> tuple[Batch, FrameStore | None]:
+    """Each distinct frame once, as bytes. An Atari step then takes 7 kB, and not 226."""
+    if len(obs_shape) == 1:
+        return batch, None
+    frames = FrameStore(obs_shape[1:])
+    return batch | {name: frames.add(batch[name], 0) for name in OBSERVATIONS if name in batch}, frames
+
+
+def _unpacked(batch: Batch, frames: FrameStore | None) -> Batch:
+    return batch | {name: frames.get(batch[name]) for name in OBSERVATIONS if frames and name in batch}
 
 
 def _values(held: AgentState) -> State:
@@ -185,7 +199,7 @@ class RemoteActors:
                 "neither learning nor a checkpoint sees it. Update it in learn or in the loop; or, if they "
                 'need not, name it in its owner\'s class: unsaved = ("NAME",)'
             )
-        return [dict(answer.batch) for answer in results]
+        return [_unpacked(answer.batch, answer.frames) for answer in results]
 
     def _call_all(self, calls: list[tuple[Any, ...]]) -> list[Answer]:
         """Each worker's answer to its call, in the workers' order, replacing those that die."""

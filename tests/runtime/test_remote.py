@@ -1,6 +1,7 @@
 """On a real Ray, which looks up outside hosts: run these in a network namespace, as .ci/run does."""
 
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -9,10 +10,12 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 from parl_agents import evaluate, load_agent, train
+from parl_agents.runtime import remote
 from parl_agents.runtime.cluster import connect
 from parl_agents.storage import checkpoint
 from tests import problems, simulators, toys
@@ -214,3 +217,12 @@ def test_vector_and_unreliable_simulators_play_remotely_and_take_an_attribute(wo
     assert float(rows[0]["train_return"]) == float(rows[0]["episode_length"])
     assert float(rows[-1]["train_return"]) == pytest.approx(3 * float(rows[-1]["episode_length"]))
     assert bool(rows[-1].get("env_errors")) == bool(allowed_errors)
+
+
+def test_pictures_travel_once_and_arrive_unchanged():
+    frames = np.random.default_rng(0).integers(256, size=(104, 84, 84)).astype(np.float32) / 255
+    stacks = np.stack([frames[time : time + 4] for time in range(101)])[:, None]
+    rollout = {"obs": stacks[:-1], "next_obs": stacks[1:], "reward": np.zeros((100, 1))}
+    sent = pickle.dumps(remote._packed(rollout, (4, 84, 84)))
+    assert len(sent) < 100 * 8000
+    np.testing.assert_equal(remote._unpacked(*pickle.loads(sent)), rollout)

@@ -5,6 +5,7 @@ from paddle.nn.functional import cross_entropy, mse_loss
 
 from parl_agents.compat import parl
 from parl_agents.nn.optim import FusedAdam
+from parl_agents.nn.two_cores import on_two_cores
 
 
 class BehaviourCloning(parl.Algorithm):
@@ -23,6 +24,7 @@ class BehaviourCloning(parl.Algorithm):
     def loss(self, obs: Sequence[paddle.Tensor], action: paddle.Tensor) -> paddle.Tensor:
         return (cross_entropy if self.discrete else mse_loss)(self.model(obs), action)
 
+    @on_two_cores()
     def learn(self, obs: Sequence[paddle.Tensor], action: paddle.Tensor) -> paddle.Tensor:
         loss = self.loss(obs, action)
         loss.backward()

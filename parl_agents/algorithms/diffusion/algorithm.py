@@ -8,6 +8,7 @@ from paddle.nn.functional import mse_loss
 from parl_agents.algorithms.diffusion.model import LEVEL_FEATURES
 from parl_agents.compat import parl
 from parl_agents.nn.optim import FusedAdam, PolyakAverage
+from parl_agents.nn.two_cores import on_two_cores
 
 
 def cosine_schedule(levels: int) -> np.ndarray:
@@ -64,6 +65,7 @@ class DiffusionPolicy(parl.Algorithm):
         velocity = model(signal * action + spread * noise, schedule.embedding.gather(level), condition)
         return mse_loss(velocity, signal * noise - spread * action)
 
+    @on_two_cores()
     def learn(
         self, obs: Sequence[paddle.Tensor], action: paddle.Tensor, level: paddle.Tensor, noise: paddle.Tensor
     ) -> paddle.Tensor:

@@ -6,6 +6,7 @@ from paddle.nn.functional import smooth_l1_loss
 from parl_agents.compat import parl
 from parl_agents.nn.modes import Modes
 from parl_agents.nn.optim import FusedAdam, PolyakAverage, gradient_step
+from parl_agents.nn.two_cores import on_two_cores
 from parl_agents.types import Row
 
 
@@ -34,6 +35,7 @@ class DQN(parl.Algorithm):
             best = self.model(next_obs).argmax(1, keepdim=True)
             return reward + discount * paddle.index_sample(self.target_model(next_obs), best)
 
+    @on_two_cores()
     def learn(
         self,
         obs: paddle.Tensor,

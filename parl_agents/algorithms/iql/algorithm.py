@@ -7,6 +7,7 @@ from paddle.nn.functional import softmax
 from parl_agents.algorithms.iql.config import Config
 from parl_agents.compat import parl
 from parl_agents.nn.optim import FusedAdam, PolyakAverage
+from parl_agents.nn.two_cores import on_two_cores
 from parl_agents.types import Row
 
 MAX_WEIGHT = 100.0
@@ -42,6 +43,7 @@ class IQL(parl.Algorithm):
         output = self.model(self.model.observer(obs))
         return softmax(output) if self.discrete else output
 
+    @on_two_cores()
     def learn(
         self,
         obs: Sequence[paddle.Tensor],

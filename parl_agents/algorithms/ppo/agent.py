@@ -4,7 +4,7 @@ import paddle
 from parl_agents.algorithms.ppo.algorithm import PPO
 from parl_agents.algorithms.ppo.values import ValueScale
 from parl_agents.errors import InputError
-from parl_agents.nn.tensors import tensor
+from parl_agents.nn.tensors import borrowed, tensor
 from parl_agents.runtime.agent import BaseAgent, acting
 from parl_agents.types import Batch
 
@@ -43,7 +43,7 @@ class PPOAgent(BaseAgent):
         with paddle.no_grad():
             chunks = [
                 self.alg.evaluate_actions(
-                    tensor(obs[at : at + CHUNK]), self.alg.policy.as_tensor(action[at : at + CHUNK])
+                    borrowed(obs[at : at + CHUNK]), self.alg.policy.as_tensor(action[at : at + CHUNK])
                 )
                 for at in range(0, len(obs), CHUNK)
             ]
@@ -61,7 +61,7 @@ class PPOAgent(BaseAgent):
         columns = (tensor(values[:, None]) for values in (batch["log_prob"], advantage, target))
         kept = tensor(batch["kept"], "int64") if "kept" in batch else None
         loss = self.alg.learn(
-            tensor(batch["obs"]), self.alg.policy.as_tensor(batch["action"]), *columns, kept
+            borrowed(batch["obs"]), self.alg.policy.as_tensor(batch["action"]), *columns, kept
         )
         self.record(**self.alg.numbers)
         return loss.item()

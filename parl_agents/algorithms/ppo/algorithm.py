@@ -8,6 +8,7 @@ from parl_agents.algorithms.ppo.config import Config
 from parl_agents.compat import parl
 from parl_agents.nn.distributions import Categorical, Distribution, Gaussian
 from parl_agents.nn.optim import FusedAdam, gradient_step
+from parl_agents.nn.two_cores import on_two_cores
 from parl_agents.types import Row
 
 FIRST_SHARE, LEAST_SHARE = 0.3, 0.003  # of --lr, for the policy
@@ -78,6 +79,7 @@ class PPO(parl.Algorithm):
         log_prob, log_probs = self.policy.log_prob(output, self.log_std, action)
         return log_prob, value, log_probs
 
+    @on_two_cores()
     def learn(
         self,
         obs: paddle.Tensor,

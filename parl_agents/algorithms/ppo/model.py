@@ -10,7 +10,7 @@ from parl_agents.compat import parl
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
 from parl_agents.nn.contract import Method, ModelFault, Output, build_model, try_out
-from parl_agents.nn.fused import FusedSequential
+from parl_agents.nn.fused import FusedSequential, both
 from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
 
 GAIN = math.sqrt(2)
@@ -54,8 +54,7 @@ class ActorCritic(parl.Model):
 
     def policy_and_value(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
         """Logits or the mean action, [N, act_dim], and the value, [N, 1]."""
-        features = self._features(obs)
-        return self.actor(features), self.critic(features)
+        return both(self.actor, self.critic, self._features(obs))
 
     def get_critic_params(self) -> list[paddle.Tensor]:
         """The weights that only the value uses. A Model of your own may leave this out."""

@@ -8,6 +8,7 @@ from parl_agents.compat import parl
 from parl_agents.nn.distributions import squashed_gaussian
 from parl_agents.nn.modes import Modes
 from parl_agents.nn.optim import FusedAdam, PolyakAverage, frozen, gradient_step
+from parl_agents.nn.two_cores import on_two_cores
 from parl_agents.types import Row
 
 
@@ -36,6 +37,7 @@ class SAC(parl.Algorithm):
         mean, log_std = self.model.policy(obs)
         return squashed_gaussian(mean, log_std, noise)
 
+    @on_two_cores()
     def learn(
         self,
         obs: paddle.Tensor,

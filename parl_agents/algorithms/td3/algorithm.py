@@ -6,6 +6,7 @@ from parl_agents.algorithms.td3.config import Config
 from parl_agents.compat import parl
 from parl_agents.nn.modes import Modes
 from parl_agents.nn.optim import FusedAdam, PolyakAverage, frozen, gradient_step
+from parl_agents.nn.two_cores import on_two_cores
 from parl_agents.types import Row
 
 
@@ -27,6 +28,7 @@ class TD3(parl.Algorithm):
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
         return self.model(obs)
 
+    @on_two_cores()
     def learn(
         self,
         obs: paddle.Tensor,

@@ -42,14 +42,15 @@ class FrameStore:
         return numbers.reshape(planes.shape[: -len(self.shape)])
 
     def get(self, numbers: np.ndarray) -> np.ndarray:
-        planes = np.empty((numbers.size, self.size), np.float32)
-        for plane, number in zip(planes, numbers.ravel().tolist(), strict=True):
-            frame = self._frames[number]
-            if len(frame) == self.size:
-                np.divide(np.frombuffer(frame, np.uint8), FULL_SCALE, out=plane)
-            else:
-                plane[:] = np.frombuffer(frame, np.float32)
-        return planes.reshape(*numbers.shape, *self.shape)
+        frames = list(map(self._frames.__getitem__, numbers.ravel().tolist()))
+        joined = b"".join(frames)
+        if len(joined) == numbers.size * self.size:
+            return (np.frombuffer(joined, np.uint8) / FULL_SCALE).reshape(*numbers.shape, *self.shape)
+        planes: list[Any] = [
+            np.frombuffer(frame, np.uint8 if len(frame) == self.size else np.float32) for frame in frames
+        ]
+        planes = [plane / FULL_SCALE if plane.dtype == np.uint8 else plane for plane in planes]
+        return np.array(planes).reshape(*numbers.shape, *self.shape)
 
     def drop_before(self, stamp: int) -> None:
         while self._uses and next(iter(self._uses.values()))[1] < stamp:

@@ -1,0 +1,103 @@
+"""Convolution on a CPU as one matrix product.
+
+Paddle convolves one picture at a time. Here a batch of pictures is a matrix with a row for each pixel and a
+column for each channel. All of its patches are looked up at once, as the rows of another matrix.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+
+from parl_agents.nn import private
+from parl_agents.nn.private import ops
+from parl_agents.nn.tensors import tensor
+
+# Patches are kept for the backward pass, so they may be this many values, or this many times the picture.
+MAX_PATCH_VALUES, MAX_OVERLAP = 1 << 17, 4
+NO_EDGES = 0, 0, 0, 0
+
+
+class Geometry(NamedTuple):
+    """A square kernel on pictures of one size."""
+
+    channels: int
+    height: int
+    width: int
+    kernel: int
+    stride: int
+    zeros: int  # of padding on each side
+    edges: tuple[int, ...]  # how often the left, right, top and bottom pixels are repeated
+
+    @property
+    def output_sides(self) -> list[int]:
+        left, right, top, bottom = self.edges
+        sides = top + self.height + bottom, left + self.width + right
+        return [(side + 2 * self.zeros - self.kernel) // self.stride + 1 for side in sides]
+
+
+def geometry_for(layer: paddle.nn.Conv2D, shape: Sequence[int], edges: tuple[int, ...]) -> Geometry | None:
+    """None if such a layer, or pictures of this shape, had better be left to Paddle."""
+    plain, weight = private.plain_convolution(layer), private.weight_and_bias(layer)[0]
+    if not plain or weight.shape[1] != shape[0] or weight.dtype != paddle.float32:
+        return None
+    (channels, height, width), (kernel, stride, zeros) = shape, plain
+    geometry = Geometry(channels, height, width, kernel, stride, zeros, edges)
+    overlap = (kernel / stride) ** 2
+    is_small = overlap <= MAX_OVERLAP or overlap * math.prod(shape) <= MAX_PATCH_VALUES
+    return geometry if is_small and min(geometry.output_sides) > 0 and not (zeros and any(edges)) else None
+
+
+def on_pixels(
+    steps: Sequence[Callable[[paddle.Tensor], paddle.Tensor]],
+    pictures: paddle.Tensor,
+    output_sides: Sequence[int],
+    at_once: int,
+) -> paddle.Tensor:
+    """Take channel-first pictures through steps that work on pixels, `at_once` pictures at a time."""
+    count = pictures.shape[0]
+    sizes = [min(at_once, count - start) for start in range(0, count, at_once)]
+    results = []
+    # Not slices: Paddle copies one that does not begin at 0 value by value, fifteen times slower.
+    for part in ops.split(pictures, sizes, 0) if len(sizes) > 1 else [pictures]:
+        pixels = ops.flatten(ops.transpose(part, [0, 2, 3, 1]), 0, 2)
+        for step in steps:
+            pixels = step(pixels)
+        results.append(pixels)
+    pixels = paddle.concat(results) if len(results) > 1 else results[0]
+    return ops.transpose(ops.reshape(pixels, [count, *output_sides, -1]), [0, 3, 1, 2]).contiguous()
+
+
+def as_matrix(weight: paddle.Tensor) -> paddle.Tensor:
+    """A Conv2D's weight, with a row for each value of a patch."""
+    return ops.flatten(ops.transpose(weight, [2, 3, 1, 0]), 0, 2)
+
+
+def convolve(geometry: Geometry, matrix: paddle.Tensor, bias: Any, pixels: paddle.Tensor) -> paddle.Tensor:
+    channels, height, width, kernel, _, zeros, _ = geometry
+    places, run = _patches(geometry, pixels.shape[0] // (height * width))
+    if zeros:
+        pictures = ops.reshape(pixels, [-1, height, width, channels])
+        pixels = paddle.nn.functional.pad(pictures, [zeros] * 4, data_format="NHWC")
+    if zeros or run > 1:
+        pixels = ops.reshape(pixels, [-1, run * channels])
+    patches = ops.reshape(ops.gather(pixels, places, 0), [-1, kernel * kernel * channels])
+    return private.linear(matrix, bias, patches)
+
+
+@functools.lru_cache(maxsize=64)
+def _patches(geometry: Geometry, count: int) -> tuple[paddle.Tensor, int]:
+    """Which runs of pixels make up each patch of `count` pictures, and the length of such a run."""
+    _, height, width, kernel, stride, zeros, edges = geometry
+    height, width = height + 2 * zeros, width + 2 * zeros
+    run = 1 if any(edges[:2]) else math.gcd(kernel, stride, width)
+    tops, lefts = (stride * np.arange(side) for side in geometry.output_sides)
+    across = np.arange(kernel)
+    picture, top, left, down, right = np.ix_(np.arange(count), tops, lefts, across, across[::run])
+    rows = np.clip(top + down - edges[2], 0, height - 1)
+    columns = np.clip(left + right - edges[0], 0, width - 1)
+    places = ((picture * height + rows) * width + columns) // run
+    return tensor(places.ravel(), "int64"), run

@@ -1,0 +1,119 @@
+"""Two computations side by side on two cores, forward and backward.
+
+Paddle releases the GIL while it computes, so a thread is enough. Each side has a graph of its own, so the
+result is the same whether or not a second core was free.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import paddle
+
+from parl_agents.errors import InputError
+from parl_agents.nn import private
+
+_shares_gradients = ContextVar("shares_gradients", default=False)
+
+
+class Call(NamedTuple):
+    """`function(*inputs)` gives one tensor. It may use no other tensor that needs a gradient."""
+
+    function: Callable[..., paddle.Tensor]
+    inputs: Sequence[Any]  # tensors or None
+
+    def run(self) -> paddle.Tensor:
+        return self.function(*self.inputs)
+
+
+@contextmanager
+def on_two_cores(is_on: bool = True) -> Iterator[None]:
+    """Inside, large batches are shared between two cores even if they need gradients.
+
+    Those must come from `backward`, because `paddle.grad` cannot pass through. Decorate `learn` with this.
+    """
+    token = _shares_gradients.set(is_on)
+    try:
+        yield
+    finally:
+        _shares_gradients.reset(token)
+
+
+def side_by_side(first: Call, second: Call) -> Sequence[paddle.Tensor]:
+    """The results of both calls, with their gradients."""
+    calls = first, second
+    if not paddle.is_grad_enabled():
+        return _on_two_threads(_without_gradients, calls)
+    if not (_shares_gradients.get() and all(any(map(_is_trained, call.inputs)) for call in calls)):
+        return first.run(), second.run()
+    return _SideBySide.apply(calls, *filter(_is_trained, [*first.inputs, *second.inputs]))
+
+
+class _SideBySide(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(context: Any, calls: Sequence[Call], *trained: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
+        context.graphs = _on_two_threads(_Graph, calls)
+        return tuple(graph.output.detach() for graph in context.graphs)
+
+    @staticmethod
+    def backward(context: Any, *gradients: paddle.Tensor) -> tuple[Any, ...]:
+        if paddle.is_grad_enabled():
+            raise InputError(
+                "a large batch was shared between two cores, and then has no second derivative. Do its "
+                "forward pass inside `with parl_agents.nn.two_cores.on_two_cores(False):`"
+            )
+        jobs = list(zip(context.graphs, gradients, strict=True))
+        first, second = _on_two_threads(lambda job: _Graph.gradients(*job), jobs)
+        return *first, *second
+
+
+class _Graph:
+    """Two threads must not add to one gradient, so a graph has leaves of its own on the inputs' memory."""
+
+    def __init__(self, call: Call) -> None:
+        inputs = [_new_leaf(value) if _is_trained(value) else value for value in call.inputs]
+        self.leaves = list(filter(_is_trained, inputs))
+        with paddle.enable_grad():
+            self.output = call.function(*inputs)
+
+    def gradients(self, of_output: paddle.Tensor) -> list[paddle.Tensor]:
+        self.output.backward(of_output, retain_graph=True)  # as the caller may have asked
+        # A view keeps the memory that clearing lets go of.
+        gradients = [private.ops.reshape(leaf.grad, leaf.shape) for leaf in self.leaves]
+        for leaf in self.leaves:
+            leaf.clear_gradient(False)
+        return gradients
+
+
+def _is_trained(value: Any) -> bool:
+    return value is not None and not value.stop_gradient
+
+
+def _new_leaf(value: paddle.Tensor) -> paddle.Tensor:
+    leaf = value.detach()
+    leaf.stop_gradient = False
+    return leaf
+
+
+def _without_gradients(call: Call) -> paddle.Tensor:
+    with paddle.no_grad():  # each thread has its own setting
+        return call.run()
+
+
+def _on_two_threads(run: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
+    if private.threads() > 1:  # each matrix product has several cores already
+        return [run(job) for job in jobs]
+    second = _helper(os.getpid()).submit(run, jobs[1])
+    first = run(jobs[0])
+    # If every core is busy, the helper has not begun.
+    return [first, run(jobs[1]) if second.cancel() else second.result()]
+
+
+@functools.cache
+def _helper(process: int) -> ThreadPoolExecutor:
+    """One for each process, as a fork leaves threads behind."""
+    return ThreadPoolExecutor(1, "second-core")

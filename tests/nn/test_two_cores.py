@@ -1,0 +1,130 @@
+import copy
+import threading
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+
+from parl_agents import train
+from parl_agents.errors import InputError
+from parl_agents.nn import chain, fused, private, two_cores
+from parl_agents.nn.fused import both, fuse_layers
+from parl_agents.nn.tensors import tensor
+from parl_agents.storage import checkpoint
+
+RNG = np.random.default_rng(0)
+ROWS, PICTURES = RNG.normal(size=(257, 5)), RNG.normal(size=(7, 3, 10, 9))
+
+
+@pytest.fixture(autouse=True)
+def every_batch_is_large(monkeypatch):
+    monkeypatch.setattr(chain, "HALVES_FROM_PRODUCTS", 1)
+    monkeypatch.setattr(chain, "PATCH_VALUES_AT_ONCE", 2000)
+    monkeypatch.setattr(fused, "PAIR_FROM_PRODUCTS", 1)
+    paddle.seed(0)
+    with two_cores.on_two_cores():
+        yield
+
+
+def for_rows():
+    tied = nn.Linear(4, 4)
+    return nn.Sequential(nn.Linear(5, 4, bias_attr=False), nn.Tanh(), tied, nn.Sequential(nn.ReLU(), tied))
+
+
+def for_pictures():
+    convolutions = [nn.Conv2D(3, 4, 4, 2), nn.ReLU(), nn.Conv2D(4, 2, 3, padding=1), nn.Tanh()]
+    return nn.Sequential(nn.Pad2D([1, 2, 0, 3], "replicate"), *convolutions, nn.Flatten(), nn.Linear(50, 3))
+
+
+def with_batch_statistics():
+    return nn.Sequential(nn.Conv2D(3, 4, 3), nn.BatchNorm2D(4), nn.Pad2D(1), nn.Conv2D(4, 2, 3))
+
+
+def with_padding_left_over():
+    return nn.Sequential(nn.Conv2D(3, 4, 3), nn.Pad2D(1, "replicate"), nn.Tanh(), nn.Linear(9, 2))
+
+
+def plain_and_fused(make):
+    plain = nn.Sequential(make())
+    quick = copy.deepcopy(plain)
+    fuse_layers(quick)
+    return plain, quick
+
+
+def leaf(values):
+    result = tensor(values)
+    result.stop_gradient = False
+    return result
+
+
+def assert_same(ours, theirs):
+    for one, other in zip(ours, theirs, strict=True):
+        assert (one is None) == (other is None)
+        if one is not None:
+            np.testing.assert_allclose(one.numpy(), other.numpy(), atol=2e-4, rtol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("make", "values"),
+    [
+        (for_rows, ROWS),
+        (for_pictures, PICTURES),
+        (with_batch_statistics, PICTURES),
+        (with_padding_left_over, PICTURES),
+    ],
+)
+def test_halves_give_paddles_outputs_and_gradients(make, values):
+    def results(network):
+        network.parameters()[1].stop_gradient = True
+        batch = leaf(values)
+        output = network(batch)
+        output.square().sum().backward(retain_graph=True)
+        output.sum().backward()
+        with paddle.no_grad():
+            acted = network(batch)
+        assert acted.stop_gradient
+        return [output, acted, batch.grad, *(weight.grad for weight in network.parameters())]
+
+    assert_same(*map(results, plain_and_fused(make)))
+
+
+def test_two_networks_side_by_side_give_paddles_gradients():
+    def results(first, second, run):
+        batch = leaf(ROWS)
+        one, other = run(first[0], second[0], batch)
+        (one * other.exp()).mean().backward()
+        return [one, other, batch.grad, *(w.grad for w in first.parameters() + second.parameters())]
+
+    plain, quick = zip(plain_and_fused(for_rows), plain_and_fused(for_rows), strict=True)
+    assert_same(results(*quick, both), results(*plain, lambda a, b, rows: (a(rows), b(rows))))
+
+
+def test_the_two_sides_run_at_the_same_time():
+    meeting = threading.Barrier(2, timeout=20)
+    call = two_cores.Call(lambda value: value + meeting.wait(), [leaf([1.0])])
+    assert sorted(result.item() for result in two_cores.side_by_side(call, call)) == [1, 2]
+
+
+def penalty_gradients(network, values):
+    batch = leaf(values)
+    (slope,) = paddle.grad(network(batch).sin().sum(), batch, create_graph=True)
+    slope.square().mean().backward()
+    return [weight.grad for weight in network.parameters()]
+
+
+def test_second_derivatives_are_right_or_refused():
+    plain, quick = plain_and_fused(for_rows)
+    assert_same(penalty_gradients(quick, ROWS[:9]), penalty_gradients(plain, ROWS[:9]))
+    with two_cores.on_two_cores(False):
+        assert_same(penalty_gradients(quick, ROWS), penalty_gradients(plain, ROWS))
+    with pytest.raises((InputError, OSError), match="on_two_cores"):  # Paddle wraps a backward pass's errors
+        penalty_gradients(quick, ROWS)
+
+
+def test_a_run_is_the_same_whether_or_not_the_second_core_is_used(workdir, no_curve, monkeypatch):
+    settings = {"steps": 1024, "num_envs": 8, "rollout_steps": 64, "epochs": 2, "eval_episodes": 1}
+    train("ppo", "CartPole-v1", **settings, output="two", quiet=True)
+    monkeypatch.setattr(private, "threads", lambda: 2)
+    train("ppo", "CartPole-v1", **settings, output="one", quiet=True)
+    np.testing.assert_equal(*(checkpoint.read(f"{run}/last.safetensors")["agent"] for run in ("one", "two")))
