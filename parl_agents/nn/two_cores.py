@@ -34,7 +34,7 @@ class Call(NamedTuple):
 def on_two_cores(is_on: bool = True) -> Iterator[None]:
     """Inside, large batches are shared between two cores even if they need gradients.
 
-    Those must come from `backward`, because `paddle.grad` cannot pass through. Decorate `learn` with this.
+    Those must come from one call of `backward`, and not from `paddle.grad`. Decorate `learn` with this.
     """
     token = _shares_gradients.set(is_on)
     try:
@@ -50,23 +50,34 @@ def side_by_side(first: Call, second: Call) -> Sequence[paddle.Tensor]:
         return _on_two_threads(_without_gradients, calls)
     if not (_shares_gradients.get() and all(any(map(_is_trained, call.inputs)) for call in calls)):
         return first.run(), second.run()
-    return _SideBySide.apply(calls, *filter(_is_trained, [*first.inputs, *second.inputs]))
+    graphs = _on_two_threads(_Graph, calls)
+    outputs = _Joined.apply(graphs, *filter(_is_trained, [*first.inputs, *second.inputs]))
+    for output in outputs:  # Paddle would crash in a second pass, before it came to our `backward`
+        output.register_hook(lambda gradient: _refuse_if(not graphs))
+    return outputs
 
 
-class _SideBySide(paddle.autograd.PyLayer):
+def _refuse_if(is_misused: bool) -> None:
+    if is_misused:
+        raise InputError(
+            "a batch that was shared between two cores allows one plain backward pass. For another, or for "
+            "a second derivative, do the forward pass in `with parl_agents.nn.two_cores.on_two_cores(False):`"
+        )
+
+
+class _Joined(paddle.autograd.PyLayer):
+    """Makes two graphs one step of the caller's."""
+
     @staticmethod
-    def forward(context: Any, calls: Sequence[Call], *trained: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
-        context.graphs = _on_two_threads(_Graph, calls)
-        return tuple(graph.output.detach() for graph in context.graphs)
+    def forward(context: Any, graphs: list["_Graph"], *trained: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
+        context.graphs = graphs
+        return tuple(graph.output.detach() for graph in graphs)
 
     @staticmethod
     def backward(context: Any, *gradients: paddle.Tensor) -> tuple[Any, ...]:
-        if paddle.is_grad_enabled():
-            raise InputError(
-                "a large batch was shared between two cores, and then has no second derivative. Do its "
-                "forward pass inside `with parl_agents.nn.two_cores.on_two_cores(False):`"
-            )
+        _refuse_if(paddle.is_grad_enabled())  # a second derivative would silently lack these graphs
         jobs = list(zip(context.graphs, gradients, strict=True))
+        context.graphs.clear()
         first, second = _on_two_threads(lambda job: _Graph.gradients(*job), jobs)
         return *first, *second
 
@@ -81,12 +92,8 @@ class _Graph:
             self.output = call.function(*inputs)
 
     def gradients(self, of_output: paddle.Tensor) -> list[paddle.Tensor]:
-        self.output.backward(of_output, retain_graph=True)  # as the caller may have asked
-        # A view keeps the memory that clearing lets go of.
-        gradients = [private.ops.reshape(leaf.grad, leaf.shape) for leaf in self.leaves]
-        for leaf in self.leaves:
-            leaf.clear_gradient(False)
-        return gradients
+        self.output.backward(of_output)
+        return [leaf.grad for leaf in self.leaves]
 
 
 def _is_trained(value: Any) -> bool:

@@ -79,8 +79,8 @@ def test_halves_give_paddles_outputs_and_gradients(make, values):
         network.parameters()[1].stop_gradient = True
         batch = leaf(values)
         output = network(batch)
-        output.square().sum().backward(retain_graph=True)
-        output.sum().backward()
+        output.square().sum().backward()
+        network(batch).sum().backward()
         with paddle.no_grad():
             acted = network(batch)
         assert acted.stop_gradient
@@ -120,6 +120,13 @@ def test_second_derivatives_are_right_or_refused():
         assert_same(penalty_gradients(quick, ROWS), penalty_gradients(plain, ROWS))
     with pytest.raises((InputError, OSError), match="on_two_cores"):  # Paddle wraps a backward pass's errors
         penalty_gradients(quick, ROWS)
+
+
+def test_a_second_backward_pass_is_refused_and_does_not_crash():
+    loss = plain_and_fused(for_rows)[1](leaf(ROWS)).sum()
+    loss.backward(retain_graph=True)
+    with pytest.raises((InputError, OSError), match="on_two_cores"):
+        loss.backward()
 
 
 def test_a_run_is_the_same_whether_or_not_the_second_core_is_used(workdir, no_curve, monkeypatch):
