@@ -1,4 +1,4 @@
-"""The Agent stands between NumPy and tensors. BaseAgent adds `save`, `restore`, `record` and `rng`."""
+"""The Agent converts between NumPy and tensors. BaseAgent adds `save`, `restore`, `record` and `rng`."""
 
 from typing import Any
 
@@ -13,10 +13,10 @@ from parl_agents.runtime.agent import BaseAgent
 
 
 class PolicyAgent(BaseAgent):
-    """Acts on one observation or on a batch of them."""
+    """Each method takes as `obs` one observation or a batch of them."""
 
     def probabilities(self, obs: ArrayLike) -> np.ndarray:
-        """Of each action."""
+        """The probability of each action."""
         with paddle.no_grad():
             prob = self.alg.predict(tensor(np.atleast_2d(obs))).numpy()
         return prob if np.ndim(obs) > 1 else prob[0]
@@ -30,8 +30,10 @@ class PolicyAgent(BaseAgent):
         return self.probabilities(obs).argmax(-1)
 
     def learn(self, obs: ArrayLike, act: ArrayLike, reward: ArrayLike) -> float:
-        """One update from N steps, where `reward` is each step's reward-to-go. Returns the loss."""
-        obs, act, reward = np.atleast_2d(obs), np.reshape(act, (-1, 1)), np.reshape(reward, (-1, 1))
+        """One update from N steps: `act` is the action taken, `reward` the reward-to-go. Returns the loss."""
+        obs = np.atleast_2d(obs)
+        act = np.reshape(act, (-1, 1))
+        reward = np.reshape(reward, (-1, 1))
         if not len(obs) == len(act) == len(reward) > 0:
             raise InputError(
                 f"learn needs one action and one reward for each of {len(obs)} observations; "

@@ -1,5 +1,6 @@
 """The loop: play whole episodes, weigh each action by what followed it, and take one gradient step."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,10 @@ from numpy.typing import ArrayLike
 from parl_agents.algorithms.policy_gradient.agent import PolicyAgent
 from parl_agents.algorithms.policy_gradient.algorithm import PolicyGradient
 from parl_agents.algorithms.policy_gradient.config import Config
-from parl_agents.algorithms.policy_gradient.model import PolicyModel, own_model
+from parl_agents.algorithms.policy_gradient.model import PolicyModel
 from parl_agents.envs.encoder import Encoder
+from parl_agents.nn.discrete_policy import discrete_policy
 from parl_agents.nn.distributions import entropy
-from parl_agents.nn.fused import fuse_layers
-from parl_agents.nn.masking import masked
 from parl_agents.runtime.run import Run
 
 
@@ -21,17 +21,19 @@ def train(config: Config, run: Run) -> None:
     actor = run.build_actor()  # plays agent.sample in config.num_envs environments
     while run.keep_going():
         episodes = actor.play_episodes(padded=False)  # obs and action have a row for each step
-        obs, live = episodes["obs"], episodes["live"]  # live and reward are [time, episode]
-        returns = reward_to_go(episodes["reward"], config.gamma)
+        obs = episodes["obs"]
+        live = episodes["live"]  # [time, episode]; false once an episode has ended
+        returns = reward_to_go(episodes["reward"], config.gamma)  # [time, episode] too
         if config.baseline:
             returns = subtract_baseline(returns, live)
-        agent.record(entropy=entropy(agent.probabilities(obs[:: len(obs) // 256 + 1])))  # for the log
+        some_obs = obs[:: len(obs) // 256 + 1]  # enough for a figure in the log
+        agent.record(entropy=entropy(agent.probabilities(some_obs)))
         loss = agent.learn(obs, episodes["action"], returns[live])
         run.report(loss)  # evaluates, logs and saves
 
 
 def reward_to_go(rewards: ArrayLike, gamma: float = 1.0) -> np.ndarray:
-    """G[t] = r[t] + gamma * G[t + 1] along the first axis, in a new array."""
+    """G[t] = rewards[t] + gamma * G[t + 1], where t is the first axis and gamma the discount."""
     returns = np.array(rewards, np.float64)
     for t in reversed(range(len(returns) - 1)):
         returns[t] += gamma * returns[t + 1]
@@ -49,8 +51,5 @@ def subtract_baseline(returns: np.ndarray, live: np.ndarray) -> np.ndarray:
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PolicyAgent:
     encoder.require_discrete("policy gradient")
-    (obs_dim,), act_dim = encoder.model_shape, encoder.act_dim
-    network = own_model(model, obs_dim, act_dim) if model else PolicyModel(obs_dim, act_dim, config.hidden)
-    fuse_layers(network)  # Linear layers then compute the same in half the time
-    network = masked(network, encoder, probabilities=True)  # if there is a mask, forbidden actions get 0
+    network = discrete_policy(encoder, partial(PolicyModel, hidden=config.hidden), model)  # or a user's own
     return PolicyAgent(PolicyGradient(network, config.lr, config.momentum), config.seed)
