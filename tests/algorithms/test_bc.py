@@ -5,7 +5,7 @@ import parl_agents
 from parl_agents.algorithms.bc.algorithm import BehaviourCloning
 from parl_agents.compat import paddle, parl
 from parl_agents.data.formats import FORMATS
-from tests.imitation.tasks import Echo, demonstrate, store
+from tests.toys.demonstrated import Echo, demonstrate, store
 
 NEEDS = {"zarr": "zarr", "lerobot": "pyarrow", "rlds": "google_crc32c"}
 

@@ -12,7 +12,7 @@ from parl_agents.cli import main
 from parl_agents.compat import paddle, parl
 from parl_agents.nn.tensors import tensor
 from parl_agents.nn.vision import FeatureExtractor
-from tests.imitation.tasks import store
+from tests.toys.demonstrated import store
 
 PUSHT = Path(__file__).parents[3] / "shared" / "data" / "public" / "pusht_lowdim.zarr.zip"
 

@@ -8,8 +8,8 @@ import pytest
 from examples import own_algorithm
 from parl_agents import evaluate, export, load_agent, train
 from parl_agents.nn.tensors import tensor
-from tests import problems
 from tests.support import A2C, LEARNER, assert_same_arrays, log_rows, tiny_run
+from tests.toys import problems
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 MEMORY = {"recurrent": True, "memory_size": 8, "sequence_steps": 8}

@@ -5,9 +5,10 @@ import pytest
 from gymnasium.spaces import Box
 
 from parl_agents import evaluate, load_agent, train
-from tests import problems, toys
+from tests import toys
 from tests.plugins import Contrary
 from tests.support import LEARNER, log_rows, tiny_run
+from tests.toys import problems
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 

@@ -10,9 +10,9 @@ from parl_agents import evaluate, load_agent, train
 from parl_agents.errors import InputError
 from parl_agents.storage import checkpoint
 from tests import toys
-from tests.imitation.tasks import Echo, demonstrate, store
 from tests.stored import tasks
 from tests.support import A2C, ROOT, SHIPPED, assert_same_arrays, log_rows, tiny_run
+from tests.toys.demonstrated import Echo, demonstrate, store
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 

@@ -8,7 +8,8 @@ from parl_agents.auto.horizon import Horizon, measure
 from parl_agents.config import AutoConfig
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.probe import probe
-from tests import problems, toys
+from tests import toys
+from tests.toys import problems
 
 
 def probed(env):

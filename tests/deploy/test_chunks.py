@@ -11,8 +11,8 @@ import pytest
 from parl_agents import evaluate, export, load_agent, train
 from parl_agents.compat import paddle
 from parl_agents.errors import InputError
-from tests.imitation.tasks import Beacon, Echo, demonstrate
 from tests.support import ROOT
+from tests.toys.demonstrated import Beacon, Echo, demonstrate
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 SMALL = {

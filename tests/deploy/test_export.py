@@ -13,9 +13,10 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from parl_agents import export, load_agent
 from parl_agents.nn.tensors import tensor
-from tests import problems, toys
+from tests import toys
 from tests.stored import tasks
 from tests.support import ROOT, SHIPPED, tiny_run
+from tests.toys import problems
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 CASES = [

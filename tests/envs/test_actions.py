@@ -5,7 +5,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from parl_agents.envs.actions import Actions
 from parl_agents.envs.masks import as_flags
 from parl_agents.envs.spaces import Spaces
-from tests.problems import Panel
+from tests.toys.problems import Panel
 
 
 def actions_of(space):

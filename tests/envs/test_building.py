@@ -16,9 +16,9 @@ from parl_agents import evaluate, load_agent, train
 from parl_agents.envs.arguments import as_words, parse_arguments
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.runtime import Actor
-from tests.problems import Trader, Tuned
 from tests.support import ROOT, SHIPPED, assert_same_arrays, log_rows, tiny_run
 from tests.toys import Counter, Match
+from tests.toys.problems import Trader, Tuned
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -42,10 +42,10 @@ def test_an_argument_has_its_natural_type(text, value):
 
 
 def test_arguments_are_stored_and_evaluation_has_its_own(command):
-    env = ["--env", "tests.problems:Tuned"]
+    env = ["--env", "tests.toys.problems:Tuned"]
     words = [*env, "--env-arg", "pay=2", "--env_arg=flip=true", "--eval-env-arg", "pay=7", "--lr", 0.1]
     result = command("train", *words, "--episodes", 320, "--output", "run", "--json").json
-    assert (result["score"], result["eval_env"]) == (35, "tests.problems:Tuned (pay=7 flip=True)")
+    assert (result["score"], result["eval_env"]) == (35, "tests.toys.problems:Tuned (pay=7 flip=True)")
     assert 5 < float(log_rows("run")[-1]["train_return"]) <= 10
     assert command("evaluate", "run", *env, "--json").json["mean"] == 10
     assert command("evaluate", "run", *env, "--env-arg", "flip=false", "--json").json["mean"] == 0
@@ -61,9 +61,9 @@ def test_another_environment_judges_and_sets_the_target(command):
 
 
 def test_stored_code_for_evaluation_must_be_named_again(command):
-    tiny_run("pg", "run", "tests.toys:Match", eval_env="tests.problems:Tuned")
+    tiny_run("pg", "run", "tests.toys:Match", eval_env="tests.toys.problems:Tuned")
     refusal = command("train", "--resume", "run", "--env", "tests.toys:Match").err
-    assert "--eval-env tests.problems:Tuned" in refusal
+    assert "--eval-env tests.toys.problems:Tuned" in refusal
 
 
 def test_an_object_as_an_argument_must_be_passed_again(workdir):
@@ -192,7 +192,7 @@ def test_the_last_info_is_logged_and_evaluated(command):
     tiny_run("ppo", "run", Trader)
     last = log_rows("run")[-1]
     assert (last["info/round"], last["eval_info/round"]) == ("5.0", "5.0")
-    words = ["evaluate", "run", "--env", "tests.problems:Trader"]
+    words = ["evaluate", "run", "--env", "tests.toys.problems:Trader"]
     assert command(*words, "--json").json["info"] == {"round": 5, "bonus": 8}
     assert "episodes that had it" in command(*words).out
 

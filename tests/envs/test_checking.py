@@ -10,8 +10,9 @@ import pytest
 from gymnasium.spaces import Box, Discrete, Text
 
 from parl_agents import check
-from tests import problems, toys
+from tests import toys
 from tests.support import tiny_run
+from tests.toys import problems
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 
@@ -107,12 +108,12 @@ def test_a_sound_environment_has_no_problems(env):
 
 
 def test_the_command_gives_figures_and_a_command_that_runs(command):
-    report = command("check", "tests.problems:Tuned", "--env-arg", "pay=2", "--json").json
+    report = command("check", "tests.toys.problems:Tuned", "--env-arg", "pay=2", "--json").json
     assert report["random_score"] == pytest.approx(5, abs=0.5)
     assert report["steps_per_second"] > 0
     assert command(*report["command"].split()[1:], "--steps", 1100).status == 0
-    assert "offers a mask" in command("check", "tests.problems:Gated").out
-    assert command("check", "tests.problems:Licensed", "--single-env").status == 0
+    assert "offers a mask" in command("check", "tests.toys.problems:Gated").out
+    assert command("check", "tests.toys.problems:Licensed", "--single-env").status == 0
 
 
 def test_the_exit_status_tells_a_problem_from_a_mistake(command):

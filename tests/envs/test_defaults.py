@@ -18,9 +18,9 @@ from parl_agents import evaluate, load_agent, train
 from parl_agents.data import load
 from parl_agents.envs.wrappers import MaxAndSkip, ObsNorm, wrap
 from parl_agents.runtime import Actor
-from tests.problems import Gated, GatedByObservation
 from tests.support import assert_same_arrays, tiny_run
 from tests.toys import Counter, Match, OffsetMatch
+from tests.toys.problems import Gated, GatedByObservation
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 MODULES_OWN = np.random.default_rng(0)

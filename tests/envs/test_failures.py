@@ -12,8 +12,8 @@ from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.vector.failures import ErrorBudget
 from parl_agents.errors import EnvCrash
 from parl_agents.runtime import Actor
-from tests.simulators import MODES, Countdown, Unreliable, assert_true_experience, copies_of, failures
 from tests.support import A2C, assert_same_arrays, log_rows, tiny_run
+from tests.toys.simulators import MODES, Countdown, Unreliable, assert_true_experience, copies_of, failures
 
 pytestmark = [
     pytest.mark.usefixtures("workdir", "no_curve"),

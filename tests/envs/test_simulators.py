@@ -12,8 +12,9 @@ import pytest
 
 from parl_agents import evaluate, train
 from parl_agents.errors import EnvCrash
-from tests import problems, toys
+from tests import toys
 from tests.support import LEARNER, ROOT, TINY, assert_same_arrays, log_rows, start, tiny_run, wait_until
+from tests.toys import problems
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 SPAWNED = """
@@ -70,7 +71,16 @@ def test_a_fault_in_a_worker_is_reported(workdir, fault, kind, message):
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 @pytest.mark.parametrize("event", ["worker killed", "run killed", "group terminated"])
 def test_no_worker_is_left_behind(workdir, event):
-    words = ["--env", "tests.problems:Tracked", "--workers", 2, "--episodes", 10**7, "--eval-every", 10**7]
+    words = [
+        "--env",
+        "tests.toys.problems:Tracked",
+        "--workers",
+        2,
+        "--episodes",
+        10**7,
+        "--eval-every",
+        10**7,
+    ]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     process = start("train.py", *words, "--output", "run", env=environment, start_new_session=True)
     try:
@@ -116,7 +126,15 @@ def test_policy_gradient_plays_its_episodes_one_after_another(workdir):
 
 
 def test_held_out_arguments_take_turns_with_the_one_environment(command):
-    words = ["--algo", "ppo", "--env", "tests.problems:Licensed", "--single-env", "--eval-env-arg", "pay=100"]
+    words = [
+        "--algo",
+        "ppo",
+        "--env",
+        "tests.toys.problems:Licensed",
+        "--single-env",
+        "--eval-env-arg",
+        "pay=100",
+    ]
     result = command("train", *words, "--steps", 4096, "--eval-every", 1, "--epochs", 1, "--output", "run")
     assert "For this environment: num_envs=1 rollout_steps=1024" in result.err
     assert all(float(row["train_return"]) <= 5 < float(row["eval_mean"]) for row in log_rows("run"))

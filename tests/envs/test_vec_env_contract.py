@@ -10,9 +10,9 @@ from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.introspection import set_attribute
 from parl_agents.envs.probe import random_rollout
 from parl_agents.storage import checkpoint
-from tests.problems import Gated, GatedByInfo, GatedByObservation, GatedPanel
-from tests.simulators import MODES, Countdown, copies_of
 from tests.toys import Counter
+from tests.toys.problems import Gated, GatedByInfo, GatedByObservation, GatedPanel
+from tests.toys.simulators import MODES, Countdown, copies_of
 
 SIZE = 3
 KINDS = {

@@ -16,9 +16,10 @@ from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.probe import probe
 from parl_agents.runtime import Actor
 from parl_agents.storage import checkpoint
-from tests import problems, toys
-from tests.simulators import MODES, Countdown, assert_true_experience, copies_of
+from tests import toys
 from tests.support import A2C, LEARNER, assert_same_arrays, log_rows, tiny_run
+from tests.toys import problems
+from tests.toys.simulators import MODES, Countdown, assert_true_experience, copies_of
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 each_mode = pytest.mark.parametrize("mode", MODES, ids=lambda mode: mode.value)

@@ -16,8 +16,8 @@ from parl_agents.imitation.agent import ImitationAgent
 from parl_agents.imitation.frames import Frame
 from parl_agents.nn.tensors import tensor
 from parl_agents.storage import checkpoint
-from tests.imitation.tasks import Beacon, Fork, demonstrate, store
-from tests.problems import Orders
+from tests.toys.demonstrated import Beacon, Fork, demonstrate, store
+from tests.toys.problems import Orders
 
 SMALL = {
     "hidden": [16],

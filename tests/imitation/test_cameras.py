@@ -13,7 +13,7 @@ from parl_agents.imitation.cameras import shifted
 from parl_agents.nn import vision
 from parl_agents.storage import checkpoint
 from parl_agents.transforms.images import shrink
-from tests.imitation.tasks import Beacon, demonstrate
+from tests.toys.demonstrated import Beacon, demonstrate
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 SMALL = {"hidden": [16], "batch_size": 4, "eval_episodes": 1, "quiet": True}

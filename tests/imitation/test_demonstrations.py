@@ -9,7 +9,7 @@ from parl_agents.envs.factory import EnvFactory
 from parl_agents.imitation.agent import split
 from parl_agents.imitation.config import ImitationConfig
 from parl_agents.imitation.loading import load_demonstrations
-from tests.imitation.tasks import Beacon, Echo, Fork, demonstrate, store
+from tests.toys.demonstrated import Beacon, Echo, Fork, demonstrate, store
 
 
 def first_batch(folder, episodes, task=None, **settings):

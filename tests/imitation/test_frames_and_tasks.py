@@ -11,7 +11,7 @@ from parl_agents.cli import main
 from parl_agents.data import save
 from parl_agents.errors import InputError
 from parl_agents.imitation.frames import StateFrame
-from tests.imitation.tasks import Fork
+from tests.toys.demonstrated import Fork
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 QUICK = {"hidden": [16], "batch_size": 32, "lr": 0.02, "steps": 200, "decay_steps": 200, "quiet": True}

@@ -10,7 +10,7 @@ from parl_agents.data import Episodes, save
 from parl_agents.errors import InputError
 from parl_agents.runtime.inputs import on_scale
 from parl_agents.transforms.images import BYTES, UNIT
-from tests.imitation.tasks import Beacon, Echo, demonstrate
+from tests.toys.demonstrated import Beacon, Echo, demonstrate
 
 QUICK = {"hidden": [16], "batch_size": 16, "lr": 0.01, "quiet": True}
 

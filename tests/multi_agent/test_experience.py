@@ -7,7 +7,7 @@ from parl_agents.algorithms.ppo import train as ppo
 from parl_agents.envs.multi_agent.payoffs import relation
 from parl_agents.envs.multi_agent.roster import Rewards
 from parl_agents.runtime.multi_agent import self_play
-from tests.multi_agent import tasks
+from tests.toys import games
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 
@@ -24,7 +24,7 @@ def moves_of(rollouts, row, name):
 
 
 def test_agents_that_leave_early_and_join_late_learn_from_their_own_steps(rollouts):
-    tasks.small_run("run", tasks.Shifts, num_envs=1, rollout_steps=8, steps=8)
+    games.small_run("run", games.Shifts, num_envs=1, rollout_steps=8, steps=8)
     assert moves_of(rollouts, 0, "reward") == [1, 2] * 2
     assert moves_of(rollouts, 0, "terminated") == [False, True] * 2
     assert moves_of(rollouts, 1, "reward") == [2, 3, 4] * 2
@@ -36,7 +36,7 @@ def test_agents_that_leave_early_and_join_late_learn_from_their_own_steps(rollou
 def test_a_move_earns_what_is_paid_until_the_next_turn(rollouts, monkeypatch, rollout_steps):
     monkeypatch.setattr(self_play, "POOL_SHARE", 0)
     monkeypatch.setattr(self_play, "MOST_RANDOM", 0)
-    tasks.small_run("run", tasks.Turns, num_envs=1, rollout_steps=rollout_steps, steps=10)
+    games.small_run("run", games.Turns, num_envs=1, rollout_steps=rollout_steps, steps=10)
     assert moves_of(rollouts, 0, "reward") == [1, 11, 11] * 2
     assert moves_of(rollouts, 0, "terminated") == [False, False, True] * 2
     assert moves_of(rollouts, 1, "reward") == [11, 1] * 2  # what came before its first move is not its doing
@@ -44,18 +44,18 @@ def test_a_move_earns_what_is_paid_until_the_next_turn(rollouts, monkeypatch, ro
 
 def test_the_moves_of_the_pool_are_not_learned_from(rollouts, monkeypatch):
     monkeypatch.setattr(self_play, "POOL_SHARE", 1)
-    tasks.small_run("run", tasks.Turns, num_envs=1, rollout_steps=5, steps=100)
+    games.small_run("run", games.Turns, num_envs=1, rollout_steps=5, steps=100)
     assert {tuple(each["valid"].sum(axis=0)) for each in rollouts} == {(3, 0), (0, 2)}
 
 
-@pytest.mark.parametrize(("env", "shared"), [(tasks.Together, 8), (tasks.WithState, 3)])
+@pytest.mark.parametrize(("env", "shared"), [(games.Together, 8), (games.WithState, 3)])
 def test_the_critic_sees_the_state_or_else_every_observation(rollouts, env, shared):
-    tasks.small_run("run", env, num_envs=1, steps=1)
+    games.small_run("run", env, num_envs=1, steps=1)
     left, right = np.moveaxis(rollouts[0]["obs"], 1, 0)
     own = 4  # the coin and the agent, each as one of two
     assert left.shape[1] == own + shared + 2
     np.testing.assert_array_equal(left[:, own:], right[:, own:])
-    if env is tasks.Together:
+    if env is games.Together:
         np.testing.assert_array_equal(left[:, own:-2], np.hstack([left[:, :own], right[:, :own]]))
 
 

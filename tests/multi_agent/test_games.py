@@ -7,8 +7,8 @@ from parl_agents import evaluate, load_agent
 from parl_agents.errors import InputError
 from parl_agents.runtime.multi_agent import self_play
 from parl_agents.runtime.multi_agent.lineup import outcome
-from tests.multi_agent import tasks
 from tests.support import ROOT, log_rows
+from tests.toys import games
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 
@@ -22,12 +22,12 @@ def passes(obs):
 
 
 def test_the_policy_takes_each_seat_in_turn_and_the_return_is_its_own():
-    result = evaluate(takes, tasks.Bids, opponent=passes, episodes=5)
+    result = evaluate(takes, games.Bids, opponent=passes, episodes=5)
     assert result.returns == [3, 2, 3, 2, 3]
-    result = evaluate(takes, tasks.Bids, opponent=takes, episodes=4)
+    result = evaluate(takes, games.Bids, opponent=takes, episodes=4)
     assert result.returns == [1, -1, 1, -1]
     assert [result.info[name] for name in ("wins", "draws", "losses")] == [0.5, 0, 0.5]
-    assert evaluate(passes, tasks.Bids, opponent=passes, episodes=2).info["draws"] == 1
+    assert evaluate(passes, games.Bids, opponent=passes, episodes=2).info["draws"] == 1
 
 
 def test_a_shared_first_place_among_three_is_a_win():
@@ -36,11 +36,11 @@ def test_a_shared_first_place_among_three_is_a_win():
 
 
 def test_a_run_plays_random_moves_another_run_or_a_named_function(command):
-    tasks.learn(tasks.Bids, 2000)
+    games.learn(games.Bids, 2000)
     row = log_rows("run")[-1]
     assert float(row["rating"]) > 0
     assert sum(float(row[f"eval_info/{name}"]) for name in ("wins", "draws", "losses")) == pytest.approx(1)
-    words = "evaluate", "run", "--env", "tests.multi_agent.tasks:Bids", "--json", "--episodes"
+    words = "evaluate", "run", "--env", "tests.toys.games:Bids", "--json", "--episodes"
     assert command(*words, 2, "--opponent", "run").json["returns"] == [1, -1]
     assert command(*words, 2, "--opponent", "tests.multi_agent.test_games:passes").json["returns"] == [3, 2]
     at_random = command(*words, 400).json
@@ -50,7 +50,7 @@ def test_a_run_plays_random_moves_another_run_or_a_named_function(command):
 
 def test_an_opponent_that_breaks_the_rules_is_named():
     with pytest.raises(InputError, match=r"for the agent b, .*mask forbids"):
-        evaluate(takes, tasks.Bids, opponent=lambda obs: 2, episodes=2)
+        evaluate(takes, games.Bids, opponent=lambda obs: 2, episodes=2)
 
 
 def test_the_pool_stays_small_and_keeps_the_oldest_and_spreads_the_rest(monkeypatch):
@@ -63,7 +63,7 @@ def test_the_pool_stays_small_and_keeps_the_oldest_and_spreads_the_rest(monkeypa
         pools.append([member.state["rollout"] for member in self.pool])
 
     monkeypatch.setattr(self_play.SelfPlay, "begin_rollout", spy)
-    tasks.small_run("run", tasks.Bids, rollout_steps=2, steps=4 * 50, eval_every=10**6)
+    games.small_run("run", games.Bids, rollout_steps=2, steps=4 * 50, eval_every=10**6)
     assert max(map(len, pools)) == self_play.POOL_SIZE
     assert pools[-1] == [0, 8, 16, 24, 32, 40, 48]
 

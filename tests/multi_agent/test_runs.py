@@ -11,8 +11,8 @@ from PIL import Image
 
 from parl_agents import check, evaluate, export, load_agent, train
 from parl_agents.errors import InputError
-from tests.multi_agent import tasks
 from tests.support import ROOT, assert_same_arrays, log_rows
+from tests.toys import games
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 
@@ -20,27 +20,27 @@ pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        (tasks.WithState, {}),
-        (tasks.Shifts, {"policies": "separate"}),
-        (tasks.Plant, {}),
-        (tasks.Doors, {"recurrent": True}),
-        (tasks.Bids, {}),
-        (tasks.Bids, {"recurrent": True, "policies": "separate"}),
+        (games.WithState, {}),
+        (games.Shifts, {"policies": "separate"}),
+        (games.Plant, {}),
+        (games.Doors, {"recurrent": True}),
+        (games.Bids, {}),
+        (games.Bids, {"recurrent": True, "policies": "separate"}),
         pytest.param("pettingzoo.classic:tictactoe_v3", {"workers": 2}, marks=pytest.mark.thorough),
         pytest.param("mpe2:simple_speaker_listener_v4", {"workers": 2}, marks=pytest.mark.thorough),
     ],
 )
 def test_a_stop_and_a_resume_equal_a_straight_run(env, settings):
     settings = settings | {"rollout_steps": 7, "eval_every": 56}
-    tasks.small_run("straight", env, steps=168, **settings | {"workers": 0})
-    tasks.small_run("stopped", env, steps=84, **settings)
+    games.small_run("straight", env, steps=168, **settings | {"workers": 0})
+    games.small_run("stopped", env, steps=84, **settings)
     train("ppo", env, resume="stopped", steps=168, quiet=True, device="cpu")
     assert_same_arrays("straight/last.safetensors", "stopped/last.safetensors")
     assert log_rows("straight") == log_rows("stopped")
 
 
 @pytest.mark.parametrize(
-    "env", [tasks.Contrary, tasks.Doors, "pettingzoo.classic:tictactoe_v3", "mpe2:simple_spread_v3"]
+    "env", [games.Contrary, games.Doors, "pettingzoo.classic:tictactoe_v3", "mpe2:simple_spread_v3"]
 )
 def test_check_passes_a_sound_environment(env):
     assert check(env).problems == []
@@ -54,7 +54,7 @@ def test_an_id_from_pettingzoos_registry_takes_arguments(monkeypatch):
 
 
 def test_check_reports_what_pettingzoos_own_test_finds():
-    class NewSpaces(tasks.Together):
+    class NewSpaces(games.Together):
         def action_space(self, agent):
             return self.spaces_of(agent)[1]
 
@@ -63,7 +63,7 @@ def test_check_reports_what_pettingzoos_own_test_finds():
 
 
 def faulty(**methods):
-    return type("Faulty", (tasks.Together,), methods)
+    return type("Faulty", (games.Together,), methods)
 
 
 @pytest.mark.parametrize(
@@ -83,17 +83,17 @@ def faulty(**methods):
 )
 def test_a_fault_is_named_with_its_agent(env, message):
     with pytest.raises(InputError, match=message):
-        tasks.small_run("run", env)
+        games.small_run("run", env)
 
 
 @pytest.mark.parametrize(
     ("algo", "env", "settings", "message"),
     [
-        ("dqn", tasks.Together, {}, "several agents, which dqn cannot play; use --algo auto or ppo"),
-        ("pg", tasks.Bids, {}, "which pg cannot play"),
-        ("ppo", tasks.Together, {"actors": 2}, "--actors"),
-        ("ppo", tasks.Together, {"wrap": ["FrameStack:2"]}, "only ObsNorm"),
-        ("ppo", tasks.Bids, {"score": "max_reward"}, "leave out --score max_reward"),
+        ("dqn", games.Together, {}, "several agents, which dqn cannot play; use --algo auto or ppo"),
+        ("pg", games.Bids, {}, "which pg cannot play"),
+        ("ppo", games.Together, {"actors": 2}, "--actors"),
+        ("ppo", games.Together, {"wrap": ["FrameStack:2"]}, "only ObsNorm"),
+        ("ppo", games.Bids, {"score": "max_reward"}, "leave out --score max_reward"),
         ("ppo", "CartPole-v1", {"policies": "separate"}, "--policies is for several agents"),
     ],
 )
@@ -104,19 +104,19 @@ def test_what_cannot_work_is_refused_by_name(workdir, algo, env, settings, messa
 
 
 def test_evaluation_refuses_what_does_not_fit():
-    tasks.small_run("run", tasks.Together)
+    games.small_run("run", games.Together)
     for env, options, message in [
-        (tasks.Plant, {}, "left"),
+        (games.Plant, {}, "left"),
         ("CartPole-v1", {}, "agent"),
-        (tasks.Together, {"record": "demos", "format": "npz"}, "leave out --record"),
-        (tasks.Together, {"opponent": "nobody"}, "--opponent takes random"),
+        (games.Together, {"record": "demos", "format": "npz"}, "leave out --record"),
+        (games.Together, {"opponent": "nobody"}, "--opponent takes random"),
     ]:
         with pytest.raises(InputError, match=message):
             evaluate("run", env, **options)
 
 
 def test_a_shared_policys_export_is_told_which_agent_acts():
-    tasks.learn(tasks.Contrary, 1500)
+    games.learn(games.Contrary, 1500)
     export("run", "paddle", "policy")
     obs, agent = paddle.to_tensor([0, 1, 0, 1]), paddle.to_tensor([0, 0, 1, 1])
     assert paddle.jit.load("policy")(obs, agent).argmax(1).tolist() == [0, 1, 1, 0]
@@ -125,7 +125,7 @@ def test_a_shared_policys_export_is_told_which_agent_acts():
 @pytest.mark.thorough
 def test_each_policy_gets_an_export_of_its_own():
     runtime = pytest.importorskip("onnxruntime")
-    tasks.small_run("run", tasks.Plant)
+    games.small_run("run", games.Plant)
     files = export("run", "onnx", "plant.onnx")
     assert [file.name for file in files] == ["plant-valve.onnx", "plant-pump_1_2.onnx"]
     obs = np.float32([[101_000], [101_500]])

@@ -4,15 +4,15 @@ import pytest
 from parl_agents import evaluate, load_agent
 from parl_agents.errors import InputError
 from parl_agents.storage import checkpoint
-from tests.multi_agent import tasks
 from tests.support import log_rows
+from tests.toys import games
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 
 
 @pytest.mark.parametrize(("policies", "count"), [("shared", 1), ("separate", 2)])
 def test_like_agents_learn_different_parts(policies, count):
-    assert tasks.learn(tasks.Contrary, 1500, policies=policies).score == 4
+    assert games.learn(games.Contrary, 1500, policies=policies).score == 4
     team = load_agent("run")
     assert len(team.policies) == count
     assert (team.predict(1, agent="left"), team.predict(1, agent="right")) == (1, 0)
@@ -25,7 +25,7 @@ def test_like_agents_learn_different_parts(policies, count):
 
 
 def test_unlike_agents_learn_continuous_and_mixed_actions_in_real_units():
-    tasks.learn(tasks.Plant, 5000)
+    games.learn(games.Plant, 5000)
     action = load_agent("run").predict({"valve": [101_000], "pump 1/2": [101_500]})
     assert action["valve"] == pytest.approx([1500], abs=150)
     assert action["pump 1/2"]["flow"] == pytest.approx([2500], abs=150)
@@ -33,13 +33,13 @@ def test_unlike_agents_learn_continuous_and_mixed_actions_in_real_units():
 
 
 def test_a_mask_in_the_info_is_kept_to():
-    tasks.learn(tasks.Doors, 1000)
+    games.learn(games.Doors, 1000)
     team = load_agent("run")
     assert [team.predict(coin, [1, 1, coin], agent="left") for coin in (0, 1)] == [1, 2]
 
 
 def test_each_agent_has_a_memory_of_its_own():
-    assert tasks.learn(tasks.Recall, 3000, recurrent=True).score == 1
+    assert games.learn(games.Recall, 3000, recurrent=True).score == 1
     team = load_agent("run")
     for shown in ({"left": 0, "right": 1}, {"left": 1, "right": 0}):
         team.reset()
@@ -49,25 +49,25 @@ def test_each_agent_has_a_memory_of_its_own():
 
 @pytest.mark.slow
 def test_agents_learn_from_pictures():
-    assert tasks.learn(tasks.Cameras, 1500, hidden=32, eval_episodes=8).score == 4
+    assert games.learn(games.Cameras, 1500, hidden=32, eval_episodes=8).score == 4
 
 
 def test_the_score_is_the_mean_of_the_returns_and_each_has_a_column():
-    assert tasks.small_run("run", tasks.Shifts).score == 6
+    assert games.small_run("run", games.Shifts).score == 6
     row = log_rows("run")[-1]
     assert [
         float(row[f"{kind}/return/{agent}"]) for kind in ("info", "eval_info") for agent in ("left", "right")
     ] == [3, 9] * 2
-    assert evaluate(lambda obs: 0, tasks.Shifts, episodes=2).info == {"return/left": 3, "return/right": 9}
+    assert evaluate(lambda obs: 0, games.Shifts, episodes=2).info == {"return/left": 3, "return/right": 9}
 
 
 def test_a_team_that_takes_turns_is_not_set_against_itself():
-    assert tasks.learn(tasks.Relay, 1000).score == 5
+    assert games.learn(games.Relay, 1000).score == 5
     assert "rating" not in log_rows("run")[-1]
 
 
 def test_with_opposed_rewards_the_latest_policy_is_the_best():
-    tasks.small_run("run", tasks.Pennies, steps=240)
+    games.small_run("run", games.Pennies, steps=240)
     assert checkpoint.read("run/best.safetensors")["best"]["steps"] == 240
 
 
@@ -75,12 +75,12 @@ def test_a_function_is_told_which_agent_it_plays():
     def rule(obs, agent):
         return obs if agent == "left" else 1 - obs
 
-    assert evaluate(rule, tasks.Contrary, episodes=3).returns == [4] * 3
+    assert evaluate(rule, games.Contrary, episodes=3).returns == [4] * 3
 
 
 def test_init_starts_each_policy_from_that_of_the_same_agents():
-    tasks.learn(tasks.Contrary, 1500, policies="separate")
+    games.learn(games.Contrary, 1500, policies="separate")
     settings = {"init": "run", "hidden": (64, 64), "lr": 1e-9}
-    assert tasks.small_run("more", tasks.Contrary, policies="separate", **settings).score == 4
+    assert games.small_run("more", games.Contrary, policies="separate", **settings).score == 4
     with pytest.raises(InputError, match="--init does not fit"):
-        tasks.small_run("other", tasks.Plant, **settings)
+        games.small_run("other", games.Plant, **settings)

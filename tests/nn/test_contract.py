@@ -12,10 +12,10 @@ from parl_agents.algorithms.diffusion.model import Denoiser
 from parl_agents.algorithms.dqn.model import QNetwork
 from parl_agents.algorithms.ppo.model import ActorCritic
 from parl_agents.compat import parl
-from tests.imitation.tasks import Beacon, demonstrate, store
 from tests.plugins import Relu
 from tests.stored.tasks import Grid
 from tests.support import tiny_run
+from tests.toys.demonstrated import Beacon, demonstrate, store
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 

@@ -7,9 +7,10 @@ import pytest
 from parl_agents import train
 from parl_agents.runtime.evaluator import EvaluationResult, Evaluator
 from parl_agents.storage import checkpoint
-from tests import problems, toys
+from tests import toys
 from tests.plugins import Contrary
 from tests.support import LEARNER, log_rows, tiny_run
+from tests.toys import problems
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 

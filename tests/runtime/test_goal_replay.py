@@ -7,9 +7,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from examples.bit_flip import BitFlip
 from parl_agents import evaluate, export, load_agent, train
 from parl_agents.storage import checkpoint
-from tests.goal_tasks import Crane, with_goals
-from tests.simulators import MODES, copies_of
 from tests.support import assert_same_arrays, tiny_run
+from tests.toys.goals import Crane, with_goals
+from tests.toys.simulators import MODES, copies_of
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 

@@ -6,8 +6,9 @@ import pytest
 
 from parl_agents import export, load_agent, train
 from parl_agents.nn.tensors import tensor
-from tests import problems, toys
+from tests import toys
 from tests.support import tiny_run
+from tests.toys import problems
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 STEPS = np.random.default_rng(0).uniform(-1, 1, (9, 3, 2)).astype(np.float32)

@@ -18,9 +18,10 @@ from parl_agents import evaluate, load_agent, train
 from parl_agents.runtime import remote
 from parl_agents.runtime.cluster import connect
 from parl_agents.storage import checkpoint
-from tests import problems, simulators, toys
+from tests import toys
 from tests.plugins import Counting
 from tests.support import A2C, LEARNER, ROOT, log_rows, start, tiny_run, wait_until
+from tests.toys import problems, simulators
 
 SLOW_RUN = ["--env", "my_toys:SlowMatch", "--num-envs", 4, "--wrap", "ObsNorm", "--eval-episodes", 1]
 
@@ -29,7 +30,7 @@ SLOW_RUN = ["--env", "my_toys:SlowMatch", "--num-envs", 4, "--wrap", "ObsNorm", 
 def pids(workdir, monkeypatch):
     """The user's module lies in the current folder. Returns the ids of the processes that stepped it."""
     pytest.importorskip("ray")
-    shutil.copy(ROOT / "tests" / "toys.py", "my_toys.py")
+    shutil.copy(ROOT / "tests" / "toys" / "__init__.py", "my_toys.py")
     Path("pids").mkdir()
     monkeypatch.setenv("TOY_PIDS", str(workdir / "pids"))
     return lambda: {int(path.name) for path in Path("pids").iterdir()}

@@ -9,8 +9,9 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from parl_agents import evaluate, load_agent, train
 from parl_agents.storage import checkpoint
-from tests import problems, toys
+from tests import toys
 from tests.support import LEARNER, tiny_run
+from tests.toys import problems
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 

@@ -9,9 +9,9 @@ from parl_agents.nn.tensors import tensor
 from parl_agents.storage import checkpoint
 from parl_agents.transforms.normalization import AutoScale
 from parl_agents.transforms.rewards import RewardScale
-from tests import problems
 from tests.plugins import Relu
 from tests.support import LEARNER, ROOT, log_rows, tiny_run
+from tests.toys import problems
 
 pytestmark = pytest.mark.usefixtures("no_curve")
 UNITS = {"gain": 300, "shift": 5000, "pay": 1e4}

@@ -28,7 +28,7 @@ class Picky(Match):
 
 @pytest.fixture
 def my_toys(workdir):
-    shutil.copy(ROOT / "tests" / "toys.py", "my_toys.py")
+    shutil.copy(ROOT / "tests" / "toys" / "__init__.py", "my_toys.py")
     Path("picky.py").write_text(PICKY)
 
 

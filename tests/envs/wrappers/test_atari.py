@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from parl_agents.envs.wrappers import EpisodicLife, FireReset, NoopReset, Ram
-from tests.envs.wrappers.fakes import Game, image
+from tests.toys.scripted import Game, image
 
 ENDS = ["terminated", "truncated"]
 

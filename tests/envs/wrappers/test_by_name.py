@@ -3,7 +3,7 @@ import pytest
 
 from parl_agents.envs.wrappers import parse_wrappers, wrap
 from parl_agents.errors import InputError
-from tests.envs.wrappers.fakes import Game
+from tests.toys.scripted import Game
 
 
 def test_any_spelling_gives_the_class_name_and_a_typed_argument():

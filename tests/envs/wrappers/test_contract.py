@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env
 
 from parl_agents.envs import wrappers as w
 from parl_agents.errors import InputError
-from tests.envs.wrappers.fakes import Game, Noise, image
+from tests.toys.scripted import Game, Noise, image
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:gymnasium")
 

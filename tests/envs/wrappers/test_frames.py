@@ -4,7 +4,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from gymnasium.utils.env_checker import data_equivalence
 
 from parl_agents.envs.wrappers import FrameStack, MaxAndSkip
-from tests.envs.wrappers.fakes import Game, Noise
+from tests.toys.scripted import Game, Noise
 
 
 def test_skip_sums_rewards_and_pools_the_last_two_frames_of_a_reused_buffer():

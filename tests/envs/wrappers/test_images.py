@@ -3,7 +3,7 @@ import pytest
 from gymnasium.spaces import Box
 
 from parl_agents.envs.wrappers import ObsTranspose, ScaledFloatFrame, WarpFrame
-from tests.envs.wrappers.fakes import Noise, image
+from tests.toys.scripted import Noise, image
 
 
 @pytest.mark.parametrize(("dtype", "high", "tolerance"), [(np.uint8, 255, 1), (np.float64, 1, 1e-6)])

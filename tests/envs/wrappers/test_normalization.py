@@ -8,7 +8,7 @@ from parl_agents.envs.wrappers import ClipReward, ObsNorm, RewardNorm, RunningMe
 from parl_agents.errors import InputError
 from parl_agents.transforms.normalization import Standardize
 from parl_agents.transforms.rewards import ReturnScale
-from tests.envs.wrappers.fakes import Noise
+from tests.toys.scripted import Noise
 
 
 def far_from_zero():

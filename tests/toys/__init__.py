@@ -1,4 +1,4 @@
-"""Small environments with known answers."""
+"""Small environments with known answers. The modules beside this one hold those of each special kind."""
 
 import os
 import time
