@@ -7,8 +7,8 @@ from parl_agents.reporting import grouping, plots
 from parl_agents.reporting.log import read_metrics
 from parl_agents.reporting.table import COLUMNS
 from parl_agents.storage import checkpoint
-from tests.problems import Tuned
 from tests.support import ROOT, log_rows, tiny_run
+from tests.toys.problems import Tuned
 
 
 def scored_run(name, points, **settings):
