@@ -19,9 +19,21 @@ from parl_agents.types import Batch
 
 
 class Episodes:
-    """A sequence of episodes, each a flat dict of arrays with time first.
+    """A sequence of episodes. Each is a flat dict of arrays, with time as the first axis.
 
     Build one from such dicts, or get one from `load`, which leaves the values on disk until they are read.
+    An index gives one episode, and a slice gives another `Episodes`.
+
+    Args:
+        episodes: The episodes. All must have the same fields, with the same shape of a step. A nested
+            value takes a flat name, such as `obs/state`.
+        metadata: Facts about the whole dataset, such as `env_id` and `fps`.
+        episode_metadata: A dict of facts for each episode, such as its seed.
+
+    Attributes:
+        format: The format that the episodes were loaded from, or None.
+        path: The path or URL that they were loaded from. None for episodes in memory or joined datasets.
+        splits: The names of the dataset's splits, which `load` takes as `split`.
     """
 
     def __init__(
@@ -68,7 +80,7 @@ class Episodes:
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
-        """What is known of the set as a whole, such as "env_id" and "fps"."""
+        """Facts about the whole dataset, such as `env_id` and `fps`."""
         return self.source.metadata | self._given_metadata
 
     @property
@@ -78,7 +90,7 @@ class Episodes:
 
     @property
     def notes(self) -> list[str]:
-        """What the source holds that is not among these episodes, in sentences."""
+        """Remarks from reading the dataset, in sentences, such as what was left out and why."""
         return self.source.notes
 
     @cached_property
@@ -91,7 +103,13 @@ class Episodes:
     def read(
         self, index: int, fields: Iterable[str] | None = None, steps: slice = slice(None)
     ) -> dict[str, np.ndarray]:
-        """One episode, or only some of its fields and steps. The rest is not decoded."""
+        """Read one episode, or a part of it. Only that part is decoded.
+
+        Args:
+            index: The index of the episode. A negative one counts from the end.
+            fields: The names of the fields to read. By default all are read.
+            steps: A slice of consecutive steps. By default all are read.
+        """
         index = self._locate(index)
         start, stop, stride = steps.indices(self.source.length(index))
         names = list(self.fields if fields is None else [fields] if isinstance(fields, str) else fields)
@@ -111,15 +129,19 @@ class Episodes:
         return {name: self.source.read(index, name, start, stop) for name in names}
 
     def episode_metadata(self, index: int) -> dict[str, Any]:
-        """What is known of one episode as a whole, such as its seed, as plain Python values."""
+        """Return the facts about one episode as a whole, such as its seed.
+
+        Args:
+            index: The index of the episode.
+        """
         return dict(self.source.episode_metadata(self._locate(index)))
 
     def number(self, index: int) -> int:
-        """What an episode is called in messages: its index before any were excluded."""
+        """The number that messages give an episode: its index before any were excluded."""
         return self.source.numbers[self._locate(index)] if self.source.numbers else index
 
     def rate(self, index: int) -> float | None:
-        """The steps a second of one episode, if known. Those of joined sets may differ."""
+        """One episode's steps per second, if known. Joined datasets may have several rates."""
         rate = self.metadata.get("fps") or self.source.rate(self._locate(index))
         return rate if isinstance(rate, int | float) else None
 
@@ -128,7 +150,11 @@ class Episodes:
         return self.source.clip(self._locate(index), name)
 
     def select(self, indices: Iterable[int] | Iterable[bool]) -> "Episodes":
-        """The episodes at `indices`, in that order, or where a boolean mask is true. None is read."""
+        """Return some of the episodes, without reading any.
+
+        Args:
+            indices: The indices of the episodes, in the order wanted, or a boolean for each episode.
+        """
         chosen: list[Any] = list(indices)
         if marks := sum(isinstance(item, bool | np.bool_) for item in chosen):
             if not marks == len(chosen) == len(self):
@@ -140,7 +166,12 @@ class Episodes:
         return self._subset(lambda: located)
 
     def filter(self, keep: Callable[[Mapping[str, np.ndarray]], Any]) -> "Episodes":
-        """The episodes for which `keep(episode)` is true. It runs once, when the result is first used."""
+        """Return the episodes that pass a test. The test runs once, when the result is first used.
+
+        Args:
+            keep: A function that takes an episode and returns whether to keep it. Only the fields that it
+                looks up are read.
+        """
 
         def is_kept(index: int) -> bool:
             verdict = keep(LazyEpisode(self, index))
@@ -154,14 +185,24 @@ class Episodes:
         return self._subset(lambda: [own for index, own in enumerate(self._indices) if is_kept(index)])
 
     def map(self, change: Change) -> "Episodes":
-        """The episodes that `change(episode)` returns. It runs each time that one is read."""
+        """Return the episodes as a function changes them. It runs again when an episode is read again.
+
+        Args:
+            change: A function that takes a copy of an episode and returns the new episode. It may change
+                the fields and the length, but it must return the same fields for every episode.
+        """
         return Episodes(Mapped(self, change))
 
     def transitions(self, n_step: int = 1, gamma: float = 0.99) -> Batch:
-        """One batch for offline RL, whose targets are `reward + discount * value(next_obs)`.
+        """Return all n-step transitions as one batch, for offline RL.
 
-        `reward` is the discounted sum of up to `n_step` rewards, within one episode. `discount` is 0 after
-        a termination, and otherwise `gamma` to the number of steps taken.
+        The TD target is `reward + discount * value(next_obs)`. `reward` is the discounted sum of up to
+        `n_step` rewards within one episode. `discount` is 0 after a termination, and otherwise `gamma` to
+        the power of the number of rewards in that sum.
+
+        Args:
+            n_step: The largest number of rewards in a sum.
+            gamma: The discount factor, from 0 to 1.
         """
         return all_transitions(self, n_step, gamma)
 
@@ -174,7 +215,15 @@ class Episodes:
         gamma: float = 0.99,
         buffer_bytes: int = BUFFER_BYTES,
     ) -> Iterator[Batch]:
-        """Every step once, shuffled through a buffer; with `n_step`, every transition."""
+        """Yield every step once, in shuffled batches. The dataset need not fit in memory.
+
+        Args:
+            size: The number of rows in a batch. The last batch may have fewer.
+            seed: The seed for shuffling. With None, each call gives a different order.
+            n_step: If given, the rows are n-step transitions, as from `transitions`, and not stored steps.
+            gamma: The discount factor for those transitions.
+            buffer_bytes: The size of the shuffle buffer. A larger one mixes the steps better.
+        """
 
         def steps(index: int, start: int, stop: int) -> Batch:
             return self.read(index, steps=slice(start, stop))

@@ -14,9 +14,13 @@ MIN_RANGE = 1e-4
 
 
 class Normalizer:
-    """`low` and `high` map a field's name to the minimum and maximum of each of its columns.
+    """Min-max scaling of each column to [-1, 1], and back.
 
-    A column whose range is under 1e-4 counts as constant: it becomes 0, and comes back as that constant.
+    A column whose range is under 1e-4 counts as constant. It is scaled to 0, and back to that constant.
+
+    Attributes:
+        low: For each field, the minimum of each of its columns.
+        high: For each field, the maximum of each of its columns.
     """
 
     def __init__(self, low: Mapping[str, ArrayLike], high: Mapping[str, ArrayLike]) -> None:
@@ -38,14 +42,22 @@ class Normalizer:
         )
 
     def normalize(self, batch: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
-        """Scale fields with any leading axes. Those without statistics, such as images, pass through."""
+        """Scale a batch. Fields without statistics, such as images, are returned unchanged.
+
+        Args:
+            batch: An array for each of some fields, in the dataset's units and with any leading axes.
+        """
         result = self._checked(batch)
         for name in result.keys() & self.low.keys():
             result[name] = self.affines[name].apply(result[name])
         return result
 
     def unnormalize(self, batch: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
-        """The inverse of `normalize`."""
+        """Undo `normalize`, which gives values in the dataset's units.
+
+        Args:
+            batch: A scaled array for each of some fields, with any leading axes.
+        """
         result = self._checked(batch)
         for name in result.keys() & self.low.keys():
             result[name] = self.affines[name].invert(result[name]).astype(np.float32)

@@ -25,9 +25,19 @@ UNSTORED = "The step is not stored."
 
 
 class Recorder:
-    """Takes steps with `add`. An episode is on disk once `end_episode` returns, whatever happens next.
+    """Records episodes from your own control loop, one step at a time.
 
-    The first step sets the fields, unless `append` continues a dataset that has them already.
+    Call `add` for each step and `end_episode` after the last. Once `end_episode` returns, the episode is
+    on disk and survives a crash. The first step sets the fields, unless the dataset has episodes already.
+
+    Args:
+        path: The dataset's folder.
+        format: `"zarr"`, `"lerobot"` or `"aloha"`.
+        append: Whether to add to a dataset that is at `path` already. Otherwise such a dataset is an error.
+        env_id: The environment's id, for the metadata.
+        fps: The steps per second, for the metadata.
+        video: Whether LeRobot stores cameras as lossy MP4. The default is lossless PNG. An existing dataset
+            keeps its own choice.
     """
 
     def __init__(
@@ -75,16 +85,21 @@ class Recorder:
         self.close()
 
     def __len__(self) -> int:
-        """The episodes in the dataset."""
+        """The number of finished episodes in the dataset."""
         return self._dataset.count
 
     @property
     def steps(self) -> int:
-        """The steps of the episode under way."""
+        """The number of steps in the current episode."""
         return self._take.steps
 
     def add(self, step: Mapping[str, Any]) -> None:
-        """Check one step and copy it. A dict inside it, as in {"obs": {"top": ...}}, gives "obs/top"."""
+        """Check one step and add a copy of it to the current episode. A step that is refused is not stored.
+
+        Args:
+            step: A number, an array or a string for each field. Nested dicts are flattened, so
+                `{"obs": {"top": frame}}` gives the field `obs/top`.
+        """
         self._check_open()
         if not isinstance(step, Mapping) or not (given := dict(_flattened(step, ""))):
             raise InputError("a step is a dict, such as {'obs': obs, 'action': action}")
@@ -98,7 +113,10 @@ class Recorder:
         self._take.add({name: self._checked(name, given[name], fields.get(name)) for name in fields or given})
 
     def end_episode(self) -> None:
-        """Write the episode. If that fails, as on a full disk, it is kept, and this may be called again."""
+        """Write the current episode to the dataset, and begin the next.
+
+        If the write fails, as on a full disk, the steps are kept and you can call this again.
+        """
         self._check_open()
         if not self.steps:
             raise InputError("this episode has no steps; call add before end_episode")
@@ -113,14 +131,14 @@ class Recorder:
             warnings.warn(note, ConversionWarning, stacklevel=2)
 
     def discard(self) -> None:
-        """Drop the steps since the last episode ended."""
+        """Drop the steps of the current episode."""
         self._check_open()
         self._rescue_at_exit.detach()
         self._cache.delete()
         self._begin()
 
     def close(self) -> None:
-        """Steps that no `end_episode` followed are saved beside the dataset, as NAME-unfinished.npz."""
+        """Stop recording. An unfinished episode is saved beside the dataset, as `NAME-unfinished.npz`."""
         if self._lock.is_locked:
             _rescue(self._cache, self._take, self.path, self._metadata)
             self._rescue_at_exit.detach()

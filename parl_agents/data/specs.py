@@ -14,7 +14,12 @@ from parl_agents.errors import InputError
 
 @dataclass(frozen=True, init=False)
 class ArraySpec:
-    """One field of one step, with no batch or time axis: `ArraySpec((84, 84, 4), "uint8")`."""
+    """The shape and dtype of one field in one step, as in `ArraySpec((84, 84, 4), "uint8")`.
+
+    Attributes:
+        shape: The shape, with no batch or time axis. Pass `()` for a scalar, or `n` for `(n,)`.
+        dtype: A boolean, integer or float type, in any form that NumPy accepts.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype

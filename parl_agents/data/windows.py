@@ -1,4 +1,4 @@
-"""Short, padded runs of steps cut from episodes: what a policy that imitates is trained on."""
+"""Short, padded windows of consecutive steps, which imitation learning trains on."""
 
 import copy
 import operator
@@ -35,15 +35,29 @@ def check_horizons(pred_horizon: int, obs_horizon: int, action_horizon: int) -> 
 
 
 class WindowDataset:
-    """Every window of `pred_horizon` steps, each a dict of arrays with time first.
+    """All windows of `pred_horizon` consecutive steps in some episodes, for imitation learning.
 
-    An episode is padded by repeating its first step `obs_horizon - 1` times and its last
-    `action_horizon - 1` times. Observations keep a window's first `obs_horizon` steps, other fields all.
+    A window is a dict of arrays with time as the first axis. Each episode is padded, by repeating its first
+    step `obs_horizon - 1` times and its last step `action_horizon - 1` times. Images are returned
+    channel-first and scaled to [0, 1].
 
-    `fields` chooses the fields (by default, numeric observations and actions), and `columns` some of a
-    field's last axis: `{"obs/state": [0, 1]}`. Images come channel-first in [0, 1]; `images` names them
-    where their shape does not tell, and `resolution` limits their longer side.
-    With `normalize`, the other fields come scaled to [-1, 1].
+    Args:
+        episodes: An `Episodes`, or an iterable of dicts of arrays with time as the first axis.
+        pred_horizon: The number of steps in a window. It is at least `obs_horizon - 1 + action_horizon`.
+        obs_horizon: The number of steps that observations keep, from the start of the window. The other
+            fields keep all steps.
+        action_horizon: The number of actions that a policy executes before it predicts again.
+        fields: The fields to use. The default is every numeric observation and action.
+        columns: For some fields, the part of the last axis to keep, as in `{"obs/state": [0, 1]}`.
+        images: The fields that are images. By default, their shapes and dtypes decide.
+        normalize: Whether to scale the fields that are not images to [-1, 1].
+        resolution: The longest side that an image may have, in pixels. Larger images are shrunk.
+
+    Attributes:
+        fields: The shape and dtype of one step of each field, as it is returned.
+        image_ranges: For each image field, the stored values that are scaled to 0 and to 1.
+        too_short: The indices of the episodes that are left out, because they are too short for a window.
+        normalizer: The minimum and maximum of each field that is not an image.
     """
 
     def __init__(
@@ -76,7 +90,7 @@ class WindowDataset:
             if name not in stored or len(stored[name].shape) < 2:
                 raise InputError(f"images names {name!r}, which is not a chosen field with height and width")
 
-        self.fields: dict[str, ArraySpec] = {}  # one step of each field, as it is returned
+        self.fields: dict[str, ArraySpec] = {}
         self._values: dict[str, np.ndarray] = {}
         self._images: dict[str, ImageStore] = {}
         for name, spec in stored.items():
@@ -87,7 +101,6 @@ class WindowDataset:
             else:
                 values = self._values[name] = np.concatenate(list(chunks()))
                 self.fields[name] = ArraySpec(spec.shape, np.float32 if normalize else values.dtype)
-        # For each image field, the stored values that became 0 and 1.
         self.image_ranges = {name: store.range for name, store in self._images.items()}
         self.image_checksums = {name: store.checksum for name, store in self._images.items()}
         self._use(usable)
@@ -99,7 +112,12 @@ class WindowDataset:
         return self.batch(operator.index(index))
 
     def batch(self, indices: ArrayLike, fields: Iterable[str] | None = None) -> dict[str, np.ndarray]:
-        """Many windows at once, [batch, time, ...]: much faster than stacking them one by one."""
+        """Return several windows, as `[batch, time, ...]`. This is much faster than stacking single ones.
+
+        Args:
+            indices: The indices of the windows.
+            fields: The fields to return. By default all are returned.
+        """
         steps = self.steps_of(indices)
         batch = {}
         for name in self.fields if fields is None else fields:
@@ -116,7 +134,7 @@ class WindowDataset:
         return [np.arange(self._ends[at] - self._lengths[at], self._ends[at]) for at in self.episode_indices]
 
     def is_depth(self, field: str) -> bool:
-        """One channel, with more levels than a byte has."""
+        """Whether an image field is a depth map: it has one channel, with more levels than a byte holds."""
         return self.fields[field].shape[0] == 1 and not self._images[field].is_exact
 
     def take(self, field: str, steps: np.ndarray) -> np.ndarray:
@@ -124,11 +142,24 @@ class WindowDataset:
         return store.take(steps) if store else self._values[field].take(steps, axis=0)
 
     def sample(self, batch_size: int, rng: np.random.Generator | None = None) -> dict[str, np.ndarray]:
-        """A batch of windows drawn uniformly, with replacement."""
+        """Return a batch of windows that are drawn uniformly, with replacement.
+
+        Args:
+            batch_size: The number of windows.
+            rng: The random generator to draw with. By default a new, unseeded one is used.
+        """
         return self.batch(np.random.default_rng(rng).integers(len(self), size=batch_size))
 
     def split(self, validation: float = 0.1, seed: int = 0) -> tuple["WindowDataset", "WindowDataset"]:
-        """Training and validation windows from different episodes, both with the former's statistics."""
+        """Split by episode into a training set and a validation set, and return them in that order.
+
+        Both use the normaliser of the training set.
+
+        Args:
+            validation: The fraction of the episodes to hold out, above 0 and below 1. Each set gets at
+                least one episode.
+            seed: The seed for choosing those episodes.
+        """
         count = len(self.episode_indices)
         if not 0 < validation < 1:
             raise InputError(f"validation is a share of the episodes, above 0 and below 1; got {validation}")

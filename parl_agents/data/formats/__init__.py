@@ -21,11 +21,12 @@ from parl_agents.space_dicts import describe
 
 __all__ = ["FORMATS", "ConversionWarning", "check_writable", "load", "save"]
 
-FORMATS = ("robomimic", "aloha", "minari", "zarr", "lerobot", "rlds", "d4rl", "npz")  # that `save` writes
+FORMATS = ("robomimic", "aloha", "minari", "zarr", "lerobot", "rlds", "d4rl", "npz")
+"""The formats that `save` can write."""
 
 
 class ConversionWarning(UserWarning):
-    """`save` dropped, narrowed or filled in something."""
+    """Warns that writing a dataset dropped something, lost precision, or filled in a missing value."""
 
 
 @safe_errors()
@@ -39,13 +40,21 @@ def load(
     fold_last_step: bool = False,
     fill_missing_chunks: bool = False,
 ) -> Episodes:
-    """Open a dataset by its path or URL, or several as one. Values stay where they are until they are read.
+    """Open a dataset, or several as one. The format is detected, and values are read only on demand.
 
-    `rename` maps old names to new ones; several old ones, as in {("x", "y"): "obs"}, make one vector.
-    `fields` then chooses fields or groups, such as "obs", and the others are not touched.
-    `episode_length`, a number or "all", cuts a flat table that does not mark its episodes.
-    `fold_last_step` takes the last step of an RLDS episode as its final observation only.
-    `fill_missing_chunks` reads an absent Zarr chunk as the array's fill value.
+    Args:
+        path: A file, a folder or a URL. A list of them is joined into one dataset, in that order.
+        split: The name of an RLDS or LeRobot split, or of a robomimic mask. By default all episodes are
+            read, except in RLDS, where the default is `train`, or else the first split.
+        fields: The fields or groups to keep, such as `["obs", "action"]`, by their names after `rename`.
+            By default all are kept.
+        rename: A dict from old names to new ones. A tuple of old names, as in `{("x", "y"): "obs"}`, joins
+            those columns into one vector.
+        episode_length: For a flat table (CSV, npz or D4RL), the number of steps after which an episode is
+            cut. With `"all"`, the whole table is one episode.
+        fold_last_step: Whether to use the last step of an RLDS episode only as its final observation.
+        fill_missing_chunks: Whether a missing Zarr chunk reads as the array's fill value. Otherwise it is
+            an error.
     """
     from parl_agents.data.formats.opening import open_several
     from parl_agents.data.formats.reading import ReadOptions
@@ -77,12 +86,26 @@ def save(
     progress: bool = False,
     warn: bool = True,
 ) -> list[str]:
-    """Write `episodes` to `path`, a block at a time, and return what was dropped, narrowed or filled in.
+    """Write episodes as a dataset, a block of steps at a time.
 
-    Each sentence returned is also a `ConversionWarning`, unless `warn` is false. `env_id`, `fps` and the
-    Gymnasium spaces are added to the episodes' metadata; episodes of a higher rate are resampled to `fps`.
-    `video` says whether LeRobot cameras become MP4 or lossless PNG; by default only those that were video
-    already do.
+    Args:
+        episodes: An `Episodes`, or an iterable of dicts of arrays with time as the first axis.
+        path: The file or folder to write. It appears only when the write is complete.
+        format: One of `FORMATS`.
+        overwrite: Whether to replace what is at `path`. A folder is replaced only if it holds nothing but
+            a dataset that this package wrote.
+        env_id: The environment's id, for the metadata.
+        fps: The steps per second, for the metadata. Episodes with a higher rate are resampled to it, and
+            those with a lower rate are refused.
+        observation_space: The Gymnasium observation space, for the metadata.
+        action_space: The Gymnasium action space, for the metadata.
+        video: Whether LeRobot stores cameras as lossy MP4 (True) or lossless PNG (False). By default, only
+            the cameras that were video already become MP4.
+        progress: Whether to show a progress bar.
+        warn: Whether to issue each returned note as a `ConversionWarning` too.
+
+    Returns:
+        A sentence for each thing that was dropped, lost precision or was filled in.
     """
     from parl_agents.data.formats.replacing import check_replaceable
     from parl_agents.data.formats.writing import Plan
@@ -112,7 +135,15 @@ def save(
 
 
 def check_writable(path: StrPath, format: str, overwrite: bool = False) -> None:
-    """Raise now what `save` would raise for an unknown format, a taken destination or a missing extra."""
+    """Check a destination before any long work, and raise the error that `save` would raise for it.
+
+    This finds an unknown format, a path that is taken, and a missing optional dependency.
+
+    Args:
+        path: The file or folder that will be written.
+        format: One of `FORMATS`.
+        overwrite: Whether `save` will be allowed to replace what is at `path`.
+    """
     from parl_agents.data.formats.replacing import check_replaceable
 
     check_destination(path, format)

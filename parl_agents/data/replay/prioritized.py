@@ -17,7 +17,18 @@ FAN = 32  # children of a node; with many, a draw takes few NumPy calls
 
 
 class PrioritizedReplayBuffer(UniformReplayBuffer):
-    """A new step gets the largest priority so far. Samples have one more field, each step's `index`."""
+    """Prioritised experience replay (Schaul et al., 2016), in its proportional variant.
+
+    A new step gets the largest priority so far. Steps are added as for a `UniformReplayBuffer`.
+
+    Args:
+        spec: The name, shape and dtype of each field of one step. No field may be called `index`.
+        batch_size: The number of environments that add steps together. It is not the size of a sample.
+        max_length: The number of steps that are kept for each environment.
+        seed: The seed for sampling. With None, each buffer draws different samples.
+        exponent: The paper's alpha, from 0 to 1. A step is drawn in proportion to `priority ** exponent`,
+            so 0 samples uniformly.
+    """
 
     def __init__(
         self,
@@ -36,7 +47,12 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
         self._tree = _SumTree(self.max_length * self.batch_size)
 
     def sample(self, n: int, num_steps: int | None = None) -> Batch:
-        """Draw n steps with replacement. There are no windows, so `num_steps` is refused."""
+        """Draw steps with replacement. An extra field, `index`, says where each is in the buffer.
+
+        Args:
+            n: The number of steps to draw.
+            num_steps: Must be None, because this buffer does not sample windows.
+        """
         if num_steps is not None:
             raise InputError("a prioritised buffer gives single steps; leave out num_steps")
         if not len(self):
@@ -45,12 +61,24 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
         return self._rows(index) | {"index": index}
 
     def weights(self, index: Any, correction: float) -> np.ndarray:
-        """(N * probability) ** -correction for these steps, divided by the largest among them."""
+        """Return the importance-sampling weights of some steps.
+
+        A weight is `(len(buffer) * probability) ** -correction`, divided by the largest among these steps.
+
+        Args:
+            index: The `index` field of a sample.
+            correction: The paper's beta, from 0 to 1. At 1, the weights fully correct the sampling bias.
+        """
         chances = self._tree.leaves[self._checked_index(index)]
         return ((chances.min() / chances) ** FRACTION.check("correction", correction)).astype(np.float32)
 
     def update_priorities(self, index: Any, priorities: Any) -> None:
-        """Do this before the next add, which may put another step at an index."""
+        """Set the priorities of some steps. Call this before adding more, which may overwrite them.
+
+        Args:
+            index: The `index` field of a sample.
+            priorities: A finite, non-negative number for each index, usually the absolute TD error.
+        """
         index, priorities = self._checked_index(index), as_numbers("priorities", priorities)
         if priorities.shape != index.shape:
             raise InputError(f"give one priority for each index, {index.shape}; got {priorities.shape}")

@@ -19,9 +19,16 @@ STATE_VERSION = 1
 
 
 class UniformReplayBuffer:
-    """A ring of the last `max_length` steps for each of `batch_size` environments, sampled uniformly.
+    """A circular replay buffer that samples its steps uniformly.
 
-    `spec` describes one step. `len(buffer)` counts the steps held of all environments together.
+    It keeps the last `max_length` steps of each environment. `len(buffer)` counts the steps of all
+    environments together. Input is checked before any of it is written.
+
+    Args:
+        spec: The name, shape and dtype of each field of one step.
+        batch_size: The number of environments that add steps together. It is not the size of a sample.
+        max_length: The number of steps that are kept for each environment.
+        seed: The seed for sampling. With None, each buffer draws different samples.
     """
 
     def __init__(
@@ -49,16 +56,28 @@ class UniformReplayBuffer:
         return self._length * self.batch_size
 
     def add(self, step: Mapping[str, Any]) -> None:
-        """Add one step, shaped as the spec, to a buffer of one environment."""
+        """Add one step to a buffer of one environment.
+
+        Args:
+            step: A value for each field, in the shape that the spec gives.
+        """
         self._require_one_env("add")
         self._write(self._checked(step, (), "add"))
 
     def add_batch(self, steps: Mapping[str, Any]) -> None:
-        """Add one step of every environment: each field is [batch_size, *shape]."""
+        """Add one step of every environment.
+
+        Args:
+            steps: An array of shape `[batch_size, *shape]` for each field.
+        """
         self._write(steps if self._is_exact(steps) else self._checked(steps, (self.batch_size,), "add_batch"))
 
     def extend(self, steps: Mapping[str, Any]) -> None:
-        """Add n steps, oldest first, to a buffer of one environment: each field is [n, *shape]."""
+        """Add several consecutive steps to a buffer of one environment.
+
+        Args:
+            steps: An array of shape `[n, *shape]` for each field, with the oldest step first.
+        """
         self._require_one_env("extend")
         self._check_names(steps, "extend")
         first = next(iter(self.spec))
@@ -72,9 +91,14 @@ class UniformReplayBuffer:
         self._advance(count)
 
     def sample(self, n: int, num_steps: int | None = None) -> Batch:
-        """Draw with replacement: n steps as [n, *shape], or n windows as [n, num_steps, *shape].
+        """Draw steps, or windows of consecutive steps, with replacement.
 
         A window stays in one environment and runs forward in time, but it may cross an episode's end.
+
+        Args:
+            n: The number of steps or windows to draw.
+            num_steps: The length of a window. Each field then has the shape `[n, num_steps, *shape]`.
+                With None, single steps are drawn, as `[n, *shape]`.
         """
         n, window = _sample_sizes(n, num_steps, self.max_length)
         if self._length < window:
@@ -89,23 +113,30 @@ class UniformReplayBuffer:
         return self._rows(rows + self._oldest() * num_envs)
 
     def as_dataset(self, sample_batch_size: int, num_steps: int | None = None) -> Iterator[Batch]:
-        """An endless stream of samples. Each is drawn when asked for, so it sees later adds."""
+        """Return an endless iterator of samples. Each is drawn on demand, so it can hold later steps.
+
+        Args:
+            sample_batch_size: The number of steps or windows in each sample.
+            num_steps: The length of a window, as for `sample`.
+        """
         _sample_sizes(sample_batch_size, num_steps, self.max_length)
         return iter(lambda: self.sample(sample_batch_size, num_steps), None)
 
     def gather_all(self) -> Batch:
-        """A copy of everything held, as [batch_size, steps, *shape], oldest first."""
+        """Return a copy of all stored steps, as `[batch_size, steps, *shape]`, with the oldest first."""
         slots = (self._oldest() + np.arange(self._length)) % self.max_length
         return {name: stored[slots].swapaxes(0, 1) for name, stored in self._storage.items()}
 
     def clear(self) -> None:
-        """Forget every step."""
+        """Remove every step."""
         self._length = self._cursor = 0
 
     def state_dict(self, copy: bool = True) -> dict[str, Any]:
-        """The filled part and the random state, as arrays and JSON values.
+        """Return the stored steps and the random state, as arrays and JSON values.
 
-        With `copy=False` the arrays are views: they need no memory, and hold only until the next add.
+        Args:
+            copy: Whether to copy the arrays. Otherwise they are views, which take no memory and are valid
+                only until the next step is added.
         """
         filled = {name: stored[: self._length] for name, stored in self._storage.items()}
         return {
@@ -118,7 +149,11 @@ class UniformReplayBuffer:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Continue exactly where a buffer of the same spec and size left off."""
+        """Continue exactly where another buffer left off.
+
+        Args:
+            state: The `state_dict()` of a buffer with the same `spec`, `batch_size` and `max_length`.
+        """
         rng = np.random.default_rng()
         try:
             if (version := state["version"]) == STATE_VERSION:
