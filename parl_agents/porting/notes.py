@@ -33,11 +33,12 @@ class CannotBridge(InputError):
     def __init__(self, key: str, file: str, line: int, detail: str = "") -> None:
         trap = TRAPS[key]
         text = " ".join(filter(None, [trap.problem, detail, trap.fix]))
-        super().__init__(f"{shown(file, line)}: {text} See {trap.link}")
+        super().__init__(f"{shown(file, line)}: {text} See {trap.both_links}")
 
 
 _said: dict[tuple[str, str], Note] = {}
 _seen: set[tuple[tuple[str, str, int], str]] = set()
+_gave_chinese_link = False
 
 
 @functools.cache
@@ -94,13 +95,18 @@ def shown(file: str, line: int) -> str:
 
 
 def _print(entry: Note) -> None:
-    trap, first = TRAPS[entry.key], _said.setdefault((entry.key, entry.detail), entry)
+    global _gave_chinese_link
+    trap = TRAPS[entry.key]
+    first = _said.setdefault((entry.key, entry.detail), entry)
     text = f"as at {shown(first.file, first.line)} ({entry.key})"
     if entry.key == "layer-size":  # one for each layer, so it is kept to a line
         text = f"{entry.detail} ({entry.key})"
     elif first is entry:
         what = " ".join(filter(None, [trap.problem, entry.detail, f"The launcher {trap.bridge}."]))
         text = f"{what}\n    Fix: {trap.fix} See {trap.link}"
+        if not _gave_chinese_link:  # once is enough, as both pages have the same anchors
+            _gave_chinese_link = True
+            text += f"\n    In Chinese: {trap.chinese_link}"
     print(f"{shown(entry.file, entry.line)}: note: {text}", file=Forgiving(sys.stderr), flush=True)
 
 

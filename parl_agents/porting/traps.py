@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 GUIDE = "docs/porting.md"
+CHINESE_GUIDE = "docs/porting.zh-CN.md"  # it has the same anchors
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,14 @@ class Trap:
     @property
     def link(self) -> str:
         return f"{GUIDE}#{self.key}"
+
+    @property
+    def chinese_link(self) -> str:
+        return f"{CHINESE_GUIDE}#{self.key}"
+
+    @property
+    def both_links(self) -> str:
+        return f"{self.link} (in Chinese: {self.chinese_link})"
 
     @property
     def row(self) -> str:

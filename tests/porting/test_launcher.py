@@ -21,6 +21,8 @@ def test_an_old_script_learns_and_each_adaptation_is_said_once(workdir):
     lines = [line for line in done.stderr.splitlines() if ": note: " in line]
     assert len(lines) == len(set(lines)) == 12
     assert "triad.py:25: note: as at triad.py:32 (zero-d)" in lines
+    chinese = [line for line in done.stderr.splitlines() if "porting.zh-CN.md" in line]
+    assert chinese == ["    In Chinese: docs/porting.zh-CN.md#import-gym"]
     assert sorted(path.name for path in workdir.iterdir()) == ["script.py", "triad.py"]
 
 
@@ -217,6 +219,7 @@ def test_what_cannot_be_bridged_is_named(workdir, source, cause):
     done = launch(workdir, source)
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr and "docs/porting.md#" in done.stderr and "Traceback" not in done.stderr
+    assert "(in Chinese: docs/porting.zh-CN.md#" in done.stderr
 
 
 def test_a_spawned_process_gets_the_bridges(workdir):

@@ -34,6 +34,7 @@ def test_the_patched_program_runs_under_plain_python_and_has_no_findings(workdir
         ("triad.py", 32),
     }
     assert all(f["problem"] and f["fix"] and f["link"].startswith("docs/porting.md#") for f in findings)
+    assert all(f["chinese_link"] == f"docs/porting.zh-CN.md#{f['trap']}" for f in findings)
     patch = command("port", ".", "--diff").out
     assert Path("train.py").read_bytes() == before
     subprocess.run(["patch", "-p1"], input=patch.encode(), check=True)

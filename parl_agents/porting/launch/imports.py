@@ -49,7 +49,8 @@ class _Finder:
         if name == "parl" and "parl_agents.compat" not in sys.modules:
             return _made(name, _swap_in_parl)
         if within(name, "parl.remote") and name != "parl.remote.exceptions":
-            raise ImportError(f"{name} is part of xparl, which is not loaded; see {TRAPS['xparl'].link}")
+            links = TRAPS["xparl"].both_links
+            raise ImportError(f"{name} is part of xparl, which is not loaded; see {links}")
         if name in _NEEDS:
             require(*_NEEDS[name])
         spec = PathFinder.find_spec(name, path)

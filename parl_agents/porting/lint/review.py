@@ -28,6 +28,7 @@ class Finding:
     link: str | None = None
     cell: int | None = None
     patched: bool = False
+    chinese_link: str | None = None
 
 
 @dataclass
@@ -113,9 +114,18 @@ def _hits(program: Program) -> list[Hit]:
 
 
 def _finding(file: str, hit: Hit) -> Finding:
-    trap, cell = TRAPS[hit.key], hit.source.unit_of(hit.node).cell
-    problem, fix = f"{trap.problem} {hit.detail}".strip(), hit.fix or trap.fix
-    return Finding(file, hit.node.lineno, problem, fix, trap.key, trap.link, cell, bool(hit.edits))
+    trap = TRAPS[hit.key]
+    return Finding(
+        file=file,
+        line=hit.node.lineno,
+        problem=f"{trap.problem} {hit.detail}".strip(),
+        fix=hit.fix or trap.fix,
+        trap=trap.key,
+        link=trap.link,
+        cell=hit.source.unit_of(hit.node).cell,
+        patched=bool(hit.edits),
+        chinese_link=trap.chinese_link,
+    )
 
 
 def _unreadable(file: str, error: Unreadable, cell: int | None = None) -> Finding:
