@@ -1,4 +1,4 @@
-"""`check`: play an environment at random, and say what would spoil training."""
+"""`check`: step an environment with random actions, and report what would spoil training."""
 
 import statistics
 import time
@@ -48,7 +48,18 @@ HARMLESS = (
 
 @dataclass
 class Report:
-    """`problems` would spoil training, and `notes` would not. `command` trains on this environment."""
+    """What `check` returns.
+
+    Attributes:
+        env: The environment's name, with its arguments.
+        problems: What would spoil training. Each entry describes one problem and its fix.
+        notes: What is worth knowing, but would not spoil training.
+        episodes: The number of random episodes that ended.
+        random_score: The mean return of those episodes, or None if none ended.
+        steps_per_second: The speed of one copy of the environment, or None if it was not measured.
+        command: A command that trains on this environment. It is None if the environment has no name that a
+            command can use, or if the check stopped early.
+    """
 
     env: str
     problems: list[str] = field(default_factory=list)
@@ -69,7 +80,18 @@ def check(
     mask: bool | None = None,
     single_env: bool = False,
 ) -> Report:
-    """As `parl-agents check` does. Each of the report's `problems` is a sentence with its fix."""
+    """Step an environment with random actions and report its problems, as `parl-agents check` does.
+
+    Args:
+        env: An environment's id, `"module:Name"`, an environment, or a function that makes one.
+        env_args: Keyword arguments for the environment's constructor.
+        wrap: A wrapper or a list of them, innermost first. Each is a name such as `"FrameStack:4"`, a class
+            or a function.
+        max_episode_steps: A time limit for episodes, in place of the registered one.
+        mask: Whether to take only the actions that the environment allows. By default, a mask is used if the
+            environment offers one.
+        single_env: Whether the simulator can exist only once, so that no second copy may be made.
+    """
     limit = None if max_episode_steps is None else checked("max_episode_steps", max_episode_steps, COUNT)
     report = Report(env if isinstance(env, str) else name_of(env))
     flags = [

@@ -1,4 +1,4 @@
-"""Between an environment and a network: the list of transforms for a pair of spaces."""
+"""The Encoder: the transforms between an environment's spaces and a network's inputs and outputs."""
 
 import copy
 import math
@@ -29,15 +29,18 @@ STORED_ARRAYS = "mean", "var", "low", "high"  # of running statistics
 
 
 class Encoder(Transform):
-    """Discrete parts become one-hot, bytes become 0 to 1, and the parts of a Dict or Tuple are joined.
+    """Converts an environment's observations to a network's inputs, and the network's outputs to actions.
 
-    With `images`, an array with two long axes keeps them and goes channel-first; all else is a vector. That
-    is `model_shape`. `shape` is that of a whole encoded observation: the same, or if there is a mask, a
-    `memory` or several `tasks`, one row of the `width` values and then those fields.
+    Discrete parts become one-hot, bytes are scaled to the range 0 to 1, and the parts of a Dict or Tuple are
+    concatenated. An algorithm makes its encoder with `for_task`.
 
-    `observed` chooses the fields, each with the range to map to 0 to 1 or None. `cameras` names the fields
-    that a network should see as pictures. `agents` are those of a PettingZoo environment that the policy
-    plays. If there are several, the field "agent" is an index into them, and is observed too.
+    Attributes:
+        model_shape: The shape of the observation alone. An image is channel-first if `images` is true, and
+            anything else is a vector.
+        shape: The shape of a whole encoded observation. It equals `model_shape`, unless there is a mask, a
+            hidden state or a choice of tasks. Then it is one flat row, with those after the observation.
+        act_dim: The number of network outputs: one for each discrete option and each continuous value.
+        discrete: Whether the action space is a single `Discrete`.
     """
 
     def __init__(
@@ -52,6 +55,19 @@ class Encoder(Transform):
         tasks: Sequence[str] = (),
         agents: Sequence[str] = (),
     ) -> None:
+        """Choose the transforms for a pair of spaces.
+
+        Args:
+            spaces: The observation space and the action space.
+            images: Whether an array with two long axes keeps its axes, rather than being flattened.
+            observed: The fields to use, each with the range that is mapped to 0 to 1, or None.
+            cameras: The fields that a network should treat as images.
+            masked: Whether an encoded observation includes the mask of allowed actions.
+            memory: The size of a recurrent policy's hidden state.
+            tasks: The texts of the tasks, for a policy that is conditioned on one.
+            agents: The PettingZoo agents that use this policy. If there are several, the field "agent" is an
+                index into them, and is observed too.
+        """
         self.spaces = spaces
         self.images = images
         self.actions = Actions(spaces)
@@ -105,7 +121,13 @@ class Encoder(Transform):
 
     @classmethod
     def for_task(cls, task: EnvFactory, images: bool, memory: int = 0) -> "Encoder":
-        """For `run.task`, with the mask and the statistics that the run asks for."""
+        """Make the encoder for a run's environment, with the mask and normalisation that the run asks for.
+
+        Args:
+            task: The run's environment, `run.task`.
+            images: Whether the Model takes images as `[channels, height, width]`. If not, they are flattened.
+            memory: The size of a recurrent policy's hidden state, or 0 for none.
+        """
         if task.roster:
             raise InputError(f"{task.name} has several agents, and this algorithm plays one; use --algo ppo")
         encoder = cls(task.spaces, images, masked=bool(task.masked), memory=memory)
@@ -133,7 +155,7 @@ class Encoder(Transform):
             )
 
     def _spaces_in(self, task: EnvFactory) -> dict[str, Spaces]:
-        """By what has them, in words."""
+        """Return the spaces to compare with, keyed by a phrase for their owner that a message can use."""
         if bool(self.agents) != bool(task.roster):
             kinds = ("several agents", "one") if self.agents else ("one agent", "several")
             raise InputError(
@@ -144,7 +166,7 @@ class Encoder(Transform):
         return {"the environment": task.spaces}
 
     def fitted_to(self, task: EnvFactory) -> "Encoder":
-        """One with the same statistics, whose actions suit that environment too."""
+        """Return an encoder with the same statistics, whose actions are within that environment's bounds."""
         self.check_fits(task)
         fitted, ours = copy.copy(self), self.actions
         fitted.actions = theirs = Actions(next(iter(self._spaces_in(task).values())))
@@ -159,7 +181,11 @@ class Encoder(Transform):
         return fitted
 
     def require_discrete(self, algorithm: str) -> None:
-        """Refuse any other actions, in the name of `algorithm`."""
+        """Raise an error unless the action space is a single `Discrete`.
+
+        Args:
+            algorithm: The algorithm's name, for the message.
+        """
         if not self.discrete:
             kind = "are continuous" if self.actions.is_box else "have several parts"
             raise InputError(
@@ -183,13 +209,13 @@ class Encoder(Transform):
         actions.scaling = actions.unit_range()
 
     def __call__(self, fields: Fields) -> Fields:
-        """The observed fields as one, "obs", before the normaliser. This never changes during a run."""
+        """Join the observed fields into one, "obs", without normalising. This is fixed throughout a run."""
         return transformed(fields, [*self.to_numbers, *self.to_row])
 
     def encode(self, fields: Fields, learn: np.ndarray | slice | None = None, raw: bool = False) -> Any:
-        """A batch as the network takes it, or if `raw` as replay holds it, for `normalize` to finish.
+        """Encode a batch for the network. The rows in `learn` update the normaliser's statistics.
 
-        The rows in `learn` update the normaliser's statistics.
+        With `raw`, the batch is not normalised. Replay stores that form, and calls `normalize` later.
         """
         fields = self(fields)
         if self.normalizer and learn is not None:
@@ -208,7 +234,7 @@ class Encoder(Transform):
         return np.concatenate([rows, swapped])
 
     def normalize(self, raw: np.ndarray) -> np.ndarray:
-        """Under the statistics as they are now."""
+        """Normalise raw encoded observations with the current statistics."""
         if self.normalizer is None:
             return raw
         if self.pack.width == self.width:
@@ -216,7 +242,7 @@ class Encoder(Transform):
         return self.pack(self.normalizer(self.pack.invert(flat(raw))))["obs"]
 
     def decode_field(self, name: str, columns: np.ndarray) -> np.ndarray:
-        """One field as the environment gave it, from its columns of raw observations."""
+        """Recover one field in the environment's own form, from its columns of raw encoded observations."""
         space = self.spaces.fields[name]
         for transform in self.to_numbers:
             if transform.name == name:
@@ -225,14 +251,18 @@ class Encoder(Transform):
         return values.astype(space.dtype).reshape(-1, *space.shape)
 
     def allowed(self, encoded: np.ndarray) -> np.ndarray:
-        """The mask in a batch of encoded observations, as [batch, options]."""
+        """Return the mask of allowed actions, as `[batch, options]`. Without a mask, every entry is true.
+
+        Args:
+            encoded: A batch of encoded observations.
+        """
         if not self.masked:
             return np.ones((len(encoded), self.actions.options), bool)
         return encoded[:, self.pack.columns["mask"]] > 0
 
     @property
     def statistics(self) -> dict[str, RunningMeanStd]:
-        """By their stored names."""
+        """The running statistics, by the names that they have in a checkpoint."""
         names = {Standardize: "obs", AutoScale: "auto", ChosenColumns: "followed", ReturnScale: "return"}
         owners: list[Any] = [self.normalizer, self.reward_scale]
         return {names[type(owner)]: owner.stats for owner in owners if type(owner) in names}
@@ -305,7 +335,7 @@ class Encoder(Transform):
 
 
 def value_range(space: Any) -> Range | None:
-    """The values of a field that become 0 and 1, if it is scaled at all."""
+    """Return the values of a field that are mapped to 0 and 1, or None if it is not scaled."""
     return BYTES if holds_bytes(space) else None
 
 

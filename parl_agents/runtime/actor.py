@@ -1,4 +1,4 @@
-"""The Actor plays, and hands out what it sees as batches with a row for each environment."""
+"""The Actor steps environments with a policy, and returns batches with a row for each environment."""
 
 import math
 import warnings
@@ -58,15 +58,33 @@ def warn_of_new_episodes(task: EnvFactory) -> None:
 
 
 class Actor:
-    """Steps `num_envs` copies of `env` with `policy`, a function from a batch of observations to actions.
+    """Collects experience by stepping several copies of an environment with a policy.
 
-    Observations are encoded for a network, and discrete actions count from 0; `spec` describes one step.
-    With `raw`, steps hold observations and rewards from before the encoder's statistics, as replay should.
-    If the encoder has a memory, `remember` gives the next one from a batch of observations. What `collect`
-    and `play_episodes` return has passed through `finish`.
+    Observations are encoded for a network, and discrete actions count from 0.
 
-    Some steps are no experience, as when a vector environment only resets or a simulator fails. They are
-    never handed out, except `with_valid`: then `collect` keeps them in place, with a false "valid".
+    Some steps are not real transitions, as when a vector environment only resets or a simulator fails. The
+    actor leaves those out, unless `with_valid` is true.
+
+    Args:
+        env: An environment's id, an environment, a function that makes one, or `run.task`.
+        policy: A function from a batch of encoded observations to an action for each row.
+        num_envs: The number of copies. A vector environment of a fixed size keeps its own number.
+        observers: Functions that are called with each step, such as a replay buffer's `add_batch`. A step is
+            a dict of arrays with a row for each environment.
+        seed: The seed from which the episodes' seeds are drawn. With None, they differ each time.
+        encoder: The `Encoder` of observations and actions. By default one is made for `env`.
+        raw: Whether steps hold observations and rewards from before normalisation, as a replay buffer should.
+            The policy gets normalised observations either way.
+        remember: For a recurrent policy, a function from a batch of observations to the next hidden state. It
+            is called only if the encoder has a `memory`.
+        finish: A function that is applied to each batch before `collect` or `play_episodes` returns it.
+        with_valid: Whether `collect` keeps the steps that are not real transitions. It then adds the field
+            "valid", which is false for those, and does not call the observers.
+
+    Attributes:
+        spec: The shape and dtype of each field of one step.
+        observers: The list of observers, which may be changed between calls.
+        num_envs: The number of environments, and so of rows in each step.
     """
 
     def __init__(
@@ -105,9 +123,14 @@ class Actor:
         self._longest_rollout = 0  # that is known to fit in memory
 
     def run(self, steps: int | None = None, episodes: int | None = None, **options: Any) -> None:
-        """Feed the observers for `steps` steps of each environment, or until `episodes` episodes have ended.
+        """Step the environments and pass each step to the observers, until either limit is reached.
 
-        The next call carries on mid-episode. `options` go to the policy.
+        At least one limit is needed. The next call continues the unfinished episodes.
+
+        Args:
+            steps: The number of steps to take in each environment.
+            episodes: The number of episodes to finish, in all environments together.
+            **options: Keyword arguments for the policy.
         """
         if steps is None and episodes is None:
             raise InputError("Actor.run needs a limit: pass steps, episodes or both")
@@ -120,18 +143,30 @@ class Actor:
             steps_left -= 1
 
     def collect(self, steps: int, **options: Any) -> Batch:
-        """Like `run`, and return what the observers saw as arrays of [steps, environments, ...]."""
+        """Step the environments as `run` does, and return arrays of `[steps, environments, ...]`.
+
+        The fields are obs, action, reward, next_obs, terminated and truncated.
+
+        Args:
+            steps: The number of steps to take in each environment.
+            **options: Keyword arguments for the policy.
+        """
         if steps > self._longest_rollout:
             check_rollout_fits(self.encoder, steps, self.num_envs, "collect fewer at a time")
             self._longest_rollout = steps
         return self._finish(self._collect(steps, options))
 
     def play_episodes(self, padded: bool = True) -> Batch:
-        """`num_envs` whole new episodes: obs, action, reward and `live`, as [time, episodes, ...].
+        """Collect `num_envs` whole new episodes, as arrays of `[time, episodes, ...]`.
 
-        After an episode has ended, `live` is false and the rest is 0. Unless `padded`, obs and action hold
-        only the live steps, a row each. Observers never get padding: for them that environment plays on, and
-        what it has not finished by the last step is marked as truncated.
+        The fields are obs, action, reward and live. After an episode has ended, live is false and the other
+        fields are 0.
+
+        Observers never get padding. For them, an environment continues after its episode has ended, and any
+        episode that is unfinished at the last step is marked as truncated.
+
+        Args:
+            padded: If false, obs and action have no padding: they hold one row for each live step.
         """
         envs = self._open(
             self.task if self.observers else self.task.quickest(self.num_envs, whole_episodes=True)
@@ -147,23 +182,32 @@ class Actor:
         return pad(episodes) if padded else episodes
 
     def take_progress(self) -> tuple[int, list[float]]:
-        """The steps taken, and the raw return of each episode that ended, since the last call."""
+        """Return the step count and the unscaled return of each finished episode, since the last call."""
         steps, episodes = self.played.take()
         return steps, [episode["train_return"] for episode in episodes]
 
     def set_attr(self, name: str, value: Any) -> None:
-        """Set an attribute of every environment, and of any that is made later."""
+        """Set an attribute of every environment, including any that is made later.
+
+        Args:
+            name: The attribute, which the environment or one of its wrappers must already have.
+            value: The new value. Each environment gets its own copy.
+        """
         set_everywhere(self.task, self._envs, name, value)
 
     def state_dict(self) -> State:
-        """The random state, and how to carry on each unfinished episode."""
+        """Return the random state, and what is needed to continue each unfinished episode."""
         state: State = {"random": self.rng.bit_generator.state, "attributes": self.task.attributes}
         if self._envs and self._is_under_way:
             state["playing"] = {"pool": self._envs.state_dict(), "obs": self._obs, "return": self._discounted}
         return state | {"leftover": self._leftover}
 
     def load_state_dict(self, state: State) -> None:
-        """Carry on mid-episode. If the environment does not repeat itself, warn and begin new ones."""
+        """Continue the saved episodes. If the environment cannot reproduce them, warn and begin new ones.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         self.rng.bit_generator.state, self._leftover = state["random"], state.get("leftover", {})
         self.task.attributes.update(state.get("attributes", {}))
         if playing := state.get("playing"):

@@ -1,4 +1,4 @@
-"""What every agent adds to `parl.Agent`: random state, modes, named numbers, and saves that are whole."""
+"""The agents' base class. It adds random state, network modes, metrics and full saves to `parl.Agent`."""
 
 import functools
 from collections.abc import Callable
@@ -21,12 +21,20 @@ from parl_agents.types import Row, State
 
 
 def acting(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Run a method of an agent with its networks in evaluation mode."""
+    """Decorate a method of an agent, so that it runs with the networks in evaluation mode.
+
+    Args:
+        method: A method of a `BaseAgent` subclass.
+    """
     return _in_mode(method, lambda modes: modes.acting)
 
 
 def learning(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Run a method of an agent with the networks that it trains in training mode."""
+    """Decorate a method of an agent, so that it runs with the trained networks in training mode.
+
+    Args:
+        method: A method of a `BaseAgent` subclass.
+    """
     return _in_mode(method, lambda modes: modes.learning)
 
 
@@ -48,10 +56,20 @@ def _in_mode(method: Callable[..., Any], flags: Callable[[Modes], list[bool]]) -
 
 
 class BaseAgent(parl.Agent):
-    """A subclass adds `sample`, `predict` and `learn`. The first two run `acting`, the last `learning`.
+    """The base class of an algorithm's agent. A subclass adds `sample`, `predict` and `learn`.
 
-    All that the agent and its algorithm hold is saved, except for the attributes that their classes list in
+    `sample`, `predict` and `probabilities` are decorated with `acting` automatically, and `learn` with
+    `learning`. A checkpoint saves every attribute of the agent and of its algorithm, except those in
     `unsaved`.
+
+    Args:
+        algorithm: The `parl.Algorithm`, which the agent keeps as `alg`.
+        seed: The seed of `rng`.
+
+    Attributes:
+        rng: A NumPy generator for exploration and sampling. Its state is saved with the agent.
+        unsaved: The names of this class's attributes that a checkpoint leaves out.
+        outputs_values: Whether the Model outputs action values rather than probabilities.
     """
 
     unsaved: ClassVar[tuple[str, ...]] = ("training", "rng", "_as_built", "_recorded", "_first_optimizer")
@@ -71,7 +89,7 @@ class BaseAgent(parl.Agent):
         self.mark_as_built()
 
     def mark_as_built(self) -> None:
-        """Take what the agent holds now as its start. A run calls this once `build_agent` has returned."""
+        """Record the agent's current state as its initial one. A run calls this after `build_agent`."""
         held = AgentState(self)
         self._as_built = states.Baseline(held)
         trained = held.trained_networks()
@@ -79,14 +97,22 @@ class BaseAgent(parl.Agent):
         self._first_optimizer = next(iter(held.optimizers.values()), None)
 
     def unsaveable(self) -> list[str]:
-        """What a checkpoint would not bring back, in words."""
+        """Describe each attribute that a checkpoint could not restore."""
         return self._as_built.unsaveable(AgentState(self))
 
     def reset(self, seed: int | None = None) -> None:
-        """Forget the last episode. Only agents with a memory have anything to do."""
+        """Clear what the agent remembers of the last episode. The default does nothing.
+
+        Args:
+            seed: A seed for any noise that the agent draws while it acts.
+        """
 
     def reset_rows(self, rows: np.ndarray) -> None:
-        """The same for the rows of a batch whose flag is true. An agent that has a `reset` needs this too."""
+        """Do as `reset` does, for some rows of a batch. A subclass that overrides `reset` needs this too.
+
+        Args:
+            rows: A boolean for each row, which is true where a new episode begins.
+        """
         if rows.all():
             self.reset()
         elif rows.any() and type(self).reset is not BaseAgent.reset:
@@ -95,54 +121,74 @@ class BaseAgent(parl.Agent):
             )
 
     def next_memory(self, obs: np.ndarray) -> np.ndarray:
-        """For an encoder with a `memory`: its values after this step, as [batch, memory]."""
+        """Return a recurrent policy's hidden state after this step, as [batch, memory]."""
         raise InputError(f"the encoder has a memory, so {type(self).__name__} needs next_memory(obs)")
 
     def probabilities(self, obs: Any) -> np.ndarray:
-        """Of each discrete action. A subclass defines it if it has them."""
+        """Return the probability of each discrete action. A subclass overrides this if it has them."""
         raise InputError("this agent has no action probabilities; use predict")
 
     def policy_network(self) -> paddle.nn.Layer:
-        """What an export holds: a layer from observations to probabilities, or to continuous actions."""
+        """Return the layer to export, which maps observations to probabilities or to continuous actions."""
         return Greedy(self.alg.model) if self.outputs_values else self.alg.model
 
     def record(self, **numbers: Any) -> None:
-        """Note numbers, or tensors of one. The log gets the mean of each since its last row."""
+        """Record metrics. Each row of the log gets the mean of each metric since the previous row.
+
+        Args:
+            **numbers: The value of each metric by its column's name, as a number or a one-element tensor.
+        """
         self._recorded.add(numbers)
 
     def take_numbers(self) -> Row:
-        """The mean of each recorded number since the last call, and as `lr` the first optimiser's rate."""
+        """Return each metric's mean since the last call, and the first optimiser's learning rate as `lr`."""
         rate = {"lr": float(self._first_optimizer.get_lr())} if self._first_optimizer else {}
         return rate | self._recorded.take()
 
     def save(self, save_path: StrPath) -> None:
-        """Write the weights, the optimisers and the random state to one safetensors file."""
+        """Write the weights, the optimisers and the random state to one safetensors file.
+
+        Args:
+            save_path: The file to write.
+        """
         kind = type(self.alg.model)
         # A user's class must not pass for a built-in one of the same name.
         name = kind.__name__ if kind.__module__.startswith("parl_agents.") else name_of(kind)
         checkpoint.write(save_path, {"model": name, "agent": self.state_dict()})
 
     def restore(self, save_path: StrPath) -> None:
-        """Load a checkpoint of ours, or weights from stock PARL. A mismatch is refused, not skipped."""
+        """Load a checkpoint, or weights that PARL itself saved. Weights that do not fit raise an error.
+
+        Args:
+            save_path: The file to read.
+        """
         self.load_state_dict(checkpoint.read(save_path, skip=["parts"])["agent"])
 
     def start_from(self, state: State) -> None:
-        """For --init: take the weights in another agent's state. Add to this what else they depend on."""
+        """Take the weights of another agent, for `--init`. Extend this to take anything that they depend on.
+
+        Args:
+            state: The other agent's `state_dict`.
+        """
         states.take_weights(AgentState(self), state)
 
     def state_dict(self) -> State:
-        """What `save` writes, as a tree of arrays and plain values."""
+        """Return the state that `save` writes, as nested dicts of arrays and plain values."""
         return {**states.capture(AgentState(self), self._as_built), "random": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: State) -> None:
-        """Take back what `state_dict` gave."""
+        """Restore the weights, the optimisers, the random state and the other saved attributes.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         states.restore(AgentState(self), state)
         if "random" in state:
             self.rng.bit_generator.state = state["random"]
 
 
 class PlanningAgent(BaseAgent):
-    """One that chooses several actions at once, from its last `observed_steps` observations."""
+    """An agent that chooses a chunk of actions at once, from its last `observed_steps` observations."""
 
     observed_steps: int
 

@@ -1,4 +1,4 @@
-"""Playing a policy for whole episodes, scored in the environment's own reward."""
+"""Evaluating a policy on whole episodes, scored by the environment's own reward."""
 
 import difflib
 from collections import deque
@@ -20,26 +20,37 @@ from parl_agents.types import Fields, Row
 
 @dataclass
 class Evaluation:
-    """What was played. `returns`, `lengths` and `max_rewards` have a value for each episode."""
+    """What `evaluate` returns.
+
+    Attributes:
+        env: The environment's name.
+        returns: The return of each episode, in the environment's own reward.
+        lengths: The number of steps in each episode.
+        max_rewards: The highest reward of one step in each episode.
+        scored_by: What `scores` measures: "return", "max_reward" (as for Push-T) or "info/KEY".
+        video: The video file, if one was written.
+        env_errors: The number of failures that `--max-env-errors` tolerated. Each episode that was lost to
+            one was replaced by another.
+    """
 
     env: str
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     max_rewards: list[float] = field(default_factory=list)
     video: Path | None = None
-    scored_by: str = "return"  # or "max_reward", as for Push-T, or "info/KEY"
+    scored_by: str = "return"
     infos: list[Row] = field(default_factory=list)  # the numbers in each episode's last `info`
-    threshold: float | None = None  # the environment's own score for solved
-    env_errors: int = 0  # that --max-env-errors let pass; other episodes took the place of those they cost
+    threshold: float | None = None  # the environment's registered reward threshold
+    env_errors: int = 0
 
     @property
     def mean(self) -> float:
-        """Of the returns."""
+        """The mean of the returns."""
         return float(np.mean(self.returns))
 
     @property
     def scores(self) -> list[float]:
-        """Of each episode, by the measure that `scored_by` names."""
+        """The score of each episode, by the measure that `scored_by` names."""
         if not self.scored_by.startswith(INFO):
             return self.returns if self.scored_by == "return" else self.max_rewards
         key = self.scored_by.removeprefix(INFO)
@@ -58,7 +69,11 @@ class Evaluation:
 
     @property
     def info(self) -> Row:
-        """The mean of each number in the last `info`, over the episodes that had it. For a flag, over all."""
+        """The mean of each number in the episodes' last `info`.
+
+        A number is averaged over the episodes that have it. A flag is averaged over all episodes, and counts
+        as false where it is missing.
+        """
         keys = dict.fromkeys(key for numbers in self.infos for key in numbers)
         return {
             key: float(np.mean([numbers[key] for numbers in self.infos if key in numbers])) for key in keys
@@ -66,7 +81,7 @@ class Evaluation:
 
     @property
     def std(self) -> float:
-        """Of the returns."""
+        """The standard deviation of the returns."""
         return float(np.std(self.returns))
 
     def _repr_html_(self) -> str:
@@ -90,9 +105,10 @@ def play(
     record: Callable[[int], EpisodeRecorder | None] = lambda seed: None,
     one_by_one: bool = False,
 ) -> None:
-    """Play one episode for each seed, many at once, and add them to `result`. A lost one gets another seed.
+    """Play one episode for each seed, many at once, and add the outcomes to `result`.
 
-    `record` may give a recorder for the episode of a seed.
+    An episode that is lost to a failure is played again with another seed. `record(seed)` may return a
+    recorder for that seed's episode.
     """
     waiting, at_once = deque(seeds), 1 if one_by_one else envs.size
     while waiting:

@@ -1,4 +1,4 @@
-"""The Learner draws batches, counts updates and fires triggers."""
+"""The Learner draws batches, counts updates and calls triggers at fixed intervals."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -8,10 +8,16 @@ from parl_agents.errors import InputError
 
 
 class Learner:
-    """Calls `learn(batch)`, which returns the loss, on the next items of `batches`.
+    """Runs updates on a stream of batches, and calls triggers, such as a target network's update.
 
-    A trigger is a pair (interval, function). The function is called, with no arguments, once that many
-    updates have passed since it was last called.
+    Args:
+        learn: A function that makes one update from a batch and returns the loss.
+        batches: The batches to learn from, usually an endless stream.
+        triggers: Pairs of an interval and a function. The function is called with no arguments after every
+            `interval` updates.
+
+    Attributes:
+        updates: The number of updates so far.
     """
 
     def __init__(
@@ -25,7 +31,11 @@ class Learner:
         self.updates = 0
 
     def run(self, updates: int = 1) -> float:
-        """Take `updates` updates and return their mean loss."""
+        """Make updates, and return their mean loss.
+
+        Args:
+            updates: The number of updates. Each takes the next batch.
+        """
         total = 0.0
         for _ in range(checked("updates", updates, COUNT)):
             batch = next(self.batches, None)
@@ -39,9 +49,13 @@ class Learner:
         return total / updates
 
     def state_dict(self) -> dict[str, int]:
-        """The count of updates, by which the triggers go."""
+        """Return the number of updates, which decides when the triggers are due."""
         return {"updates": self.updates}
 
     def load_state_dict(self, state: dict[str, int]) -> None:
-        """Take back what `state_dict` gave."""
+        """Restore the number of updates.
+
+        Args:
+            state: What `state_dict` returned.
+        """
         self.updates = state["updates"]

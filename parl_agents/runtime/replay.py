@@ -1,4 +1,4 @@
-"""Learning from replay: a run's own buffer, and how playing and learning take turns."""
+"""Off-policy learning: a run's replay buffer, and the schedule of environment steps and updates."""
 
 import math
 import warnings
@@ -18,14 +18,24 @@ from parl_agents.runtime.learner import Learner
 from parl_agents.runtime.progress import Progress
 from parl_agents.types import Batch
 
-# A network's activations and gradients for one row, as a guess.
+# An estimate of the memory for a network's activations and gradients, for one row of a batch.
 BYTES_PER_LEARNED_ROW = 4096
 
 
 class Replay(NStepReplay):
-    """It holds raw steps, and gives them out under the statistics of the moment.
+    """A run's replay buffer. It stores raw steps, and normalises them when they are sampled.
 
-    Give `add` what `run.build_actor(raw=replay.raw)` collects, and keep it with `run.keep`.
+    `run.build_replay` makes one and saves it with the run. Pass to its `add` what the actor from
+    `run.build_actor(raw=replay.raw)` collects.
+
+    Args:
+        task: The run's environment, `run.task`.
+        encoder: The agent's encoder, whose current statistics normalise each batch.
+        capacity: The greatest number of transitions that it holds.
+        n_step: The number of rewards that each transition sums, for n-step returns.
+        gamma: The discount factor.
+        seed: The seed for sampling.
+        priority_exponent: The exponent of prioritised replay. With None, sampling is uniform.
     """
 
     def __init__(
@@ -50,7 +60,13 @@ class Replay(NStepReplay):
         self.encoder = encoder
 
     def batches(self, size: int) -> Iterator[Batch]:
-        """An endless stream of obs, action, reward, next_obs and discount, under the current statistics."""
+        """Return an endless stream of batches of obs, action, reward, next_obs and discount.
+
+        The discount is the factor for the value of next_obs. It is 0 after termination.
+
+        Args:
+            size: The number of transitions in each batch.
+        """
         row_bytes = 2 * spec_bytes(step_spec(self.encoder)) + BYTES_PER_LEARNED_ROW
         require_memory(size * row_bytes, f"a batch of {size:,} steps", "lower --batch-size")
         batches = super().batches(size)
@@ -64,7 +80,7 @@ class Replay(NStepReplay):
 
 
 def as_tensors(batch: Batch) -> list[paddle.Tensor]:
-    """obs, action, reward, next_obs and discount. What is one number for each step becomes a column."""
+    """Return obs, action, reward, next_obs and discount. A field with one number a step becomes a column."""
     action = batch["action"]
     return [
         tensor(batch["obs"]),
@@ -76,7 +92,11 @@ def as_tensors(batch: Batch) -> list[paddle.Tensor]:
 
 
 class UpdateSchedule:
-    """In a round, each environment takes `steps_per_env` steps, which makes `steps`, and `updates` follow."""
+    """How collecting and learning alternate.
+
+    In each round, every environment takes `steps_per_env` steps, which is `steps` in total. Then the learner
+    makes `updates` updates.
+    """
 
     def __init__(self, config: ReplayConfig, encoder: Encoder, num_envs: int, progress: Progress) -> None:
         self._config, self._progress = config, progress
@@ -91,11 +111,11 @@ class UpdateSchedule:
 
     @property
     def is_warming_up(self) -> bool:
-        """Whether to play at random. A policy from --init plays for itself."""
+        """Whether to act at random. A policy that was loaded with --init acts from the start."""
         return self._progress.own_steps < self._config.learning_starts and not self._config.init
 
     def learn(self, learner: Learner, replay: Sized) -> float | None:
-        """After this round's steps: the mean loss of its updates, or None while it is too soon for any."""
+        """Make this round's updates and return their mean loss, or None if learning has not started."""
         is_due = self._progress.own_steps + self.steps > self._config.learning_starts and len(replay)
         return learner.run(self.updates) if is_due else None
 

@@ -1,4 +1,4 @@
-"""How a run ended, and the commands to go on from there."""
+"""The result of a run, and the commands that are printed with it."""
 
 import os
 from collections.abc import Sequence
@@ -12,21 +12,36 @@ from parl_agents.storage.own_code import as_flags
 
 @dataclass(frozen=True)
 class TrainResult:
-    """How a run ended. `score` and `val_loss` are its best policy's, and `output` is its folder."""
+    """What `train` returns.
+
+    Attributes:
+        algo: The algorithm that trained the best policy.
+        env: The name of the training environment, or None if there is none.
+        eval_env: The environment that `score` was measured on, with its arguments.
+        output: The run's folder.
+        solved: Whether the best policy's score clears the target by a margin.
+        score: The best policy's mean score, on episodes that were not used to choose it. It is None without
+            an environment, and after Ctrl-C.
+        val_loss: The best policy's loss on held-out data, for behaviour cloning and diffusion.
+        episodes: The number of training episodes that ended.
+        steps: The number of environment steps, or of updates for a run that learns from a dataset.
+        seconds: The training time, including that before any resume.
+        device: The device that the run trained on.
+    """
 
     algo: str
     env: str | None
     output: Path
     solved: bool
-    score: float | None  # on episodes that did not choose it; None with no environment, or after Ctrl-C
-    val_loss: float | None  # for bc and diffusion
+    score: float | None
+    val_loss: float | None
     episodes: int
     steps: int
     seconds: float
     device: str
     own_code: Sequence[tuple[str, str]] = field(default=(), repr=False)  # for printed commands
-    eval_env: str | None = None  # what the score is of, with its arguments
-    best_steps: int | None = None  # how far the run had come when it had its best policy
+    eval_env: str | None = None
+    best_steps: int | None = None  # the step count at which the best policy was saved
 
     def _repr_html_(self) -> str:
         rows = {
@@ -48,7 +63,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def command_line(words: Sequence[str], folder: Path, own_code: Sequence[tuple[str, str]], *more: str) -> str:
-    """A command on a run, to paste into a shell. It names the run's own code again."""
+    """Return a shell command for the run in `folder`, with the flags that name the user's own code."""
     path = str(folder)
     path = os.path.join(".", path) if path.startswith(("-", "~")) else path
     return spelled([*words, path, *more, *as_flags(own_code)])

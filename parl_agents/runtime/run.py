@@ -39,9 +39,12 @@ Part = TypeVar("Part", bound=Stateful)
 
 
 class Run:
-    """A loop builds its parts through this object, then goes `while run.keep_going(): ...; run.report(loss)`.
+    """The object that a training loop calls. It handles stopping, evaluation, logging and checkpoints.
 
-    Nothing is written before the first `keep_going`, so a refused setting leaves no folder behind.
+    A loop first builds its agent, actor and replay buffer through this object. It then repeats
+    `while run.keep_going():`, and ends each iteration with `run.report(loss)`.
+
+    Nothing is written before the first `keep_going`, so an invalid setting leaves no folder behind.
     """
 
     def __init__(self, spec: RunSpec, cleanup: ExitStack) -> None:
@@ -89,21 +92,21 @@ class Run:
         return self._spec.resumed is not None
 
     def note(self, sentence: str) -> None:
-        """Say this with the run's progress, unless the run is quiet."""
+        """Print this with the run's progress, unless the run is quiet."""
         self._scaler.notes.append(sentence)
 
     def do_not_play(self) -> None:
-        """Leave the environment out of the evaluations."""
+        """Evaluate without an environment, so by the validation loss alone."""
         self._evaluator.task = None
 
     @property
     def given_episodes(self) -> Episodes | None:
-        """What `train` was handed as `dataset`, if that was no path."""
+        """The `dataset` argument of `train`, if it was episodes rather than a path."""
         return self._spec.episodes
 
     @property
     def stored_encoder(self) -> Encoder | None:
-        """That of the checkpoint which this run resumes or starts from."""
+        """The encoder in the checkpoint that this run resumes or starts from."""
         state = self._spec.resumed.state if self._spec.resumed else self._spec.start
         return Encoder.from_state_dict(state["encoder"]) if state else None
 
@@ -112,10 +115,13 @@ class Run:
         return self._checkpointer.folder.path
 
     def build_agent(self, encoder: Encoder) -> Any:
-        """The algorithm's agent, with seeded weights or as it was saved.
+        """Build the algorithm's agent, with seeded weights, or with the saved ones in a resumed run.
 
-        Call it again for more agents; all are saved. The last one built before `build_actor` is the run's
-        policy, which is played, evaluated and exported.
+        Call it again for more agents; all of them are saved. The last one that is built before `build_actor`
+        is the run's policy, which collects experience and is evaluated and exported.
+
+        Args:
+            encoder: The encoder of the agent's observations and actions, from `Encoder.for_task`.
         """
         if self._logger:
             raise InputError("build every agent before `while run.keep_going():`, so that a resume does too")
@@ -145,10 +151,15 @@ class Run:
         return found
 
     def build_actor(self, raw: bool = False, *, with_valid: bool = False) -> Any:
-        """A Player of the agent's `sample`, here or in Ray workers. `raw` steps, for replay, are unscaled.
+        """Build the `Player` that collects experience with the agent's `sample`, here or in Ray workers.
 
-        `with_valid` suits a loop that leaves out the steps whose "valid" is false, as `Replay` does.
-        With several agents it is a TeamActor, whose `collect` gives such a rollout for each policy.
+        For a multi-agent environment, its `collect` returns a list with a rollout for each policy. Those
+        rollouts always have the field "valid".
+
+        Args:
+            raw: Whether steps hold observations and rewards from before normalisation, as `Replay` needs.
+            with_valid: Whether `collect` keeps the steps that are not real transitions, with a false "valid".
+                The loop must then leave those steps out, as `Replay` does.
         """
         spec = self._spec
         config = self.config
@@ -191,7 +202,12 @@ class Run:
         return self.keep("actor", self._actor)
 
     def build_replay(self, encoder: Encoder, priority_exponent: float | None = None) -> Replay:
-        """The run's replay buffer, which is saved with it. The Config needs `buffer_size` and `n_step`."""
+        """Build the replay buffer, which is saved with the run. The Config needs `buffer_size` and `n_step`.
+
+        Args:
+            encoder: The encoder that was given to `build_agent`.
+            priority_exponent: The exponent of prioritised replay. With None, sampling is uniform.
+        """
         config: Any = self.config
         sizes = config.buffer_size, config.n_step, config.gamma, config.seed
         if not getattr(config, "hindsight", 0):
@@ -205,15 +221,23 @@ class Run:
         return self.keep("experience", replay, is_experience=True)
 
     def keep(self, name: str, part: Part, is_experience: bool = False) -> Part:
-        """Put an object with `state_dict` and `load_state_dict` in the checkpoint; on resume, restore it.
+        """Save an object in the run's checkpoints, and return it. In a resumed run, restore it first.
 
-        Experience, such as replay, is not restored if the environment has changed.
+        Args:
+            name: The object's name in the checkpoint, which must be unique in the run.
+            part: An object with `state_dict` and `load_state_dict`.
+            is_experience: Whether it holds experience, as a replay buffer does. Experience is not restored if
+                the environment has changed.
         """
         self._checkpointer.keep(name, part, is_experience)
         return part
 
     def keep_going(self) -> bool:
-        """False at the budget, once solved, after a signal, or when a callback says so."""
+        """Return whether the loop should run another iteration.
+
+        It is false once the budget is spent or the task is solved, after a signal such as Ctrl-C, and when a
+        callback asks to stop. The first call creates the run's folder.
+        """
         if not self._logger and not self._stopper.should_stop:
             self._start()
         # A checkpoint holds none of the global generators, from which Dropout and users' own code draw.
@@ -222,7 +246,12 @@ class Run:
         return not self._stopper.should_stop
 
     def report(self, loss: float | None, steps: int = 0) -> None:
-        """End one turn of the loop. The actor counts its own steps; a loop without one passes them."""
+        """End one iteration of the loop. This counts its steps, and evaluates, logs and saves when due.
+
+        Args:
+            loss: The iteration's loss, or None if it made no update. A NaN or infinite loss raises an error.
+            steps: The number of steps to count, in a loop that has no actor. An actor counts its own.
+        """
         if not self._logger:
             raise InputError("call run.report inside `while run.keep_going():`")
         progress = self.progress
@@ -298,7 +327,7 @@ class Run:
         return result
 
     def save_after_failure(self) -> None:
-        """The environment has failed. A resumed run goes on from here, with new episodes."""
+        """Save after the environment has failed. A resumed run continues from here, with new episodes."""
         if self._logger:
             self._count_errors()
             self.progress.env_errors += 1

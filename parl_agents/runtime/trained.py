@@ -1,4 +1,4 @@
-"""An agent together with its encoder, so that it speaks the environment's own observations and actions."""
+"""An agent with its encoder, so that it takes the environment's own observations and returns its actions."""
 
 from typing import Any
 
@@ -25,9 +25,12 @@ def stored_header(header: State) -> State:
 
 
 class TrainedAgent(parl.Agent):
-    """Takes one observation or a batch. The normalisation statistics are applied and never updated.
+    """What `load_agent` returns: a policy that takes the environment's observations and returns its actions.
 
-    `agent` is the algorithm's own agent, which takes encoded observations and can go on learning.
+    Its methods take one observation or a batch. The normalisation statistics are applied and never updated.
+
+    Attributes:
+        agent: The algorithm's own agent, which takes encoded observations and can continue to learn.
     """
 
     agent_index = 0  # which of the encoder's `agents` it plays
@@ -40,30 +43,52 @@ class TrainedAgent(parl.Agent):
         self._memory: np.ndarray = np.empty((0, 0))  # a row for each episode under way
 
     def predict(self, obs: Any, mask: Any = None, task: Any = None) -> Any:
-        """The greedy action. A policy that was trained with a mask needs one, unless `obs` holds it.
+        """Return the greedy action, or one for each row of a batch.
 
-        One that was trained by task needs its text, or one for each row.
+        Args:
+            obs: One observation as the environment gives it, or a batch of them.
+            mask: A flag for each action, true if it is allowed; for a batch, one mask for each row. A policy
+                that was trained with a mask needs this, unless `obs` holds the mask.
+            task: For a policy that was trained on several tasks, the text of the task, or one for each row.
+                By default it is `obs["task"]`, or else the task that the policy was loaded with.
         """
         fields, single = self._batch(obs, mask, task)
         return self._unbatch(self.act(fields), single)
 
     def sample(self, obs: Any, mask: Any = None, task: Any = None) -> Any:
-        """An action drawn as in training."""
+        """Return an action that is sampled as in training, or one for each row of a batch.
+
+        Args:
+            obs: One observation, or a batch of them.
+            mask: The allowed actions, as for `predict`.
+            task: The text of the task, as for `predict`.
+        """
         fields, single = self._batch(obs, mask, task)
         return self._unbatch(self.act(fields, sample=True), single)
 
     def probabilities(self, obs: Any, mask: Any = None, task: Any = None) -> np.ndarray:
-        """The probability of each discrete action. A memory is read, and left as it is."""
+        """Return the probability of each discrete action. A recurrent policy's hidden state does not advance.
+
+        Args:
+            obs: One observation, or a batch of them.
+            mask: The allowed actions, as for `predict`.
+            task: The text of the task, as for `predict`.
+        """
         fields, single = self._batch(obs, mask, task)
         probabilities = self.agent.probabilities(self._encode(fields))
         return probabilities[0] if single else probabilities
 
     def plan(self, obs: Any, task: Any = None, noise: Any = None, mask: Any = None) -> np.ndarray:
-        """The chunk of actions that an export gives, [action_horizon, ...]. Nothing is remembered.
+        """Return a chunk of actions, `[action_horizon, ...]`, as an exported policy does.
 
-        `obs` is the last `obs_horizon` observations, oldest first, as a list or along a first axis; or a
-        batch of such; or one observation, as at an episode's start. Diffusion's `noise` has a fixed default.
-        A `mask` holds for the whole chunk; by default it is the one in the last observation.
+        This is for policies that were trained by imitation. It keeps no state between calls.
+
+        Args:
+            obs: The last `obs_horizon` observations, oldest first, as a list or along a first axis; or a
+                batch of such histories. A single observation is repeated, as at the start of an episode.
+            task: The text of the task, as for `predict`.
+            noise: The standard normal noise that a diffusion policy starts from. The default is a fixed draw.
+            mask: The allowed actions, for the whole chunk. The default is the mask in the last observation.
         """
         if not isinstance(self.agent, PlanningAgent):
             raise InputError("this policy chooses one action at a time, so it has no plan; use predict")
@@ -83,13 +108,20 @@ class TrainedAgent(parl.Agent):
         return actions.reshape(*chunks.shape[0 if is_batch else 1 : 2], *actions.shape[1:])
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
-        """One update of the algorithm's own agent, on encoded observations."""
+        """Make one update with the algorithm's own agent. Observations must already be encoded.
+
+        Args:
+            *args: Positional arguments for that agent's `learn`.
+            **kwargs: Keyword arguments for that agent's `learn`.
+        """
         return self.agent.learn(*args, **kwargs)
 
     def reset(self, seed: int | None = None, *, rows: Any = None) -> None:
-        """Call between episodes, for a recurrent or a diffusion agent to forget the last.
+        """Clear the hidden state, the observation history and any planned actions. Call it between episodes.
 
-        Of a batch, `rows` are the ones to forget, as flags or indices. The others go on.
+        Args:
+            seed: A seed that makes a diffusion policy's noise repeatable. It is not used with `rows`.
+            rows: The rows of the last batch to clear, as booleans or indices. The default is all of them.
         """
         if rows is None:
             self._memory = self._memory[:0]
@@ -100,9 +132,9 @@ class TrainedAgent(parl.Agent):
             self.agent.reset_rows(chosen)
 
     def act(self, fields: Fields, sample: bool = False) -> Action:
-        """`predict` or `sample` for a batch that is already split into named fields.
+        """Do as `predict` or `sample` does, for a batch that is already split into named fields.
 
-        If these have flags named "acting", the other rows keep their memory as it is.
+        If there is a field "acting", the rows where it is false keep their hidden state.
         """
         encoded = self._encode(fields)
         self._memory = self.agent.next_memory(encoded) if self.encoder.memory else np.empty((len(encoded), 0))
@@ -115,11 +147,11 @@ class TrainedAgent(parl.Agent):
         )
 
     def fitted_to(self, task: EnvFactory) -> "TrainedAgent":
-        """The same policy for that environment, with a memory of its own. Refused if the spaces differ."""
+        """Return this policy for that environment, with its own hidden state. The spaces must match."""
         return TrainedAgent(self.agent, self.encoder.fitted_to(task), self.header).told(self.task)
 
     def told(self, task: str | None) -> "TrainedAgent":
-        """The same policy, which does `task` unless it is given another."""
+        """Return this policy with `task` as its default task."""
         if task is None:
             return self
         as_marks(self._task(None, task)["task"], self.encoder.tasks, 1)
@@ -134,11 +166,19 @@ class TrainedAgent(parl.Agent):
         }
 
     def save(self, save_path: StrPath) -> None:
-        """Write a checkpoint for `load_agent`, `evaluate` and `export`."""
+        """Write a checkpoint for `load_agent`, `evaluate` and `export`.
+
+        Args:
+            save_path: The file to write.
+        """
         checkpoint.write(save_path, self.state_dict())
 
     def restore(self, save_path: StrPath) -> None:
-        """Take the weights and statistics of a checkpoint. One that does not fit is refused."""
+        """Load the weights and statistics of a checkpoint. One that does not fit raises an error.
+
+        Args:
+            save_path: The checkpoint to read.
+        """
         state = checkpoint.read(save_path, skip=["parts"])
         self.agent.load_state_dict(state["agent"])
         if "encoder" in state:
@@ -196,7 +236,7 @@ class TrainedAgent(parl.Agent):
         }
 
     def _observed_mask(self, mask: Any, rows: int | None) -> Any:
-        """Of a stack of frames, the newest one's."""
+        """If the observation is a stack of frames, return the newest frame's mask."""
         if not isinstance(mask, np.ndarray) or mask.size % ((rows or 1) * self.encoder.actions.options):
             return mask
         newest = mask.reshape(rows or 1, -1)[:, -self.encoder.actions.options :]

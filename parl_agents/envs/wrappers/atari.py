@@ -50,7 +50,12 @@ def _lives(env: gym.Env) -> int:
 
 
 class NoopReset(Wrapper):
-    """Start each episode with 1 to `noop_max` steps of action 0, drawn from the environment's generator."""
+    """Start each episode with a random number of no-ops, drawn from the environment's generator.
+
+    Args:
+        env: An environment whose action 0 is named NOOP, as in Atari games.
+        noop_max: The greatest number of no-ops, up to 10,000. The least is 1.
+    """
 
     def __init__(self, env: gym.Env, noop_max: int = 30) -> None:
         super().__init__(env, noop_max=noop_max)
@@ -71,7 +76,13 @@ class NoopReset(Wrapper):
 
 
 class EpisodicLife(Wrapper):
-    """End the episode at each lost life, but restart the game only when it is over or reset is seeded."""
+    """End the episode at each lost life.
+
+    `reset` restarts the game only when the game is over, or when it is given a seed or options.
+
+    Args:
+        env: An Atari game with discrete actions.
+    """
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
@@ -102,8 +113,11 @@ class EpisodicLife(Wrapper):
 class FireReset(Wrapper):
     """Press FIRE after each reset, for games that wait for it.
 
-    A policy trained under EpisodicLife never has to serve, so in a whole game it would wait for ever
-    after its first lost life. `on_life_loss` plays the no-op and the FIRE that training played there.
+    Args:
+        env: An environment with an action named FIRE.
+        on_life_loss: Whether to take a no-op and press FIRE after each lost life too. A policy that was
+            trained under `EpisodicLife` never had to do so itself, and in a whole game it could wait for
+            ever.
     """
 
     def __init__(self, env: gym.Env, on_life_loss: bool = False) -> None:
@@ -150,7 +164,11 @@ class EveryFrame(Wrapper):
 
 
 class Ram(ObservationWrapper):
-    """The console's 128 bytes as a (128, 1, 1) float32 array, unscaled."""
+    """Give the console's 128 bytes as a (128, 1, 1) float32 array, unscaled.
+
+    Args:
+        env: An Atari game that was made with `obs_type="ram"`.
+    """
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)

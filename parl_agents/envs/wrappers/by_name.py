@@ -52,7 +52,7 @@ _TRAINING_ONLY = {"ClipReward", "RewardNorm", "EpisodicLife"}
 
 
 def is_outside(name: str) -> bool:
-    """Whether a wrapper's name is of the user's code. A number after the first colon means one of ours."""
+    """Whether a wrapper's name refers to the user's code. A number after the first colon means a built-in."""
     head, _, rest = name.partition(":")
     return bool(rest) and head not in _CLASSES and isinstance(_number(rest.partition(":")[0]), str)
 
@@ -62,7 +62,13 @@ def as_list(wrappers: Any) -> list[WrapperSource]:
 
 
 def parse_wrappers(specs: Sequence[WrapperSource]) -> list[Parsed]:
-    """Each wrapper's class name (or "atari", or the user's callable) and its argument (or None)."""
+    """Check a list of wrappers, and return a pair of a name and an argument for each.
+
+    The name is a class name, "atari", or the user's own callable. The argument is None if none is given.
+
+    Args:
+        specs: The wrappers, as for `wrap`.
+    """
     if isinstance(specs, str) or not all(isinstance(spec, str) or callable(spec) for spec in specs):
         raise InputError(f'wrappers are a list of names or classes, such as ["FrameStack:4"]; got {specs!r}')
     parsed = [_parse(spec) for spec in specs]
@@ -73,9 +79,15 @@ def parse_wrappers(specs: Sequence[WrapperSource]) -> list[Parsed]:
 
 
 def wrap(env: gym.Env, specs: Sequence[WrapperSource], training: bool = True) -> gym.Env:
-    """Apply wrappers by name, the first innermost.
+    """Apply a list of wrappers to an environment. The first is innermost.
 
-    Without `training`, games are whole and rewards raw, and ObsNorm is left to the agent.
+    Args:
+        env: The environment to wrap.
+        specs: The wrappers. Each is `"NAME[:ARG]"`, `"module:Name[:ARG]"`, or a class or function that takes
+            an environment.
+        training: If false, wrap for evaluation. That leaves out `ClipReward`, `RewardNorm` and
+            `EpisodicLife`, so that rewards are unchanged and games are whole. It also leaves out `ObsNorm`,
+            because a trained agent applies its own statistics.
     """
     listed: list[Parsed] = []
     for name, argument in parse_wrappers(specs):

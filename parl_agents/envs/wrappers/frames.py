@@ -18,7 +18,12 @@ MAX_FRAMES = 1024
 
 
 class MaxAndSkip(Wrapper):
-    """Repeat each action `skip` times, sum the rewards, and return the maximum of the last two frames."""
+    """Repeat each action, sum the rewards, and return the maximum of the last two frames.
+
+    Args:
+        env: An environment with Box observations, which does not skip frames itself.
+        skip: The number of times that each action is taken, up to 1,024.
+    """
 
     def __init__(self, env: gym.Env, skip: int = 4) -> None:
         super().__init__(env, skip=skip)
@@ -43,7 +48,12 @@ class MaxAndSkip(Wrapper):
 
 
 class FrameStack(Wrapper):
-    """The last `n_frames` observations on a new leading axis, oldest first. Reset repeats the first one."""
+    """Stack the latest observations on a new leading axis, oldest first. A reset repeats the first one.
+
+    Args:
+        env: The environment to wrap.
+        n_frames: The number of observations in the stack, up to 1,024.
+    """
 
     def __init__(self, env: gym.Env, n_frames: int = 4) -> None:
         super().__init__(env, n_frames=n_frames)

@@ -13,7 +13,12 @@ MAX_SIZE = 4096
 
 
 class WarpFrame(ObservationWrapper):
-    """A grey (size, size) image from a grey or RGB one, with its channels first or last."""
+    """Convert each image to grey, and resize it to a square. This needs OpenCV.
+
+    Args:
+        env: An environment with uint8 or float images, grey or RGB, with the channels first or last.
+        size: The height and width of the result, up to 4,096.
+    """
 
     def __init__(self, env: gym.Env, size: int = 84) -> None:
         super().__init__(env, size=size)
@@ -46,7 +51,11 @@ class WarpFrame(ObservationWrapper):
 
 
 class ScaledFloatFrame(ObservationWrapper):
-    """float32 in [0, 1], from the bounds of the observation space."""
+    """Scale observations to float32 from 0 to 1, by the bounds of the observation space.
+
+    Args:
+        env: An environment whose observation space is a Box with finite bounds.
+    """
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
@@ -69,7 +78,11 @@ class ScaledFloatFrame(ObservationWrapper):
 
 
 class ObsTranspose(ObservationWrapper):
-    """(H, W, C) to (C, H, W), the order that Paddle's convolutions take."""
+    """Transpose images from (H, W, C) to (C, H, W), the order that Paddle's convolutions take.
+
+    Args:
+        env: An environment with images of shape (H, W, C).
+    """
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)

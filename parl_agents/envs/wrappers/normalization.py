@@ -29,9 +29,15 @@ def _checked_stats(stats: RunningMeanStd, shape: tuple[int, ...]) -> RunningMean
 
 
 class ObsNorm(ObservationWrapper):
-    """Standardise each feature by running statistics, which last across episodes.
+    """Standardise each feature of the observations by its running mean and standard deviation.
 
-    Pass one `stats` to several wrappers to share it. While `frozen` is true, it is read and not updated.
+    The statistics are kept across episodes.
+
+    Args:
+        env: An environment with Box observations.
+        stats: The statistics, with the shape of an observation. Pass one object to several wrappers to share
+            it. By default the wrapper has its own.
+        frozen: Whether the statistics are only read, and not updated. It can be changed later.
     """
 
     def __init__(self, env: gym.Env, stats: RunningMeanStd | None = None, frozen: bool = False) -> None:
@@ -56,7 +62,15 @@ class ObsNorm(ObservationWrapper):
 
 
 class RewardNorm(Wrapper):
-    """Divide rewards by the running std of the discounted return. `stats` and `frozen` are as in ObsNorm."""
+    """Divide rewards by the running standard deviation of the discounted return.
+
+    Args:
+        env: The environment to wrap.
+        reward_discount: The discount factor of that return, from 0 to 1.
+        stats: The statistics of the return, with the shape `()`. Pass one object to several wrappers to share
+            it. By default the wrapper has its own.
+        frozen: Whether the statistics are only read, and not updated. It can be changed later.
+    """
 
     def __init__(
         self,
@@ -87,7 +101,11 @@ class RewardNorm(Wrapper):
 
 
 class ClipReward(Wrapper, gym.RewardWrapper):
-    """The sign of the reward: -1, 0 or 1."""
+    """Replace each reward by its sign: -1, 0 or 1.
+
+    Args:
+        env: The environment to wrap.
+    """
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)

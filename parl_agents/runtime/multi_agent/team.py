@@ -21,9 +21,9 @@ POLICIES = "policies"  # in a checkpoint, in place of one "encoder" and "agent"
 
 
 class Team:
-    """What `load_agent` gives for a PettingZoo environment. Each agent acts on its own observation alone.
+    """What `load_agent` returns for a PettingZoo environment. Each agent acts on its own observation alone.
 
-    `policies` has one trained agent for each network. `agents` are the names of all who play.
+    `policies` has one trained agent for each network, and `agents` has the names of all the agents.
     """
 
     def __init__(self, policies: Sequence[TrainedAgent]) -> None:
@@ -32,33 +32,59 @@ class Team:
         self.agents = [agent for policy in policies for agent in policy.encoder.agents]
 
     def predict(self, obs: Any, mask: Any = None, *, agent: Any = None) -> Any:
-        """The greedy action of `agent`, for one observation or a batch. A mask inside `obs` is used.
+        """Return the greedy action of one agent, or a dict with the actions of several.
 
-        Without `agent`, `obs` and any `mask` are dicts by agent, and so is the result.
+        Args:
+            obs: With `agent`, that agent's observation or a batch of them. Without it, a dict by agent.
+            mask: The allowed actions, or without `agent` a dict of them by agent. By default, a mask inside
+                the observation is used.
+            agent: The name of the agent that acts.
         """
         return self._for_each("predict", obs, mask, agent)
 
     def sample(self, obs: Any, mask: Any = None, *, agent: Any = None) -> Any:
-        """As `predict`, with actions that are drawn as in training."""
+        """Do as `predict` does, but sample the actions as in training.
+
+        Args:
+            obs: One agent's observation, or a dict by agent, as for `predict`.
+            mask: The allowed actions, as for `predict`.
+            agent: The name of the agent that acts.
+        """
         return self._for_each("sample", obs, mask, agent)
 
     def probabilities(self, obs: Any, mask: Any = None, *, agent: Any = None) -> Any:
-        """As `predict`, with the probability of each discrete action."""
+        """Return the probability of each discrete action, for one agent or as a dict by agent.
+
+        Args:
+            obs: One agent's observation, or a dict by agent, as for `predict`.
+            mask: The allowed actions, as for `predict`.
+            agent: The name of the agent that acts.
+        """
         return self._for_each("probabilities", obs, mask, agent)
 
     def reset(self, seed: int | None = None, *, rows: Any = None, agent: Any = None) -> None:
-        """Call between episodes, for recurrent agents to forget the last: all of them, or one `agent`."""
+        """Clear the hidden state of recurrent agents. Call it between episodes.
+
+        Args:
+            seed: A seed that is passed to each member's `reset`.
+            rows: The rows of the last batch to clear, as booleans or indices. The default is all of them.
+            agent: The name of the agent to reset. The default is every agent.
+        """
         for member in self._members.values() if agent is None else [self.member(agent)]:
             member.reset(seed, rows=rows)
 
     def member(self, agent: Any) -> TrainedAgent:
-        """That agent's policy, with a memory of its own. It is used as a single agent is."""
+        """Return one agent's policy, with its own hidden state. It is used like any single agent.
+
+        Args:
+            agent: The agent's name.
+        """
         if str(agent) not in self._members:
             raise InputError(f"this team has no agent {agent!r}; its agents are {', '.join(self.agents)}")
         return self._members[str(agent)]
 
     def fitted_to(self, task: EnvFactory, sample: bool = False) -> Lineup:
-        """Plays every agent of that environment. Refused if the agents or their spaces differ."""
+        """Return a policy for all agents of that environment. The agents and their spaces must match."""
         fitted = Team([policy.fitted_to(task) for policy in self.policies])
         assert task.roster
         members: dict[str, Policy] = {}
@@ -75,7 +101,11 @@ class Team:
         return stored_header(self.header) | {POLICIES: policies}
 
     def save(self, save_path: StrPath) -> None:
-        """Write a checkpoint for `load_agent`, `evaluate` and `export`."""
+        """Write a checkpoint for `load_agent`, `evaluate` and `export`.
+
+        Args:
+            save_path: The file to write.
+        """
         checkpoint.write(save_path, self.state_dict())
 
     @cached_property
@@ -103,7 +133,7 @@ Trained = TrainedAgent | Team
 
 
 def policy_states(state: State) -> list[State]:
-    """From a checkpoint's state to one for each of its policies, laid out as a single agent's is."""
+    """Split a checkpoint's state into one for each policy, each laid out like a single agent's."""
     return [state | policy for policy in state.get(POLICIES, [{}])]
 
 
@@ -127,7 +157,7 @@ def policies_of(trained: Trained) -> list[TrainedAgent]:
 
 
 def mean_numbers(trained: Trained) -> Row:
-    """What the policies have recorded since the last call."""
+    """Return the metrics that were recorded since the last call, averaged over the policies."""
     numbers = [policy.agent.take_numbers() for policy in policies_of(trained)]
     if len(numbers) == 1:
         return numbers[0]
