@@ -13,7 +13,7 @@ from parl_agents.transforms.motion import NONE
 
 
 def _listed(text: str, total: int, flag: str) -> list[int]:
-    """From "0-9,12". Ranges include both ends."""
+    """Parse a list of episodes such as "0-9,12". Ranges include both ends."""
     indices: list[int] = []
     for part in re.split("[,，]", text):
         match = re.fullmatch(r"\s*(\d{1,12})\s*(?:-\s*(\d{1,12}))?\s*", part)
@@ -27,7 +27,7 @@ def _listed(text: str, total: int, flag: str) -> list[int]:
 
 
 def choose(episodes: Episodes, wanted: str | None, excluded: str | None) -> Episodes:
-    """Both lists count the episodes as they are given, and so do later messages."""
+    """Keep the `wanted` episodes, less the `excluded`. The lists and later messages use original indices."""
     total = len(episodes)
     kept = range(total) if wanted is None else _listed(wanted, total, "--episodes")
     dropped = set() if excluded is None else set(_listed(excluded, total, "--exclude-episodes"))
@@ -37,7 +37,7 @@ def choose(episodes: Episodes, wanted: str | None, excluded: str | None) -> Epis
 
 
 def trim_idle(episodes: Episodes) -> tuple[Episodes, str | None]:
-    """Without the steps before each episode's motion starts; and a sentence that counts them, if any."""
+    """Drop the idle steps at the start of each episode. Also returns a note that counts them, if any."""
     edited, trajectories = Edited(episodes), Trajectories(episodes)
     idle = np.array([trajectories.idle_steps(index) for index in range(len(episodes))])
     edited.edges = [edges[start:] for edges, start in zip(edited.edges, idle, strict=True)]
@@ -50,18 +50,19 @@ def trim_idle(episodes: Episodes) -> tuple[Episodes, str | None]:
 
 
 def drop_fillers(episodes: Episodes) -> tuple[Episodes, str | None]:
-    """In RLDS, a last step holds the final observation and an action of zeros that was not taken.
+    """Drop each last step whose action is a filler of zeros. Also returns a note that counts them, if any.
 
-    Its reward and flags go to the step before. In other layouts, only a target position of zeros is known to
-    be such a filler.
+    In RLDS, the last step holds the final observation and an action that was not taken. Its reward and
+    flags move to the step before. In other formats, only a target position of zeros counts as a filler.
     """
     edited, trajectories = Edited(episodes), Trajectories(episodes)
-    motion, is_folded = trajectories.motion, any(name.startswith("next_obs") for name in episodes.fields)
+    motion = trajectories.motion
+    is_folded = any(name.startswith("next_obs") for name in episodes.fields)
     if not motion or is_folded or not (episodes.format == "rlds" or (motion.targets != NONE).any()):
         return episodes, None
     endings = [trajectories.read(index)[1][-2:] for index in range(len(episodes))]
     fillers = [index for index, last in enumerate(endings) if len(last) == 2 and not last[1].any()]
-    if episodes.format != "rlds":  # the zeros must lie further off than a step goes
+    if episodes.format != "rlds":  # zeros count only if they are far beyond a usual step away
         usual_step = np.abs(motion.action.steps).max(axis=1).mean()
         fillers = [index for index in fillers if np.abs(endings[index][0]).max() > 5 * usual_step]
     elif len(fillers) < len(episodes):
@@ -70,9 +71,8 @@ def drop_fillers(episodes: Episodes) -> tuple[Episodes, str | None]:
         edited.edges[index] = [*edited.edges[index][:-2], edited.edges[index][-1]]
     if not fillers:
         return episodes, None
-    return Episodes(
-        edited
-    ), f"the last action of {len(fillers):,} episodes is a filler of zeros, and is left out"
+    note = f"the last action of {len(fillers):,} episodes is a filler of zeros, and is left out"
+    return Episodes(edited), note
 
 
 def rename_tasks(episodes: Episodes, names: Mapping[str, str]) -> Episodes:

@@ -16,10 +16,10 @@ from parl_agents.transforms.motion import NONE
 
 
 class Edited(View):
-    """Step k of an episode stands for the steps from `edges[k]` up to `edges[k + 1]` of the original.
+    """A view in which step k merges the original steps from `edges[k]` up to `edges[k + 1]`.
 
-    It has their first observation, their last `next_` values, the sum of their rewards and any of their
-    flags. `changes` then has a function for the values of some fields.
+    The merged step has their first observation, their last `next_` values, the sum of their rewards, and
+    any flag that one of them has. `changes` maps a field to a function that is then applied to its values.
     """
 
     def __init__(self, episodes: Episodes, kept: Sequence[int] | None = None) -> None:
@@ -27,11 +27,13 @@ class Edited(View):
         super().__init__(episodes.select(kept))
         self.numbers = [episodes.number(index) for index in kept]
         self.edges: list[Sequence[int]] = [range(length + 1) for length in self.episodes.lengths]
-        self.count, self.fields, self.metadata = len(kept), episodes.fields, dict(episodes.metadata)
+        self.count = len(kept)
+        self.fields = episodes.fields
+        self.metadata = dict(episodes.metadata)
         self.conflicts = episodes.source.conflicts
         self.changes: dict[str, Callable[[np.ndarray], np.ndarray]] = {}
-        self.lasts = {name for name in self.fields if name.startswith("next_")}
-        self.sums: dict[str, np.ndarray | bool] = {"reward": True}  # for a field, which of its columns
+        self.lasts = {name for name in self.fields if name.startswith("next_")}  # these keep the last value
+        self.sums: dict[str, np.ndarray | bool] = {"reward": True}  # the columns that are summed
 
     def length(self, index: int) -> int:
         return len(self.edges[index]) - 1
@@ -45,7 +47,8 @@ class Edited(View):
     def read(self, index: int, name: str, start: int, stop: int) -> np.ndarray:
         values = self._merged(index, name, np.array(self.edges[index][start : stop + 1]))
         if name == "timestamp" and not self._merged(index, name, np.arange(2)).any():
-            values = values - self._merged(index, name, self.edges[index][0] + np.arange(2))  # still from 0
+            # Timestamps that began at 0 still do, even if the first steps were cut.
+            values = values - self._merged(index, name, self.edges[index][0] + np.arange(2))
         return self.changes[name](values) if name in self.changes else values
 
     def _merged(self, index: int, name: str, edges: np.ndarray) -> np.ndarray:
@@ -67,7 +70,7 @@ class Edited(View):
 
 
 def resample(episodes: Episodes, fps: float) -> Episodes:
-    """At a lower rate. Episodes of no known rate are taken to have this one."""
+    """Lower the episodes' rate to `fps`. Episodes whose rate is unknown are assumed to have it already."""
     POSITIVE.check("fps", fps)
     rates = [episodes.rate(index) or fps for index in range(len(episodes))]
     if fps > min(rates, default=fps) * (1 + SAME_RATE):
@@ -78,9 +81,8 @@ def resample(episodes: Episodes, fps: float) -> Episodes:
     edited = Edited(episodes)
     edited.metadata["fps"] = fps
     edited.conflicts = {about: text for about, text in edited.conflicts.items() if about != "fps"}
-    if slowed := [
-        index for index, rate in enumerate(rates) if not math.isclose(rate, fps, rel_tol=SAME_RATE)
-    ]:
+    slowed = [index for index, rate in enumerate(rates) if not math.isclose(rate, fps, rel_tol=SAME_RATE)]
+    if slowed:
         edited.notes = [*edited.notes, f"Resampled to {fps:g} steps a second. {_merge_actions(edited)}"]
     for index in slowed:
         length = edited.length(index)
@@ -90,9 +92,10 @@ def resample(episodes: Episodes, fps: float) -> Episodes:
 
 
 def _merge_actions(edited: Edited) -> str:
-    """One action must now do what several did. Sets how, and returns that in words."""
+    """Choose how consecutive actions merge into one, and return a sentence that explains the choice."""
     trajectories = Trajectories(edited.episodes)
-    if (motion := trajectories.motion) and (motion.targets != NONE).any():
+    motion = trajectories.motion
+    if motion and (motion.targets != NONE).any():
         edited.lasts |= {name for name in edited.fields if within(name, "action")}
         return "The actions are target positions, so each is the last of those that it stands for."
     if motion and (is_change := motion.changed_columns != NONE).any():

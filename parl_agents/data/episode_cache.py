@@ -26,7 +26,7 @@ class Block(NamedTuple):
 
 
 class EpisodeWriter:
-    """One episode under way. It holds at most a small block in memory."""
+    """Adds the steps of one episode to a cache. It holds at most one small block of them in memory."""
 
     def __init__(self, cache: "EpisodeCache") -> None:
         self._cache, self.steps = cache, 0
@@ -36,11 +36,11 @@ class EpisodeWriter:
 
     @property
     def _stored(self) -> int:
-        """The steps that are in blocks."""
+        """The number of steps that have been handed to the cache."""
         return self._blocks[-1].first + self._blocks[-1].rows if self._blocks else 0
 
     def add(self, step: Mapping[str, Any]) -> None:
-        """Arrays or NumPy scalars, which are copied. If this raises, the take is as it was."""
+        """Copy one step of arrays or NumPy scalars. If this raises, the episode is left unchanged."""
         dtypes = {name: TEXT if value.dtype.kind == "U" else value.dtype for name, value in step.items()}
         if dtypes != self._dtypes or sum(map(len, self._waiting.values())) >= BLOCK_BYTES:
             self._flush()
@@ -51,7 +51,7 @@ class EpisodeWriter:
         steps, blocks = self.steps, len(self._blocks)
         try:
             if sum(value.nbytes for value in step.values()) >= BLOCK_BYTES and steps == self._stored:
-                # Frames skip the buffer.
+                # A large step, such as one with images, is a block of its own.
                 self._store({name: _as_bytes(value) for name, value in step.items()}, 1)
             else:
                 for name, value in step.items():
@@ -65,7 +65,7 @@ class EpisodeWriter:
             raise
 
     def keep(self) -> None:
-        """Make it the cache's next episode."""
+        """Finish the episode, and append it to the cache's episodes."""
         self._flush()
         self._cache.episodes.append(self._blocks)
 
@@ -88,7 +88,7 @@ def _as_bytes(value: np.ndarray) -> bytes:
 
 
 class EpisodeCache(Source):
-    """The file lies beside the destination, since a system's temporary folder may be memory."""
+    """Episodes in a temporary file. It is beside the destination, as the temporary folder may be in RAM."""
 
     def __init__(self, destination: Path, fields: Mapping[str, ArraySpec] | None = None) -> None:
         super().__init__()
@@ -107,7 +107,7 @@ class EpisodeCache(Source):
             self.fields[name] = spec_of(value.shape, np.result_type(known.dtype, value.dtype))
 
     def store(self, data: bytes) -> int:
-        """A thread does the writing, as the system can take milliseconds over a frame. Returns the offset."""
+        """Append `data` and return its offset. A thread writes it, as a frame can take milliseconds."""
         self._finish_writes(MAX_PENDING)
         offset = self._size
         self._size += len(data)
@@ -118,7 +118,7 @@ class EpisodeCache(Source):
         return offset
 
     def stop_thread(self) -> None:
-        """Write directly from now on. Python gives a thread no new work while it exits."""
+        """Write without the thread from now on. An executor accepts no new work while Python exits."""
         self._has_thread = False
 
     def _write(self, offset: int, data: bytes) -> None:
@@ -129,7 +129,10 @@ class EpisodeCache(Source):
                 left = left[self._file.write(left) :]
 
     def _finish_writes(self, most: int) -> None:
-        """One that failed is tried again here, so it raises until there is room, and nothing is lost."""
+        """Wait until at most `most` writes are pending.
+
+        A failed write is retried here. So on a full disk this raises until there is room, and loses nothing.
+        """
         while self._pending and (len(self._pending) > most or self._pending[0][2].done()):
             offset, data, written = self._pending[0]
             if written.exception():

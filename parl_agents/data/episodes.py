@@ -43,7 +43,8 @@ class Episodes:
         episode_metadata: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         source = episodes if isinstance(episodes, Source) else Memory(episodes, episode_metadata)
-        self.source, self._given_metadata = source, dict(metadata or {})
+        self.source = source
+        self._given_metadata = dict(metadata or {})
         self._choose: Callable[[], Sequence[int]] = lambda: range(source.count)
         self.format, self.path = source.format, source.path
         self.splits = list(source.splits)
@@ -112,7 +113,9 @@ class Episodes:
         """
         index = self._locate(index)
         start, stop, stride = steps.indices(self.source.length(index))
-        names = list(self.fields if fields is None else [fields] if isinstance(fields, str) else fields)
+        if fields is None:
+            fields = self.fields
+        names = [fields] if isinstance(fields, str) else list(fields)
         for name in names:
             if name not in self.fields:
                 raise InputError(f"there is no field {name!r}; the fields are {', '.join(self.fields)}")
@@ -174,13 +177,13 @@ class Episodes:
         """
 
         def is_kept(index: int) -> bool:
-            verdict = keep(LazyEpisode(self, index))
-            if verdict is None or np.size(verdict) != 1:
+            answer = keep(LazyEpisode(self, index))
+            if answer is None or np.size(answer) != 1:
                 raise InputError(
                     "the function given to filter must return true or false for a whole episode, "
                     "such as episode['reward'].sum() > 0"
                 )
-            return bool(np.ravel(verdict)[0])
+            return bool(np.ravel(answer)[0])
 
         return self._subset(lambda: [own for index, own in enumerate(self._indices) if is_kept(index)])
 

@@ -21,9 +21,9 @@ from parl_agents.transforms.images import (
 
 
 class ImageStore:
-    """Every frame of one field, channel-first, in a temporary file that the system caches as it can.
+    """All frames of one field, channel-first, in a memory-mapped temporary file.
 
-    A pixel takes one byte where that loses nothing, and otherwise two.
+    A pixel takes one byte if that is lossless, and otherwise two.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class ImageStore:
         self.shape = shrunk_shape(image_shape(spec.shape), resolution)
         self._white = np.iinfo(dtype).max
         self._to_unit = pixels("", (0, self._white))
-        self.checksum = 0  # of the frames as they were read; shrinking rounds differently on each processor
+        self.checksum = 0  # of the frames before shrinking, whose rounding depends on the processor
         with tempfile.TemporaryFile() as file:
             for chunk in chunks():
                 self.checksum = zlib.crc32(np.ascontiguousarray(chunk).data, self.checksum)

@@ -91,7 +91,7 @@ class Recorder:
     @property
     def steps(self) -> int:
         """The number of steps in the current episode."""
-        return self._take.steps
+        return self._episode.steps
 
     def add(self, step: Mapping[str, Any]) -> None:
         """Check one step and add a copy of it to the current episode. A step that is refused is not stored.
@@ -110,7 +110,9 @@ class Recorder:
             problems = [f"lacks {name!r}" for name in fields if name not in given]
             problems += [f"has {name!r}, which the others lack" for name in given if name not in fields]
             raise InputError(f"this step {' and '.join(problems)}; all must have the same fields. {UNSTORED}")
-        self._take.add({name: self._checked(name, given[name], fields.get(name)) for name in fields or given})
+        self._episode.add(
+            {name: self._checked(name, given[name], fields.get(name)) for name in fields or given}
+        )
 
     def end_episode(self) -> None:
         """Write the current episode to the dataset, and begin the next.
@@ -120,7 +122,7 @@ class Recorder:
         self._check_open()
         if not self.steps:
             raise InputError("this episode has no steps; call add before end_episode")
-        self._take.keep()
+        self._episode.keep()
         try:
             notes = self._dataset.add(Episodes(self._cache))
         finally:
@@ -140,16 +142,16 @@ class Recorder:
     def close(self) -> None:
         """Stop recording. An unfinished episode is saved beside the dataset, as `NAME-unfinished.npz`."""
         if self._lock.is_locked:
-            _rescue(self._cache, self._take, self.path, self._metadata)
+            _rescue(self._cache, self._episode, self.path, self._metadata)
             self._rescue_at_exit.detach()
             self._lock.release()
 
     def _begin(self) -> None:
         self._cache = EpisodeCache(self.path, self._dataset.fields)
-        self._take = EpisodeWriter(self._cache)
-        # For a program that an exception ends outside a `with` block.
+        self._episode = EpisodeWriter(self._cache)
+        # Saves the steps if the program ends without `close`, as on an exception outside a `with` block.
         self._rescue_at_exit = weakref.finalize(
-            self, _rescue, self._cache, self._take, self.path, self._metadata
+            self, _rescue, self._cache, self._episode, self.path, self._metadata
         )
 
     def _check_open(self) -> None:
@@ -170,30 +172,30 @@ class Recorder:
             raise InputError(f"{name!r} is text in some steps and numbers in others. {UNSTORED}")
         if is_text:
             return value
-        if is_image(spec):  # the dtype tells a frame's scale; a depth camera may give NaN
+        if is_image(spec):  # the dtype sets a frame's scale; NaN is allowed, for depth cameras
             if (value.dtype.kind == "f") != (spec.dtype.kind == "f"):
                 raise InputError(f"{name!r} is {value.dtype}, and its frames so far {spec.dtype}. {UNSTORED}")
         elif not within(name, "info"):
             check_finite(repr(name), value, UNSTORED)
         if value.dtype.kind == "f" != spec.dtype.kind and not self._dataset.count:
-            return value  # the first step said 0 where it meant 0.0
+            return value  # an earlier step had 0 for 0.0, so the cache widens the field to floats
         return value if value.dtype == spec.dtype else cast_exactly(name, given, value, spec.dtype)
 
 
-def _rescue(cache: EpisodeCache, take: EpisodeWriter, dataset: Path, metadata: Mapping[str, Any]) -> None:
-    """Save an unfinished take apart from the dataset, where half a motion would be learned from."""
+def _rescue(cache: EpisodeCache, episode: EpisodeWriter, dataset: Path, metadata: Mapping[str, Any]) -> None:
+    """Save an unfinished episode outside the dataset, so that no policy learns from half a motion."""
     cache.stop_thread()
-    if not take.steps:
+    if not episode.steps:
         cache.delete()
         return
     cache.episodes.clear()
-    take.keep()
+    episode.keep()
     path = free_name(dataset.with_suffix(".npz"), "unfinished")
     save(Episodes(cache, metadata), path, "npz", warn=False)
     cache.delete()
     warnings.warn(
-        f"no end_episode() followed the last {take.steps:,} steps, so they are in {path}. To keep them, join "
-        f"that file and {dataset.name} with `parl-agents data convert`",
+        f"no end_episode() followed the last {episode.steps:,} steps, so they are in {path}. To keep them, "
+        f"join that file and {dataset.name} with `parl-agents data convert`",
         stacklevel=3,
     )
 

@@ -15,7 +15,7 @@ from parl_agents.errors import InputError
 TEXT = np.dtype(str)
 MAX_READ_BYTES = 8 << 30
 FLAGS = ("terminated", "truncated", "done")
-SPACES = {"observation_space": "obs", "action_space": "action"}  # in metadata, and the fields they describe
+SPACES = {"observation_space": "obs", "action_space": "action"}  # metadata key: the fields it describes
 
 
 class TextSpec(ArraySpec):
@@ -36,7 +36,7 @@ def within(name: str, group: str) -> bool:
 
 
 def check_names(names: Iterable[str]) -> None:
-    """Names must form a tree whose parts can also name files."""
+    """Refuse field names that do not form a tree, or whose parts could not be file names."""
     taken = set(names)
     for name in taken:
         parts = name.split("/") if isinstance(name, str) else [""]
@@ -49,11 +49,11 @@ def check_names(names: Iterable[str]) -> None:
 
 @dataclass
 class Native:
-    """Where the files kept things, so that a write in the same layout can put them back there."""
+    """How the source's files stored things, so that writing the same format can store them the same way."""
 
-    keys: dict[str, str] = field(default_factory=dict)  # of each field
+    keys: dict[str, str] = field(default_factory=dict)  # the stored key of each field
     arrays: dict[str, np.dtype] = field(default_factory=dict)  # metadata that was stored as an array
-    attributes: dict[str, list[str]] = field(default_factory=dict)  # the metadata on each group
+    attributes: dict[str, list[str]] = field(default_factory=dict)  # the metadata keys of each group
 
 
 class Clip(NamedTuple):
@@ -72,12 +72,12 @@ class Source:
 
     def __init__(self, format: str | None = None, path: Any = None) -> None:
         self.format, self.path = format, path
-        self.origins = [path] if isinstance(path, Path) else []  # what a write must not replace
+        self.origins = [path] if isinstance(path, Path) else []  # paths that `save` must not replace
         self.native = Native()
         self.notes: list[str] = []
         self.splits: list[str] = []
-        self.numbers: Sequence[int] | None = None  # what the user calls each episode, if some were left out
-        self.conflicts: dict[str, str] = {}  # why joined sets are not one, for "fps" or for a field
+        self.numbers: Sequence[int] | None = None  # each episode's original index, if some were left out
+        self.conflicts: dict[str, str] = {}  # how joined datasets disagree, by "fps" or by field
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
@@ -96,10 +96,10 @@ class Source:
         """An episode's steps a second, where that is not the `fps` of the whole."""
 
     def clip(self, index: int, name: str) -> Clip | None:
-        """For a camera whose frames can be copied as they are encoded."""
+        """Where a camera's frames lie in a video, if they can be copied without decoding."""
 
     def close(self) -> None:
-        """Let go of open files."""
+        """Close any open files."""
 
 
 class Memory(Source):
@@ -170,7 +170,7 @@ def as_episode(episode: Mapping[str, ArrayLike], index: int) -> dict[str, np.nda
 
 
 class Readable(Protocol):
-    """As much of `Episodes` as the views that it is built on need."""
+    """The part of `Episodes` that views use. They cannot import that class, because it imports them."""
 
     source: Source
     format: Any
@@ -204,7 +204,7 @@ class Readable(Protocol):
 
 
 def part_labels(episodes: Readable, name: str) -> list[str]:
-    """What the metadata calls the parts of a vector, if anything."""
+    """The labels that the metadata gives the columns of a field, or an empty list."""
     known = episodes.metadata.get("names")
     labels = known.get(name) if isinstance(known, dict) else None
     if isinstance(labels, dict) and len(labels) == 1:  # LeRobot may list them under "motors"

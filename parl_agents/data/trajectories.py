@@ -19,7 +19,7 @@ MOST_COLUMNS, SAMPLED_EPISODES = 256, 200
 
 
 class Trajectories:
-    """Cameras, clocks and long vectors, such as embeddings, are no part of the state."""
+    """States and actions as matrices. Images, timestamps and long vectors (embeddings) are left out."""
 
     def __init__(self, episodes: Readable) -> None:
         self._episodes = episodes
@@ -46,11 +46,11 @@ class Trajectories:
         return side_by_side(self.states), side_by_side(self.actions)
 
     def labels(self, names: Iterable[str]) -> list[str]:
-        """For each column of these fields, its field and whatever the dataset calls it."""
+        """A label for each column of these fields: the field's name, then the column's."""
         return [f"{name} {label}" for name in names for label in column_labels(self._episodes, name)]
 
     def sample(self, most: int) -> list[Batch]:
-        """Evenly spaced episodes. One that is damaged is named by whoever needs it."""
+        """Up to `most` evenly spaced episodes. A damaged one is skipped, and reported when it is used."""
         found = []
         for index in range(0, len(self._episodes), len(self._episodes) // most + 1):
             with suppress(InputError):
@@ -58,7 +58,7 @@ class Trajectories:
         return found
 
     def sample_fields(self, most: int) -> Batch:
-        """The steps of such episodes together, as [steps, columns] for each field."""
+        """The episodes of `sample`, concatenated, as [steps, columns] for each field."""
         sample = self.sample(most)
         return {
             name: np.concatenate([each[name] for each in sample], dtype=float).reshape(-1, self.widths[name])
@@ -67,7 +67,8 @@ class Trajectories:
 
     @cached_property
     def motion(self) -> Motion | None:
-        if not (self.actions and (sample := list(map(self.split, self.sample(SAMPLED_EPISODES))))):
+        sample = list(map(self.split, self.sample(SAMPLED_EPISODES))) if self.actions else []
+        if not sample:
             return None
         pairs = zip(zip(*sample, strict=True), [self.states, self.actions], strict=True)
         return Motion(*(Signal(rows, find_rotations(rows, self.labels(names))) for rows, names in pairs))

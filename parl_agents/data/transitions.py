@@ -19,9 +19,9 @@ Piece = Callable[[int, int, int], Batch]  # episode, start, stop
 def n_step_returns(
     reward: np.ndarray, is_last: np.ndarray, count: int, n: int, gamma: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """From each of the first `count` steps: the discounted sum of up to `n` rewards, and how many that is.
+    """The n-step return from each of the first `count` steps, and the number of rewards in each.
 
-    Time is the first axis. A sum stops after a step that `is_last`.
+    Time is the first axis. A sum stops early after a step for which `is_last` is true.
     """
     total = reward[:count].copy()
     taken, goes_on = np.ones(total.shape, np.int64), np.ones(total.shape, bool)
@@ -36,7 +36,7 @@ def n_step_returns(
 
 
 class Transitions:
-    """Gives the transitions that begin in a run of one episode's steps."""
+    """Makes the n-step transitions that begin in a range of one episode's steps."""
 
     def __init__(self, episodes: Readable, n_step: int, gamma: float) -> None:
         self._episodes = episodes
@@ -56,12 +56,13 @@ class Transitions:
     def __call__(self, index: int, start: int, stop: int) -> Batch:
         # One step more than the last window covers, for the observation that it reaches.
         steps = self._episodes.read(index, steps=slice(start, stop + self._n_step))
-        rewards, (terminated, truncated) = steps["reward"].ravel(), self._endings(steps, index)
+        rewards = steps["reward"].ravel()
+        terminated, truncated = self._endings(steps, index)
         is_last = np.arange(len(rewards)) == len(rewards) - 1
         truncated |= is_last & ~terminated & (start + len(rewards) == self._lengths[index])
         ends = terminated | truncated | is_last
 
-        # Without next_obs, where a step that is cut off led is not known, so the one before it is the last.
+        # Without next_obs, a truncated step has no known successor, so transitions end one step before it.
         unknown = ends & ~terminated & (not self._has_final)
         before_unknown = np.append(unknown[1:], False) & ~ends
         first = np.flatnonzero(~unknown[: stop - start])
@@ -76,7 +77,7 @@ class Transitions:
             for name, values in steps.items()
             if name != "done"
         }
-        if not self._has_final:  # after a termination, the discount of 0 makes any observation do
+        if not self._has_final:  # after a termination the discount is 0, so any observation serves
             batch |= {f"next_{name}": steps[name][last + ~terminated[last]] for name in self._observed}
         dtype = np.result_type(rewards.dtype, np.float32)
         return batch | {
@@ -112,11 +113,11 @@ def all_transitions(episodes: Readable, n_step: int, gamma: float) -> Batch:
 def shuffled(
     episodes: Readable, piece: Piece, size: int, seed: int | None, buffer_bytes: int
 ) -> Iterator[Batch]:
-    """Every row once: runs of steps are read in random order, and mixed in a buffer."""
+    """Yield every row once. Pieces of episodes are read in random order, and mixed in a buffer."""
     random, lengths = np.random.default_rng(seed), episodes.lengths
     capacity = max(size, buffer_bytes // max(1, spec_bytes(episodes.fields)))
     run = max(1, capacity // PIECES_IN_BUFFER)
-    firsts = np.concatenate([[0], np.cumsum(-(-lengths // run))])
+    firsts = np.concatenate([[0], np.cumsum(-(-lengths // run))])  # the number of each episode's first piece
     held: list[Batch] = []
     rows = 0
     for left, number in zip(range(firsts[-1])[::-1], random.permutation(firsts[-1]), strict=True):

@@ -29,8 +29,8 @@ from parl_agents.transforms.images import image_shape, is_image
 from parl_agents.transforms.units import sizes, unit_factor
 
 Change = Callable[[dict[str, np.ndarray]], Mapping[str, ArrayLike]]
-SAME_RATE = 0.005  # 29.97 is 30
-UNIT_EPISODES = 10  # of each set, to compare their units by
+SAME_RATE = 0.005  # a relative tolerance, so that 29.97 counts as 30
+UNIT_EPISODES = 10  # sampled from each dataset to compare their units
 
 
 class LazyEpisode(Mapping[str, np.ndarray]):
@@ -60,11 +60,9 @@ class View(Source):
     def __init__(self, episodes: Readable) -> None:
         super().__init__(episodes.format, episodes.path)
         self.episodes = episodes
-        self.notes, self.origins, self.native = (
-            episodes.notes,
-            episodes.source.origins,
-            episodes.source.native,
-        )
+        self.notes = episodes.notes
+        self.origins = episodes.source.origins
+        self.native = episodes.source.native
 
     def rate(self, index: int) -> float | None:
         return self.episodes.rate(index)
@@ -77,12 +75,12 @@ class View(Source):
 
 
 class Mapped(View):
-    """What `change` makes of each episode. The first sets the fields, and the last one made is kept."""
+    """Each episode as `change` returns it. The first episode sets the fields, and the latest is cached."""
 
     def __init__(self, episodes: Readable, change: Change) -> None:
         super().__init__(episodes)
         self._change = change
-        # A change may mend units, but not a rate.
+        # The function may fix a conflict of units, but not one of rates.
         self.conflicts = {about: text for about, text in episodes.source.conflicts.items() if about == "fps"}
         self._lengths: dict[int, int] = {}
         self._last: tuple[int, dict[str, np.ndarray]] | None = None
@@ -99,7 +97,7 @@ class Mapped(View):
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
-        """Without the spaces and labels of the fields that were changed, which no longer hold."""
+        """The metadata, without the spaces and column labels of the fields that were changed."""
         before, after = (self.episodes[0], self._episode(0)) if self.count else ({}, {})
         changed = [name for name in before | after if not _same(before.get(name), after.get(name))]
         metadata = dict(self.episodes.metadata)
@@ -152,7 +150,7 @@ class Mapped(View):
 
 
 class Joined(Source):
-    """Several sets, one after the other."""
+    """Several datasets, one after the other."""
 
     def __init__(self, parts: Sequence[Readable]) -> None:
         formats = {part.format for part in parts}
@@ -189,7 +187,7 @@ class Joined(Source):
             )
 
     def _compare_units(self) -> None:
-        """Each set with the next in size, so that many small sets do not count their extremes as units."""
+        """Compare each dataset with the next in scale. The extremes of many small ones differ by chance."""
         measured: dict[str, list[tuple[str, np.ndarray]]] = {}
         for title, part in zip(self._titles, self._parts, strict=True):
             with closing(part):
@@ -208,7 +206,7 @@ class Joined(Source):
     def _common_spec(self, name: str) -> ArraySpec:
         first = next(place for place, part in enumerate(self._parts) if name in part.fields)
         model, labels = self._parts[first].fields[name], part_labels(self._parts[first], name)
-        first_scale = _scale(self._parts[first], name)
+        first_scale = _white_level(self._parts[first], name)
         for title, part in zip(self._titles, self._parts, strict=True):
             spec, own_labels = part.fields.get(name), part_labels(part, name)
             if spec is None:
@@ -217,7 +215,7 @@ class Joined(Source):
                 problem = (
                     f"a step is {model.dtype} {model.shape} there and {spec.dtype} {spec.shape} in {title}"
                 )
-            elif (scale := _scale(part, name)) not in (None, first_scale or scale):
+            elif (scale := _white_level(part, name)) not in (None, first_scale or scale):
                 problem = f"its frames are from 0 to {first_scale} there and to {scale} in {title}"
             elif own_labels != labels and sorted(own_labels) == sorted(labels):
                 problem = f"its parts are {labels} there and {own_labels} in {title}"
@@ -261,25 +259,31 @@ class Joined(Source):
 
 
 def _fits(name: str, spec: ArraySpec, model: ArraySpec) -> bool:
-    """Types may widen, unless the type is what tells a frame's scale, or a choice from a quantity."""
+    """Whether two specs can be joined. Dtypes may differ, except where that changes the meaning.
+
+    Floats and integers cannot mix in an image, whose scale they set, or in a scalar action, which they
+    make continuous or discrete.
+    """
     if spec.shape != model.shape or (spec.dtype == TEXT) != (model.dtype == TEXT):
         return False
-    telling = is_image(spec) or is_image(model) or (within(name, "action") and not spec.shape)
-    return not telling or (spec.dtype.kind == "f") == (model.dtype.kind == "f")
+    kind_matters = is_image(spec) or is_image(model) or (within(name, "action") and not spec.shape)
+    return not kind_matters or (spec.dtype.kind == "f") == (model.dtype.kind == "f")
 
 
-def _scale(episodes: Readable, name: str) -> int | None:
-    """White in a colour camera of floats, going by its first frame."""
+def _white_level(episodes: Readable, name: str) -> int | None:
+    """The value of white, 1 or 255, in an RGB field of floats. It is judged by the first frame."""
     spec = episodes.fields[name]
     if not (len(episodes) and spec.dtype.kind == "f" and is_image(spec) and image_shape(spec.shape)[0] == 3):
         return None
     with closing(episodes):
         brightest = episodes.read(0, [name], slice(1))[name].max()
-    return (1 if brightest <= 1 else 255) if brightest > 0 else None
+    if brightest > 0:
+        return 1 if brightest <= 1 else 255
+    return None
 
 
 def refuse_conflicts(episodes: Readable) -> None:
-    """Sets that do not belong together may be looked into, but not learnt from or saved as one."""
+    """Raise if joined datasets disagree. They may be inspected, but not trained on or saved as one."""
     for conflict in episodes.source.conflicts.values():
         raise InputError(f"the sources do not fit together: {conflict}")
 

@@ -19,7 +19,7 @@ from parl_agents.types import Batch
 
 
 def find_problems(episodes: Episodes, progress: bool = False) -> list[Problem]:
-    """By episode. One that cannot be read is a problem too, and the others are still checked."""
+    """Run all checks, and sort the problems by episode. An unreadable episode is one more problem."""
     lengths, problems = {}, []
     for index in range(len(episodes)):  # first: the fields are final once the lengths are known
         try:

@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parl_agents.curation.checks.general import Gathering, Problem
+from parl_agents.curation.checks.general import EpisodeCheck, Problem
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.trajectories import Trajectories
 from parl_agents.transforms.motion import NONE
 from parl_agents.types import Batch
 
-FEWEST_STEPS, FEWEST_CHOICES = 5, 20  # in a row, before the same action is suspect
-SWITCH_VALUES = 3  # a column with no more is a gripper or a button, which is at its limits by nature
-PARKED = 0.01  # of the furthest that a column usually travels
+FEWEST_STEPS, FEWEST_CHOICES = 5, 20  # the shortest episode checked, for continuous and discrete actions
+SWITCH_VALUES = 3  # a column with at most this many values is a gripper or a button, normally at its limits
+PARKED = 0.01  # a column whose usual range is under this share of the widest is not expected to move
 SATURATED, USUALLY, THROUGHOUT = 0.5, 0.2, 0.9  # shares of an episode's steps
 
 
 class Extremes(NamedTuple):
-    """For each column in one episode."""
+    """The minimum and maximum of each action column in one episode, and how often it is at each."""
 
     low: np.ndarray
     high: np.ndarray
@@ -26,7 +26,7 @@ class Extremes(NamedTuple):
     at_high: np.ndarray
 
 
-class ActionCheck(Gathering):
+class ActionCheck(EpisodeCheck):
     def __init__(self, episodes: Episodes, trajectories: Trajectories) -> None:
         super().__init__(episodes)
         fields = {name: episodes.fields[name] for name in trajectories.actions}
@@ -43,7 +43,7 @@ class ActionCheck(Gathering):
     def measure(self, block: Batch, start: int) -> Batch:
         return {name: block[name].reshape(len(block[name]), -1) for name in self._names}
 
-    def judge(self, episode: int, measured: Batch) -> None:
+    def examine(self, episode: int, measured: Batch) -> None:
         if not measured:
             return
         actions = np.hstack(list(measured.values())).astype(np.float64)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from parl_agents.curation.checks.general import Gathering, Problem, at_steps
+from parl_agents.curation.checks.general import EpisodeCheck, Problem, at_steps
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.source import within
 from parl_agents.data.trajectories import CLOCKS
@@ -16,7 +16,7 @@ FEWEST_REPEATS = 4
 STATE = ""  # no field has this name
 
 
-class CameraCheck(Gathering):
+class CameraCheck(EpisodeCheck):
     def __init__(self, episodes: Episodes) -> None:
         super().__init__(episodes)
         numeric = {name: spec for name, spec in episodes.fields.items() if spec.dtype.kind in "biuf"}
@@ -33,12 +33,14 @@ class CameraCheck(Gathering):
     def measure(self, block: Batch, start: int) -> Batch:
         measured = {}
         for name in self._cameras:
-            recent, repeats = self._recent[name] if start else [], []
+            recent = self._recent[name] if start else []
+            repeats = []
             for frame in block[name]:
-                # A video codes every second frame afresh, so a frozen one may match only the one before last.
+                # Videos have a keyframe every two frames, so a frozen frame may equal only the last but one.
                 repeats.append(any(np.array_equal(frame, earlier) for earlier in recent))
                 recent = [*recent[-1:], frame]
-            self._recent[name], pixels = recent, block[name].reshape(len(repeats), -1)
+            self._recent[name] = recent
+            pixels = block[name].reshape(len(repeats), -1)
             peak = np.maximum(
                 np.abs(pixels.max(axis=1), dtype=float), np.abs(pixels.min(axis=1), dtype=float)
             )
@@ -47,7 +49,7 @@ class CameraCheck(Gathering):
             measured[STATE] = np.hstack([block[name].reshape(len(block[name]), -1) for name in self._states])
         return measured
 
-    def judge(self, episode: int, measured: Batch) -> None:
+    def examine(self, episode: int, measured: Batch) -> None:
         speed = _speed(measured[STATE]) if self._states else None
         for name in self._cameras:
             repeats, _, peak = measured[name].T
@@ -56,7 +58,7 @@ class CameraCheck(Gathering):
                 np.arange(first - 1, last)
                 for first, last in _runs((repeats > 0) & (peak > 0))
                 if last - first >= FEWEST_REPEATS
-                # A still scene is no fault: the state must move, or without one, half the episode be alike.
+                # A still scene is fine unless the state moves or, with no state, it lasts half the episode.
                 if (2 * (last - first) >= len(peak) if speed is None else _moves(speed, first, last))
             ]
             if frozen:
@@ -84,7 +86,8 @@ def _speed(states: np.ndarray) -> np.ndarray:
     """How far each step is from the one before, with every column on the scale of its own range."""
     states = np.nan_to_num(states.astype(np.float64))
     steps = np.abs(np.diff(states, axis=0, prepend=states[:1]))
-    return (steps / np.where((span := np.ptp(states, axis=0)) > 0, span, 1)).sum(axis=1)
+    span = np.ptp(states, axis=0)
+    return (steps / np.where(span > 0, span, 1)).sum(axis=1)
 
 
 def _moves(speed: np.ndarray, first: int, last: int) -> bool:

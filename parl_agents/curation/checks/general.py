@@ -1,4 +1,4 @@
-"""What a check is, and those that suit any field: NaN, timestamps, duplicates and lengths."""
+"""The base classes of checks, and the general checks: NaN, timestamps, duplicates and lengths."""
 
 import hashlib
 import math
@@ -23,7 +23,7 @@ class Problem(NamedTuple):
 
 
 class Check:
-    """Sees each episode in blocks, of which the first starts at 0. An unreadable episode gets no `end`."""
+    """Is shown each episode block by block, from step 0. `end` follows, unless the episode is unreadable."""
 
     def __init__(self, episodes: Episodes) -> None:
         self.found: list[Problem] = []
@@ -38,13 +38,13 @@ class Check:
         return self.found
 
 
-class Gathering(Check):
-    """For a check that needs a few numbers for each step of a whole episode."""
+class EpisodeCheck(Check):
+    """A check that measures each block of steps, and then examines the measurements of the whole episode."""
 
     def measure(self, block: Batch, start: int) -> Batch:
         raise NotImplementedError
 
-    def judge(self, episode: int, measured: Batch) -> None:
+    def examine(self, episode: int, measured: Batch) -> None:
         raise NotImplementedError
 
     def see(self, block: Batch, start: int) -> None:
@@ -52,7 +52,9 @@ class Gathering(Check):
         self._blocks.append(self.measure(block, start))
 
     def end(self, episode: int) -> None:
-        self.judge(episode, {key: np.concatenate([b[key] for b in self._blocks]) for key in self._blocks[0]})
+        self.examine(
+            episode, {key: np.concatenate([b[key] for b in self._blocks]) for key in self._blocks[0]}
+        )
 
 
 def at_steps(steps: np.ndarray) -> str:
@@ -63,12 +65,12 @@ def at_steps(steps: np.ndarray) -> str:
     return f"at {len(steps):,} steps, first at step {steps[0]}"
 
 
-class NotFinite(Gathering):
+class NotFinite(EpisodeCheck):
     def measure(self, block: Batch, start: int) -> Batch:
         floats = {name: values for name, values in block.items() if values.dtype.kind == "f"}
         return {name: ~np.all(np.isfinite(rows).reshape(len(rows), -1), 1) for name, rows in floats.items()}
 
-    def judge(self, episode: int, measured: Batch) -> None:
+    def examine(self, episode: int, measured: Batch) -> None:
         for name, is_bad in measured.items():
             if is_bad.any():
                 self.found.append(
@@ -76,7 +78,7 @@ class NotFinite(Gathering):
                 )
 
 
-class Timestamps(Gathering):
+class Timestamps(EpisodeCheck):
     def measure(self, block: Batch, start: int) -> Batch:
         return {
             name: values.ravel().astype(np.float64)
@@ -85,7 +87,7 @@ class Timestamps(Gathering):
             if values.dtype.kind in "iuf" and values.size == len(values)
         }
 
-    def judge(self, episode: int, measured: Batch) -> None:
+    def examine(self, episode: int, measured: Batch) -> None:
         for name, times in measured.items():
             gaps = np.diff(times)
             if (back := np.flatnonzero(gaps <= 0)).size:
@@ -98,7 +100,7 @@ class Timestamps(Gathering):
 
 
 class Duplicates(Check):
-    """By observations and actions, since a copy may have been given other times or labels."""
+    """Finds copies of an episode. Only observations and actions count, as a copy's labels may differ."""
 
     def __init__(self, episodes: Episodes) -> None:
         super().__init__(episodes)
@@ -121,13 +123,14 @@ class Duplicates(Check):
 
 
 def odd_lengths(lengths: Mapping[int, int]) -> list[Problem]:
-    """Far from the median both as a ratio and by the spread of the others. Many alike are no outliers."""
+    """Find lengths far from the median, both as a ratio and in deviations. If many are, none is reported."""
     if len(lengths) < FEWEST_EPISODES:
         return []
     logs = np.log(list(lengths.values()))
-    distance = np.abs(logs - (middle := np.median(logs)))
-    spread = 1.4826 * np.median(distance)  # the standard deviation, were they normal
-    expected = math.sqrt(2 * math.log(len(logs)))  # about the furthest of so many, in deviations
+    middle = np.median(logs)
+    distance = np.abs(logs - middle)
+    spread = 1.4826 * np.median(distance)  # a robust estimate of the standard deviation
+    expected = math.sqrt(2 * math.log(len(logs)))  # the expected maximum of that many normal draws
     is_odd = (distance > math.log(ODD_FACTOR)) & (distance > (expected + ODD_DEVIATIONS) * spread)
     if is_odd.sum() > max(2, len(lengths) / 10):
         return []

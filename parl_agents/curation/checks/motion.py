@@ -6,16 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from parl_agents.curation.checks.general import Gathering, Problem
+from parl_agents.curation.checks.general import EpisodeCheck, Problem
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.trajectories import Trajectories
 from parl_agents.transforms.units import sizes, unit_factor
 from parl_agents.types import Batch
 
-IDLE_SHARE = 0.1  # of an episode, from which on it is reported
+IDLE_SHARE = 0.1  # an idle start is reported if it is at least this share of the episode
 
 
-class MotionCheck(Gathering):
+class MotionCheck(EpisodeCheck):
     def __init__(self, episodes: Episodes, trajectories: Trajectories) -> None:
         super().__init__(episodes)
         self._episodes, self._trajectories = episodes, trajectories
@@ -26,7 +26,7 @@ class MotionCheck(Gathering):
     def measure(self, block: Batch, start: int) -> Batch:
         return {name: block[name].reshape(len(block[name]), -1) for name in self._sizes}
 
-    def judge(self, episode: int, measured: Batch) -> None:
+    def examine(self, episode: int, measured: Batch) -> None:
         for name, values in measured.items():
             self._sizes[name][episode] = sizes(values.astype(float))
         if not (motion := self._trajectories.motion):

@@ -35,15 +35,15 @@ class TaskCheck(Check):
         misspelt: dict[str, str] = {}
         for text in sorted(self._episodes, key=lambda text: -len(self._episodes[text])):
             words = _words(text)
-            slips = set(_slips(words))
+            typos = set(_typos(words))
             matches = [
                 exact.get("".join(words)),
                 misspelt.get("".join(words)),
-                *map(exact.get, sorted(slips)),
+                *map(exact.get, sorted(typos)),
             ]
             if (usual := next((match for match in matches if match is not None), None)) is None:
                 exact["".join(words)] = text
-                misspelt |= dict.fromkeys(slips, text)
+                misspelt |= dict.fromkeys(typos, text)
                 continue
             first, *others = self._episodes[text]
             also = f", as in {len(others):,} more episodes," if others else ""
@@ -51,13 +51,13 @@ class TaskCheck(Check):
 
 
 def _words(text: str) -> list[str]:
-    """Without case, punctuation and articles."""
+    """The words of a text, without case, punctuation and articles."""
     plain = unicodedata.normalize("NFKC", text).casefold()
     return re.findall(r"-?\d+(?:\.\d+)?|[^\W\d_]+", re.sub(r"\b(the|an?)\s+(?=\w)", "", plain))
 
 
-def _slips(words: list[str]) -> Iterator[str]:
-    """The text with one letter left out, or two swapped."""
+def _typos(words: list[str]) -> Iterator[str]:
+    """Each variant of the text with one letter left out, or with two adjacent letters swapped."""
     for place, word in enumerate(words):
         before, after = "".join(words[:place]), "".join(words[place + 1 :])
         for at in range(1, len(word)) if word.isascii() and word.isalpha() else ():

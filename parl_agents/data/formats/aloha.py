@@ -38,8 +38,9 @@ def matches(path: Path) -> bool:
     names = members(path) if is_hdf5(path) else []
     if re.fullmatch(FILE, path.name) or (names and _is_ours(path)):
         return bool({"action", "observations"} & set(names))
-    # Under another name it needs ALOHA's own keys, and none that could mark several episodes.
-    observed, is_flat = members(path, "observations") if names else [], False
+    # A file with another name must have ALOHA's keys, and none that could mark several episodes.
+    observed = members(path, "observations") if names else []
+    is_flat = False
     if "qpos" not in observed:
         is_flat = bool({*FLAGS, "episode", "episode_starts"} & usual_fields(names, False)[0].keys())
     return bool(observed) and "actions" not in names and not is_flat
@@ -75,7 +76,7 @@ class AlohaReader(Hdf5Reader):
             attributes = self.files.open(files[0]).attrs
             self._compressed, self.manifest = attributes.get("compress"), manifest_in(attributes)
             self.metadata = {key: plain(attributes[key]) for key in ("sim", "fps") if key in attributes}
-        self.survey([(file, "") for file in files])
+        self.find_fields([(file, "") for file in files])
         if self.manifest and path.is_dir() and (written := self.manifest["episodes"]) > self.count:
             absent = next(file for n in range(written) if (file := path / f"episode_{n}.hdf5") not in files)
             raise InputError(
@@ -97,7 +98,7 @@ class AlohaReader(Hdf5Reader):
     def fetch(self, index: int, key: str, start: int, stop: int) -> np.ndarray:
         values = super().fetch(index, key, start, stop)
         if key in self.encoded and values.shape[-1] == 3:
-            for frame in values:  # the recorder gives RGB to OpenCV, which takes it for BGR
+            for frame in values:  # ALOHA's recorder passes RGB to OpenCV, which encodes it as BGR
                 frame[..., [0, 2]] = frame[..., [2, 0]]
         return values
 
@@ -140,10 +141,11 @@ def write(plan: Plan, path: Path) -> None:
 
 
 def _write_file(plan: Plan, index: int, path: Path) -> None:
-    manifest = plan.manifest(episodes=0 if plan.grows else len(plan.lengths))  # a take may be deleted by hand
+    # A recording stores no count, so that the user may delete the file of a bad episode.
+    manifest = plan.manifest(episodes=0 if plan.grows else len(plan.lengths))
     with Output(path) as output:
         output.write_episode(plan, index, output.file, ["sim", "compress"])
-        # ACT moves the actions of a real robot by one step, so other data must not claim to be that.
+        # ACT shifts the actions by one step when `sim` is false, so it is true unless the source says so.
         output.file.attrs.update(
             {"sim": bool(plan.metadata.get("sim", True)), "compress": False, MANIFEST: json.dumps(manifest)}
         )

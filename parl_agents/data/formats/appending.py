@@ -1,7 +1,7 @@
-"""A dataset that grows by an episode at a time, and opens whenever it is stopped.
+"""A dataset that grows one episode at a time, and stays readable if the program stops at any moment.
 
-A layout's `Appender` writes an episode's files aside. They are synced, then renamed into place in an order
-in which the last rename is what makes the episode exist.
+A format's `Appender` writes an episode's files to a scratch folder. They are synced and then renamed into
+place, in such an order that the episode exists only after the last rename.
 """
 
 from collections.abc import Mapping
@@ -53,10 +53,13 @@ class GrowingDataset:
                         f"{path} was recorded with {key}={stored.metadata[key]!r}, not {value!r}"
                     )
             self._metadata, self._video = stored.metadata, None
-            self.count, self.fields, reader = len(stored.lengths), stored.fields, stored.source
+            self.count = len(stored.lengths)
+            self.fields = stored.fields
+            reader = stored.source
             assert isinstance(reader, Reader)
             self._native = Native(reader.native.keys)
-            layout(self._format).plan_columns(plan := self._plan(stored[:1]))
+            plan = self._plan(stored[:1])
+            layout(self._format).plan_columns(plan)
             if not reader.manifest or not plan.stores_as(reader.manifest):
                 raise InputError(
                     f"{path} was written by another tool or converted from one, and cannot be added to. "
@@ -72,14 +75,14 @@ class GrowingDataset:
         return plan
 
     def add(self, episode: Episodes) -> list[str]:
-        """Returns what the layout dropped or filled in."""
+        """Write one episode, and return notes on what the format dropped or filled in."""
         if not self.count:
             with atomic(self._path, overwrite=False, durable=True) as draft:
                 layout(self._format).write(plan := self._plan(episode), draft)
             self.fields = dict(plan.fields)
         else:
             appender = self._appender or self._open()
-            self._appender = None  # after a failure it starts afresh
+            self._appender = None  # if the write fails, the next one reopens the dataset
             with scratch_in(self._path) as folder:
                 moves = appender.stage(plan := self._plan(episode), folder)
                 for file, place in moves:

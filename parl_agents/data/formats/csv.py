@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from parl_agents.data.formats.flat.reader import FlatReader
-from parl_agents.data.formats.flat.table import Doubt, Table
+from parl_agents.data.formats.flat.table import BadCell, Table
 from parl_agents.data.formats.guards import Damaged, limit
 from parl_agents.data.formats.reading import Reader, ReadOptions, text_array
 from parl_agents.data.source import TEXT
@@ -21,7 +21,7 @@ BLOCK_ROWS = 20_000
 STRING = np.dtypes.StringDType()
 TRUTHS = {"true": True, "false": False}
 MISSING = ("", "NA", "N/A", "#N/A", "null", "NULL", "None")
-# One number in round brackets, even with a comma in it, is an accountant's negative.
+# "(1,200)" is not a vector: spreadsheets write negative numbers in round brackets.
 VECTOR = re.compile(r"\[.*\]|\(.*,(\s.*|.*,.*)?\)", re.DOTALL)
 
 
@@ -54,7 +54,8 @@ class CsvTable(Table):
         for place, name in enumerate(names):
             cells, columns[place] = columns[place], np.empty(0)
             if (cells == "").all():
-                self.unread |= {name: "it is empty"} if name else {}
+                if name:
+                    self.unread[name] = "it is empty"
             elif name:
                 self._values[name] = values = self._parse(name, cells)
                 self.headers[name] = values.shape, TEXT if values.dtype == STRING else values.dtype
@@ -80,7 +81,7 @@ class CsvTable(Table):
         return [np.concatenate([block[:, place] for block in blocks]) for place in range(len(names))]
 
     def _parse(self, name: str, cells: np.ndarray) -> np.ndarray:
-        """Whole numbers, truth values, numbers, vectors in brackets, or else text."""
+        """Parse a column as integers, booleans, floats or vectors in brackets, and failing those as text."""
         with suppress(ValueError, OverflowError):
             return cells.astype(np.int64)
         missing = np.any([cells == mark for mark in MISSING], axis=0)
@@ -99,7 +100,7 @@ class CsvTable(Table):
         return self._parse_each(name, cells, missing)
 
     def _parse_each(self, name: str, cells: np.ndarray, missing: np.ndarray) -> np.ndarray:
-        """Where most cells are numbers or vectors alike, the others are missing values."""
+        """Parse cell by cell. If most cells are numbers, or vectors of one length, the others become NaN."""
         parsed = list(map(self._parse_cell, cells))
         shapes = Counter(values.shape for values in parsed if values is not None)
         shape, count = shapes.most_common(1)[0] if shapes else ((), 0)
@@ -109,7 +110,7 @@ class CsvTable(Table):
             wanted = "a vector like the others" if shape else "a number"
             reason = f"{name!r} is {cells[row][:60]!r} in {self.row_name(row)}, which is not {wanted}"
             if is_numeric or any(map(STARTS_AS_NUMBER.match, cells)):
-                self.doubts[name] = Doubt(f"{reason}; mend or delete that line", mixed=bool(count))
+                self.bad_cells[name] = BadCell(f"{reason}; mend or delete that line", mixed=bool(count))
         if not is_numeric:
             return cells
         for row in wrong:

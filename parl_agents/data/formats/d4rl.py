@@ -16,7 +16,7 @@ from parl_agents.data.formats.reading import MANIFEST, Reader, ReadOptions, text
 from parl_agents.data.formats.writing import Plan
 from parl_agents.data.source import TEXT, spec_of
 
-matches = is_hdf5  # it is tried last, and refuses a file without usual columns by what that holds
+matches = is_hdf5  # tried last; the reader refuses an unknown file with a list of its contents
 
 
 def read(path: Path, options: ReadOptions) -> Reader:
@@ -56,9 +56,11 @@ class Hdf5Table(Table):
 
 
 def write(plan: Plan, path: Path) -> None:
-    by_episode, steps, row = plan_columns(plan), sum(plan.lengths), 0
+    by_episode = plan_columns(plan)
+    steps = sum(plan.lengths)
+    row = 0
     with Output(path) as output:
-        # Until it is whole, no column has the name that a reader looks for.
+        # The columns move into place last, so that an unfinished file cannot be read as a dataset.
         group = output.file.create_group("unfinished")
         datasets = {
             key: output.create(group, key, column.spec, steps) for key, column in plan.columns.items()

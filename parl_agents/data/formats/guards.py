@@ -1,4 +1,4 @@
-"""A file may be damaged or claim anything: limits on what is read, and errors that name the file."""
+"""Guards against damaged or hostile files: limits on what is read, and errors that name the file."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,12 +18,12 @@ MAX_EPISODES = 10_000_000
 MAX_EPISODE_STEPS = 100_000_000
 MAX_STEP_BYTES = 256 << 20
 MAX_METADATA_BYTES = 256 << 20
-MAX_CONSTANT_ITEMS = 4096  # in an array that does not go by step, for it to be kept as metadata
+MAX_CONSTANT_ITEMS = 4096  # the largest array kept as metadata
 MAX_PIECE_BYTES = 2 << 30  # a chunk, record or row group: whatever can only be decoded whole
 
 
 class Damaged(Exception):
-    """A fault in a file. The nearest `blame` adds the file's name."""
+    """A fault in a file. The enclosing `blame(path)` turns it into an InputError that names the file."""
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def first_bytes(path: Location, count: int) -> bytes:
 
 
 def refuse_pointer(path: object) -> None:
-    """A clone made without Git LFS has a few lines of text in the place of each large file."""
+    """Raise if `path` is a Git LFS pointer, which a clone without LFS has in place of each large file."""
     try:
         if not isinstance(path, Path | Url) or first_bytes(path, len(LFS_POINTER)) != LFS_POINTER:
             return
@@ -61,7 +61,7 @@ def refuse_pointer(path: object) -> None:
 
 
 def limit(size: int, most: int, what: str) -> int:
-    """Return a size that a file claims, once it is known to be sane."""
+    """Return a size that a file claims, after checking that it is from 0 to `most`."""
     if not 0 <= size <= most:
         raise Damaged(f"{what} is given as {size:,}; the limit is {most:,}")
     return size

@@ -37,7 +37,7 @@ def decode(data: bytes, spec: ArraySpec) -> np.ndarray:
     image = _open(data)
     if (image.height, image.width) != spec.shape[:2]:
         raise Damaged(f"a frame is {image.height} by {image.width} where the others are {spec.shape[:2]}")
-    if image.format == "JPEG" and b"\xff\xd9" not in data:  # padding would pass for the lost part
+    if image.format == "JPEG" and b"\xff\xd9" not in data:  # else padding would decode as pixels
         raise Damaged("a JPEG frame is cut short")
     if (image.mode in DEPTH_MODES) != (spec.dtype != np.uint8):
         raise Damaged(f"a frame has pixels of mode {image.mode} where the others are {spec.dtype}")

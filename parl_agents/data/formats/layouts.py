@@ -1,8 +1,8 @@
-"""Finding the module of a layout.
+"""Finding the module that implements a format.
 
-Each layout is a module with `matches(path)` and `read(path, options)`. One that is written too has
-`write(plan, path)` and `NEEDS`, the packages that this takes. One that a Recorder can add to has
-`plan_columns(plan)` and an `Appender`. They and their libraries are imported on use.
+Each such module has `matches(path)` and `read(path, options)`. If the format can be written, it also has
+`write(plan, path)` and `NEEDS`, which maps each required package to its extra. If a Recorder can append to
+it, it also has `plan_columns(plan)` and an `Appender`. The modules are imported on first use.
 """
 
 import importlib

@@ -37,7 +37,7 @@ class ManiSkillReader(Hdf5Reader):
                 self._describe(read_json(companion))
         else:
             self.notes.append(f"There is no {companion.name}, so the environment and seeds are not known.")
-        self.survey([(path, group) for group in self._groups])
+        self.find_fields([(path, group) for group in self._groups])
 
     def _describe(self, described: dict[str, Any]) -> None:
         self._described = {f"traj_{entry['episode_id']}": entry for entry in described.pop("episodes")}

@@ -40,7 +40,7 @@ class NpzTable(Table):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = path
-        self._layouts: dict[str, tuple[np.dtype, bool, int]] = {}  # as stored, in Fortran order, from where
+        self._layouts: dict[str, tuple[np.dtype, bool, int]] = {}  # dtype, is Fortran order, data offset
         self._unpacked: dict[str, IO[bytes]] = {}
         with zipfile.ZipFile(path) as archive:
             for entry in archive.infolist():
@@ -72,7 +72,8 @@ class NpzTable(Table):
         return self._unpacked[key]
 
     def rows(self, key: str, start: int, stop: int) -> np.ndarray:
-        shape, (dtype, fortran, offset) = self.headers[key][0] or (1,), self._layouts[key]
+        shape = self.headers[key][0] or (1,)
+        dtype, fortran, offset = self._layouts[key]
         if fortran:
             values = np.array(
                 np.memmap(self._file(key), dtype, "r", offset, shape, "F")[start:stop], order="C"

@@ -1,4 +1,4 @@
-"""Telling which layout a path holds, or else saying what it holds."""
+"""Detecting a dataset's format, and describing what a path holds if it is in none."""
 
 import os
 import re
@@ -50,7 +50,7 @@ def _open(path: Location, options: ReadOptions) -> Episodes:
 
 
 def _open_files(folder: Path, options: ReadOptions) -> Episodes:
-    """A folder of tables. A file that is numbered as an episode is one."""
+    """Open a folder of flat tables. If all have names such as episode_3.csv, each is one episode."""
     files = [file for file in folder.glob("[!.]*") if file.suffix.lower() in TABLES]
     if len({file.suffix for file in files}) != 1:
         raise _unrecognised(folder)
@@ -61,7 +61,7 @@ def _open_files(folder: Path, options: ReadOptions) -> Episodes:
 
 
 def _open_copy(url: Url, options: ReadOptions) -> Episodes:
-    """The libraries of the other layouts need files, so those are fetched whole."""
+    """Download a dataset whose format cannot be streamed, and open the copy."""
     scratch = tempfile.TemporaryDirectory()
     copy = Path(scratch.name, url.name)
     if url.is_file():

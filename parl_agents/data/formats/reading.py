@@ -1,4 +1,4 @@
-"""What every reader shares: from a layout's own keys to fields, by their usual names or a manifest."""
+"""What all readers share: mapping a format's stored keys to fields, by their usual names or a manifest."""
 
 import json
 import math
@@ -25,7 +25,7 @@ from parl_agents.data.source import MAX_READ_BYTES, SPACES, TEXT, Source, check_
 from parl_agents.data.specs import ArraySpec, step_bytes
 from parl_agents.errors import InputError
 
-# The manifest is our own addition to a dataset: what its layout has no place for. See `Plan.manifest`.
+# The manifest is added to each dataset we write, for what its format has no place for. See `Plan.manifest`.
 MANIFEST = "parl_agents"
 MANIFEST_VERSION = 1
 IRREGULAR = "parl_agents_v1"  # episode metadata that fits no column of the layout, as JSON
@@ -93,7 +93,8 @@ def usual_parts(names: Mapping[str, str], manifest: Any) -> Parts:
     """The fields before any renaming. A manifest overrides the keys' usual names, and sets their order."""
     entries, parts = manifest_entries(manifest), Parts()
     for key in dict.fromkeys([*entries, *names]):
-        if entry := entries[key] if key in entries else {"name": names[key]}:
+        entry = entries[key] if key in entries else {"name": names[key]}
+        if entry:  # None is a filler column, which is hidden
             if (name := entry["name"]) in parts:
                 raise Damaged(f"{key!r} and {parts[name][0]!r} would both be the field {name!r}")
             parts[name] = [key]
@@ -101,7 +102,7 @@ def usual_parts(names: Mapping[str, str], manifest: Any) -> Parts:
 
 
 class Reader(Source):
-    """A dataset on disk. A layout lists and fetches values under its own keys; this class does the rest."""
+    """A stored dataset. A subclass lists and fetches values by its own keys; this class makes them fields."""
 
     lengths: Sequence[int]
     manifest: Any = None
@@ -125,7 +126,7 @@ class Reader(Source):
         return range(self.count)
 
     def set_lengths(self, lengths: Sequence[int]) -> None:
-        """For a layout that lists them. The others override `length`."""
+        """Set all lengths at once. A format that cannot list them overrides `length` instead."""
         self.lengths, self.count = lengths, limit(len(lengths), MAX_EPISODES, "the number of episodes")
         if not lengths:
             raise Damaged("it holds no episodes")
@@ -174,7 +175,7 @@ class Reader(Source):
         self.native.keys = {
             name: keys[0] for name, keys in self.parts.items() if usual.get(name) == keys == keys[:1]
         }
-        self._follow_fields(usual)
+        self._update_metadata(usual)
 
     def _joined_spec(self, name: str, keys: Sequence[str]) -> ArraySpec:
         specs = [self._restored[key] for key in keys]
@@ -189,8 +190,8 @@ class Reader(Source):
         width = sum(math.prod(spec.shape) for spec in specs)
         return ArraySpec((width,), np.result_type(*(spec.dtype for spec in specs)))
 
-    def _follow_fields(self, usual: Parts) -> None:
-        """Make the metadata that speaks of fields speak of those that were chosen, by their new names."""
+    def _update_metadata(self, usual: Parts) -> None:
+        """Make the metadata's spaces, column labels and video list match the chosen and renamed fields."""
         metadata = self.metadata = dict(self.metadata)
         was = {name: old for old, keys in usual.items() for name, own in self.parts.items() if own == keys}
         for space, group in SPACES.items():
@@ -204,7 +205,8 @@ class Reader(Source):
                     labels[name] = known[was[name]]
                 elif self.fields[name].shape == (len(keys),) != (1,):
                     labels[name] = keys
-            metadata |= {"names": labels} if labels or known else {}
+            if labels or known:
+                metadata["names"] = labels
         if isinstance(videos := metadata.get("videos"), list):
             metadata["videos"] = [name for name in self.parts if was.get(name) in videos]
 

@@ -69,7 +69,7 @@ class RobomimicReader(Hdf5Reader):
                 self.metadata["fps"] = fps
         self.manifest = manifest_in(data.attrs)
         self._total = data.attrs.get("total", 0)
-        self.survey([(path, f"data/{demo}") for demo in self._demos])
+        self.find_fields([(path, f"data/{demo}") for demo in self._demos])
 
     def usual_name(self, key: str) -> str:
         return renamed(key, NAMES)

@@ -11,10 +11,12 @@ Parts = dict[str, list[str]]  # each field's stored keys; several make one vecto
 
 
 class Selection:
-    """One serves every source of a `load`, so a rule need only apply to one of them."""
+    """The `fields` and `rename` of one `load`. A rule needs to match in only one of the datasets loaded."""
 
     def __init__(self, fields: Iterable[str] | None = None, rename: Mapping[Any, str] | None = None) -> None:
-        self.fields = None if fields is None else [fields] if isinstance(fields, str) else list(fields)
+        if isinstance(fields, str):
+            fields = [fields]
+        self.fields = None if fields is None else list(fields)
         if self.fields is not None and not (self.fields and all(isinstance(n, str) for n in self.fields)):
             raise InputError(f"fields takes at least one name, such as ['obs', 'action']; got {fields!r}")
         if not isinstance(rename or {}, Mapping):
@@ -33,13 +35,13 @@ class Selection:
         return self.fields is None or any(within(name, group) for group in self.fields)
 
     def touches(self, name: str, keys: list[str]) -> bool:
-        """Whether a rule takes all of a field's columns."""
+        """Whether the rename rules match all of a field's stored keys."""
         rules = [part.strip() for old, _ in self._rules for part in (old, *old.split(","))]
         taken = {key for old in rules for _, own in _matches(old, "", {name: keys}) for key in own}
         return taken == set(keys)
 
     def renamed(self, usual: Parts) -> Parts:
-        """A rule names a field, a group or a stored key. Those given one name are joined in order."""
+        """Apply the rules. Each matches a field, a group or a key; keys with one new name join in order."""
         self._seen |= dict.fromkeys([*usual, *(key for keys in usual.values() for key in keys)])
         made: Parts = {}
         moved: dict[str, str] = {}
@@ -50,7 +52,7 @@ class Selection:
                     if moved.setdefault(key, name) != name:
                         raise InputError(f"--rename makes {key!r} both {moved[key]!r} and {name!r}")
                 made[name] = list(dict.fromkeys(made.get(name, []) + keys))
-        # What an observation became, the one after it becomes too.
+        # Renaming a field renames its `next_` partner in the same way.
         later = {
             key: partner
             for name, keys in usual.items()
@@ -71,11 +73,12 @@ class Selection:
                     f"--rename makes {name!r}, which is already a field, from {', '.join(rest)}; "
                     f"rename that too, as in --rename {rest[0]}=old_{name}"
                 )
-            result |= {name: rest} if rest else {}
+            if rest:
+                result[name] = rest
         return result
 
     def _expanded(self) -> list[tuple[str, str]]:
-        """Commas list several, unless they are part of a column's name."""
+        """The rules, with each list "a,b" split in two, unless a column has that very name."""
         return [
             (part, new)
             for old, new in self._rules

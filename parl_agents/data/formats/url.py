@@ -19,7 +19,7 @@ from parl_agents.extras import MissingExtra, require
 from parl_agents.redaction import hide_secrets, safe_message
 
 PAUSES = (0.1, 0.5, 2.0)  # seconds before each further try
-LONGEST_WAIT = 300  # that a server may ask for
+LONGEST_WAIT = 300  # in seconds; a server that asks for more is not retried
 BUFFER_BYTES, DOWNLOAD_BYTES = 128 << 10, 16 << 20
 WHOLE_FILES_KEPT = 8
 
@@ -31,7 +31,7 @@ def is_url(path: object) -> bool:
 
 
 class Server:
-    """Requests to one file system. Only "there is no such file" is an answer; other failures are retried."""
+    """Makes requests to one remote file system, and retries all failures but "not found" and "forbidden"."""
 
     def __init__(self, address: str) -> None:
         self.is_web = bool(re.match(r"(\w+::)*https?://", address))
@@ -47,7 +47,7 @@ class Server:
         weakref.finalize(self, _close_all, self._whole)
 
     def pin(self, url: "Url") -> str:
-        """The root. On the hub, it is that of the present commit, whatever is pushed later."""
+        """Return the root path. On Hugging Face, it is pinned to the current commit against later pushes."""
         if self._system.protocol != "hf":
             return self.root
         self._options = {"cache_type": "none"}  # or else each read fetches 5 MiB more
@@ -112,9 +112,10 @@ class Server:
                 return request()
             except Exception as error:  # each service has a library with errors of its own
                 # For HTTP, fsspec reports whatever went wrong as a missing file, with the truth as its cause.
-                cause = error.__cause__ or error if self.is_web else error
+                cause = (error.__cause__ or error) if self.is_web else error
                 # The causes are left out of the traceback, as they quote the address with its secrets.
-                (status, headers), said = _response(cause), safe_message(str(cause))
+                status, headers = _response(cause)
+                said = safe_message(str(cause))
                 wait = _retry_after(headers)
                 if status in (404, 410) or isinstance(cause, FileNotFoundError | NotADirectoryError):
                     raise FileNotFoundError(errno.ENOENT, "there is no such file", str(url)) from None
@@ -143,7 +144,7 @@ def _response(error: BaseException) -> tuple[int | None, Mapping[str, str]]:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:
-    """In seconds. The header has those, or a date."""
+    """The seconds to wait, from a Retry-After header, which holds either seconds or a date."""
     text = headers.get("retry-after", "0")
     if date := parsedate_tz(text):
         return mktime_tz(date) - time.time()
@@ -205,7 +206,7 @@ class Url:
                 member.download(path / member.name, depth - 1)
 
     def exists(self) -> bool:
-        """For a file. A bucket that may not be listed says "forbidden" of those that it lacks."""
+        """Whether this file exists. A bucket that cannot be listed answers "forbidden" for a missing one."""
         try:
             self.server.size(self)
         except (FileNotFoundError, PermissionError):
@@ -213,11 +214,11 @@ class Url:
         return True
 
     def is_file(self) -> bool:
-        """A web server may answer for a folder too, with a page."""
+        """Whether this is a file, and not the HTML page that a web server may send for a folder."""
         return self.exists() and not self.server.read(self, 0, 64).lstrip().startswith(b"<")
 
     def iterdir(self) -> list["Url"]:
-        """Nothing, if the server does not list its folders."""
+        """The folder's members, or an empty list if the server does not list folders."""
         try:
             return [self / name for name in self.server.names(self)]
         except (FileNotFoundError, PermissionError):

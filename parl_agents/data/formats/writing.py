@@ -28,7 +28,7 @@ Tail = Callable[[int], np.ndarray]  # episode
 
 @dataclass
 class Column:
-    """Values to store. `tail` gives an episode's one row more, in layouts that have it."""
+    """The values to store under one key. `tail` gives an episode's extra last row, if the format has one."""
 
     spec: ArraySpec
     rows: Rows
@@ -36,7 +36,7 @@ class Column:
 
 
 def stored_key(name: str, groups: Mapping[str, str], reserved: Collection[str] = ()) -> str:
-    """A layout's key for a field. A field that is not in `groups` keeps clear of the keys with a meaning."""
+    """A format's key for a field. One that would clash with a key of the format gets a leading "_"."""
     top = name.partition("/")[0]
     return f"_{name}" if top not in groups and top in {*groups.values(), *reserved} else renamed(name, groups)
 
@@ -47,7 +47,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 class Plan:
-    """One write. A layout says which of its keys holds what, then streams `columns` to disk."""
+    """The plan of one write. A format assigns the fields to its keys, then streams `columns` to disk."""
 
     def __init__(
         self, episodes: Episodes, format: str, metadata: Mapping[str, Any], video: bool | None, progress: bool
@@ -56,7 +56,7 @@ class Plan:
             raise InputError("there are no episodes to save")
         self.lengths = episodes.lengths.tolist()  # first: the fields are final once these are known
         self.episodes, self.fields = episodes, episodes.fields
-        self.grows = False  # if episodes will follow, no choice may rest on the values seen so far
+        self.grows = False  # true for a recording: no choice may then depend on the values seen so far
         self.video, self._progress = video, progress
         self.native = episodes.source.native if episodes.format == format else Native()
         self.notes = list(episodes.notes)
@@ -78,7 +78,10 @@ class Plan:
         return lambda index, start, stop: self.episodes.read(index, [name], slice(start, stop))[name]
 
     def keep(self, key: str, name: str, spec: ArraySpec | None = None) -> str:
-        """Store a field under `key`, or a free key like it, and as `spec` if the layout insists."""
+        """Store a field under `key`, or a similar key if that is taken, and return the key used.
+
+        `spec` is the shape and dtype to store, if the format cannot hold the field's own.
+        """
         while clash := next((old for old in self._entries if within(old, key) or within(key, old)), None):
             key = f"{clash}_{key[len(clash) :]}" if within(key, clash) else f"{key}_"
         stored, rows = spec or self.fields[name], self.field(name)
@@ -126,12 +129,12 @@ class Plan:
             ),
         )
 
-    def follows(self, name: str) -> bool:
+    def has_next(self, name: str) -> bool:
         """Whether `name` has a partner, such as next_obs for obs, that gives its value one step later."""
         return self.fields.get(f"next_{name}") == self.fields[name]
 
     def keep_final(self, key: str, name: str) -> Tail:
-        """Store `next_NAME` as the rows of `key` moved by one. Returns the source of the last such row."""
+        """Store `next_NAME` as the rows of `key`, shifted by one. Returns the reader of its last row."""
         spec, now, later = self.columns[key].spec, self.field(name), self.field(f"next_{name}")
         self._enter(key + NEXT, f"next_{name}", spec)
         warning = (
@@ -140,12 +143,11 @@ class Plan:
 
         def final(index: int) -> np.ndarray:
             length = self.lengths[index]
-            for start, stop in (
-                () if warning in self.notes else spans(length - 1, step_bytes(self.fields[name]))
-            ):
-                pair = now(index, start + 1, stop + 1), later(index, start, stop)
-                if not np.array_equal(*pair, equal_nan=pair[0].dtype.kind == "f"):
-                    self.note(warning)
+            if warning not in self.notes:
+                for start, stop in spans(length - 1, step_bytes(self.fields[name])):
+                    pair = now(index, start + 1, stop + 1), later(index, start, stop)
+                    if not np.array_equal(*pair, equal_nan=pair[0].dtype.kind == "f"):
+                        self.note(warning)
             return later(index, length - 1, length).reshape(1, *spec.shape).astype(spec.dtype, copy=False)
 
         return final
@@ -154,12 +156,12 @@ class Plan:
         return lambda index: column.rows(index, self.lengths[index] - 1, self.lengths[index])
 
     def as_pixels(self, name: str) -> ArraySpec | None:
-        """The uint8 form of a camera that has one. Push-T, for one, keeps whole numbers in float32."""
+        """The uint8 spec of a camera that fits one losslessly. Push-T, for one, keeps bytes as float32."""
         spec = self.fields[name]
         if not is_camera(spec) or (spec.dtype != np.uint8 and (spec.dtype.kind != "f" or self.grows)):
             return None
-        for source in [name, f"next_{name}"][: 1 + self.follows(name)] if spec.dtype != np.uint8 else []:
-            for block in self.scan(source):
+        if spec.dtype != np.uint8:
+            for block in self.scan_with_next(name):
                 if not (block.min() >= 0 and block.max() <= 255 and (block == block.astype(np.uint8)).all()):
                     return None
         return ArraySpec(spec.shape, np.uint8)
@@ -181,6 +183,11 @@ class Plan:
         """One field over all episodes, for a decision that must come before the writing."""
         for index in range(len(self.lengths)):
             yield from self.blocks(index, Column(self.fields[name], self.field(name)))
+
+    def scan_with_next(self, name: str) -> Iterator[np.ndarray]:
+        yield from self.scan(name)
+        if self.has_next(name):
+            yield from self.scan(f"next_{name}")
 
     def episode_metadata(self, index: int) -> dict[str, Any]:
         return self._plain(self.episodes.episode_metadata(index), "episode metadata")
@@ -205,7 +212,7 @@ class Plan:
         return columns
 
     def manifest(self, **more: Any) -> dict[str, Any]:
-        """What `load` needs to give back these very fields: each key's name, or None for a filled-in one."""
+        """What `load` needs to restore the same fields: each key's field name, or None for a filler."""
         order = {name: place for place, name in enumerate(self.fields)}
         entries = sorted(self._entries.items(), key=lambda item: order[item[1]["name"]] if item[1] else -1)
         return {"version": MANIFEST_VERSION, "fields": dict(entries), "metadata": self.metadata, **more}

@@ -16,7 +16,10 @@ FULL_SCALE = np.float32(255)
 
 
 class FrameStore:
-    """Numbers float32 planes. One that is exactly bytes over 255 is kept as bytes; nothing is lost."""
+    """Stores each distinct float32 image plane once, under a number.
+
+    A plane whose values are all exact multiples of 1/255 is stored as bytes, which loses nothing.
+    """
 
     def __init__(self, shape: tuple[int, ...], expected_bytes: int = 0) -> None:
         require_memory(expected_bytes, "the replay buffer's store of images", "lower --buffer-size")
@@ -26,7 +29,7 @@ class FrameStore:
         self._next_number = 0
 
     def add(self, planes: np.ndarray, stamp: int) -> np.ndarray:
-        """The number of each plane in [..., *shape]. Each is kept until `drop_before` passes `stamp`."""
+        """Store planes and return their numbers. Each is kept until `drop_before` passes `stamp`."""
         flat = planes.reshape(-1, self.size)
         packed = np.rint(flat.clip(0, 1) * FULL_SCALE).astype(np.uint8)
         exact = (packed / FULL_SCALE == flat).all(axis=1)
@@ -65,19 +68,23 @@ class FrameStore:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._frames, self._uses, self._next_number, start = {}, OrderedDict(), state["next_number"], 0
+        self._frames, self._uses = {}, OrderedDict()
+        self._next_number = state["next_number"]
         index = state["index"]
+        start = 0
         for first, last in spans(len(index), 4 * self.size):
-            block = io.BytesIO(state["bytes"][start : (start := start + int(index[first:last, 0].sum()))])
+            stop = start + int(index[first:last, 0].sum())
+            block = io.BytesIO(state["bytes"][start:stop])
+            start = stop
             for length, number, last_use in index[first:last].tolist():
                 frame = self._frames[number] = block.read(length)
                 self._uses[frame] = number, last_use
 
 
 class RowStore:
-    """For flat observations that hold pictures: each plane of those becomes its number in a FrameStore.
+    """Compresses flat observations that contain images, by replacing each plane with a FrameStore number.
 
-    `pictures` has the columns of each, and the size of its planes.
+    `pictures` gives each image's columns in the observation, and the size of one of its planes.
     """
 
     def __init__(self, width: int, pictures: Sequence[tuple[slice, int]], expected_bytes: int = 0) -> None:
@@ -88,7 +95,7 @@ class RowStore:
             self._is_other[columns] = False
         planes = [(columns.stop - columns.start) // plane for columns, plane in pictures]
         self._ends = np.cumsum([self._is_other.sum(), *planes])
-        self.spec = ArraySpec(int(self._ends[-1]), "float64")  # exact for both
+        self.spec = ArraySpec(int(self._ends[-1]), "float64")  # holds float32 values and numbers exactly
 
     def add(self, rows: np.ndarray, stamp: int) -> np.ndarray:
         numbers = [

@@ -8,15 +8,15 @@ import numpy as np
 from parl_agents.data.transitions import n_step_returns
 from parl_agents.types import Batch, State
 
-# From rows of achieved and desired goals to their rewards, and if it is known, whether each ends an episode.
+# Maps rows of achieved and desired goals to their rewards and terminations (None if those are unknown).
 Outcomes = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 
 
 class Hindsight:
-    """Repeats each step `copies` times, as if a goal that its episode achieved later had been desired.
+    """Relabels each step `copies` times, with goals that its episode achieved at that step or later.
 
-    `achieved` and `desired` are the goals' columns in an observation. Whatever part of a step's reward or
-    termination its goal does not explain, such as a cost of moving or a crash, stays as it was.
+    `achieved` and `desired` are the goals' columns in an observation. The part of a reward or termination
+    that does not depend on the goal, such as an action cost or a crash, is kept.
     """
 
     def __init__(
@@ -33,12 +33,12 @@ class Hindsight:
         self._copies, self._n_step, self._gamma = copies, n_step, gamma
         self._rng = np.random.default_rng(seed)
         self._unfinished: list[list[Batch]] = []  # the steps of each environment's episode
-        # The highest goal rewards that an episode has outlived, and that one has terminated with.
+        # The highest goal reward seen on a step that did not terminate, and on one that did.
         self._highest_ongoing = -math.inf
         self._highest_terminal = -math.inf
 
     def relabel(self, steps: Batch) -> Iterator[Batch]:
-        """From a rollout, [time, environments, ...], the n-step transitions of each episode that ends."""
+        """Take a rollout of [time, environments, ...], and yield the transitions of each finished episode."""
         for episode in self._finished_episodes(steps):
             if transitions := self._transitions(_stacked(episode)):
                 yield transitions
@@ -61,7 +61,7 @@ class Hindsight:
         ]
 
     def _finished_episodes(self, steps: Batch) -> list[list[Batch]]:
-        """An episode also ends where it is cut off: by a step that is not valid, or by a new environment."""
+        """Split a rollout into episodes. An invalid step or a replaced environment also ends one."""
         length, num_envs = steps["reward"].shape
         finished = []
         if len(self._unfinished) != num_envs:
@@ -87,7 +87,7 @@ class Hindsight:
         other_reward = episode["reward"] - real_reward
         other_end = episode["terminated"] & ~self._ends(real_reward, real_end)
 
-        # A column for each copy, and a row for each step of its return, which stops at its goal.
+        # `times` has a column for each copy and a row for each step of its return, which ends at its goal.
         starts = np.arange(len(reached)).repeat(self._copies)
         goal_times = self._rng.integers(starts, len(reached))
         times = starts + np.arange(min(self._n_step, len(reached)))[:, None]
@@ -95,7 +95,7 @@ class Hindsight:
         used_times, used_copies = times[is_used], np.nonzero(is_used)[1]
         goals = reached[goal_times]
         goal_reward, goal_end = self._outcomes(reached[used_times], goals[used_copies])
-        if np.ptp(np.concatenate([goal_reward, real_reward])) == 0:  # no sign that the goal matters to it
+        if np.ptp(np.concatenate([goal_reward, real_reward])) == 0:  # no reward depended on the goal
             return None
 
         reward, terminated = np.zeros(times.shape), np.zeros(times.shape, bool)
@@ -119,7 +119,7 @@ class Hindsight:
         self._highest_terminal = reward[terminated].max(initial=self._highest_terminal)
 
     def _ends(self, reward: np.ndarray, declared: np.ndarray | None) -> np.ndarray:
-        """Unless declared, success is taken to end an episode once real episodes have shown that it does."""
+        """Whether each goal reward terminates. Unless declared, that is inferred from the real episodes."""
         if declared is not None:
             return declared
         return (reward > self._highest_ongoing) & (self._highest_terminal > self._highest_ongoing)

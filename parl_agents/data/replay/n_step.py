@@ -15,11 +15,11 @@ OBSERVATIONS = ("obs", "next_obs")
 
 
 class NStepReplay:
-    """Takes an actor's steps, and gives batches of obs, action, reward, next_obs and discount.
+    """A replay buffer of n-step transitions: obs, action, reward, next_obs and discount.
 
-    Transitions are finished before they are stored, so `num_envs` may change. `new_bytes_per_step`
-    is what one step of images adds at least, so that a buffer that could never fit is refused at once.
-    `pictures` says where flat observations hold any, as for a RowStore. With a `priority_exponent`, the
+    Transitions are completed before they are stored, so `num_envs` may change. `new_bytes_per_step` is
+    the least that one step's images add, which lets a buffer that cannot fit in memory be refused at once.
+    `pictures` locates the images in flat observations, as for a RowStore. With a `priority_exponent`, the
     buffer is prioritised.
     """
 
@@ -64,13 +64,13 @@ class NStepReplay:
         return len(self.buffer)
 
     def add(self, steps: Batch) -> None:
-        """Take consecutive steps, as [time, environments, ...]. Any that are not "valid" are left out.
+        """Add consecutive steps, as [time, environments, ...]. Those that are not "valid" are left out.
 
-        A sum of rewards ends before a step that is marked as "explored".
+        An n-step return stops before a step that is marked as "explored".
         """
         steps = _with_valid(steps)
         if self.frames:
-            # These steps, and the waiting ones, will all be in the buffer by this count.
+            # By the time `stored` reaches this, these steps and the waiting ones are all in the buffer.
             due = self.stored + steps["reward"].size + self.n_step * steps["reward"].shape[1]
             steps = steps | {name: self.frames.add(steps[name], due) for name in OBSERVATIONS}
         if (
@@ -78,7 +78,7 @@ class NStepReplay:
             and len(self.waiting["obs"])
             and self.waiting["obs"].shape[1] == steps["obs"].shape[1]
         ):
-            # A row whose environment was replaced starts afresh, so its returns stop at the seam.
+            # If an environment was replaced, its observations do not connect, and its returns stop there.
             differs = self.waiting["next_obs"][-1] != steps["obs"][0]
             self.waiting["truncated"][-1] |= differs.any(axis=1)
             waiting = _with_valid(self.waiting)
@@ -99,23 +99,22 @@ class NStepReplay:
             self.frames.drop_before(self.stored - self.buffer.max_length)
 
     def add_transitions(self, transitions: Batch) -> None:
-        """Take finished ones, with a row for each."""
+        """Add transitions that are already complete, one in each row."""
         self.stored += len(transitions["obs"])
         if self.frames:
             stored = {name: self.frames.add(transitions[name], self.stored) for name in OBSERVATIONS}
             transitions = transitions | stored
-            for name in OBSERVATIONS if self.waiting else ():  # these will be stored later than was foreseen
+            # The waiting steps now enter the buffer later, so their frames must be kept for longer.
+            for name in OBSERVATIONS if self.waiting else ():
                 for numbers in self.waiting[name]:
                     self.frames.add(self.frames.get(numbers), self.stored + self.waiting["reward"].size)
         self.buffer.extend(transitions)
 
     def batches(self, size: int) -> Iterator[Batch]:
         for batch in self.buffer.as_dataset(size):
-            yield (
-                batch | {name: self.frames.get(batch[name]) for name in OBSERVATIONS}
-                if self.frames
-                else batch
-            )
+            if self.frames:
+                batch = batch | {name: self.frames.get(batch[name]) for name in OBSERVATIONS}
+            yield batch
 
     def state_dict(self) -> State:
         state = {
@@ -138,7 +137,7 @@ def _with_valid(steps: Batch) -> Batch:
 
 
 def cut_before_gaps(steps: Batch) -> Batch:
-    """A step that is followed by one which is not "valid" is the last of its episode."""
+    """Mark a step as truncated if the next one is not "valid"."""
     if steps["valid"].all():
         return dict(steps)
     truncated = steps["truncated"].copy()
@@ -147,9 +146,9 @@ def cut_before_gaps(steps: Batch) -> Batch:
 
 
 def n_step_transitions(steps: Batch, n: int, gamma: float) -> Batch:
-    """For each step with n - 1 more after it: the discounted rewards up to the n-th or the episode's end.
+    """The n-step transition from each step that has at least n - 1 more after it.
 
-    `discount` is what the value of `next_obs` counts for: 0 after termination, but not after a time limit.
+    `discount` multiplies the value of `next_obs`. It is 0 after a termination, but not after a time limit.
     """
     count, num_envs = len(steps["obs"]) - n + 1, steps["obs"].shape[1]
     reward, taken = n_step_returns(steps["reward"], steps["terminated"] | steps["truncated"], count, n, gamma)

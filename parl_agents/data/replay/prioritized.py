@@ -12,7 +12,7 @@ from parl_agents.errors import InputError
 from parl_agents.types import Batch
 from parl_agents.validation import as_numbers
 
-FLOOR = 1e-6  # added to each priority, so that no step is lost for good
+FLOOR = 1e-6  # added to each priority, so that every step can still be drawn
 FAN = 32  # children of a node; with many, a draw takes few NumPy calls
 
 
@@ -43,7 +43,8 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
             raise InputError(
                 'samples of a prioritised buffer have a field "index"; rename the one in the spec'
             )
-        self.exponent, self._largest = FRACTION.check("exponent", exponent), 1.0
+        self.exponent = FRACTION.check("exponent", exponent)
+        self._largest = 1.0  # the largest priority ** exponent so far
         self._tree = _SumTree(self.max_length * self.batch_size)
 
     def sample(self, n: int, num_steps: int | None = None) -> Batch:
@@ -123,7 +124,7 @@ class PrioritizedReplayBuffer(UniformReplayBuffer):
 
 
 class _SumTree:
-    """Sums are recomputed and never adjusted, so they follow from the leaves alone, bit for bit."""
+    """A sum tree. Sums are recomputed, never adjusted, so the leaves alone restore it bit for bit."""
 
     def __init__(self, size: int) -> None:
         self._levels = [np.zeros((-(-size // FAN), FAN))]
@@ -141,12 +142,12 @@ class _SumTree:
             values = level[index].sum(axis=1)
 
     def find(self, shares: np.ndarray) -> np.ndarray:
-        """For each share from 0 to 1, the leaf in which that much of the total is reached."""
+        """For each share from 0 to 1, the leaf where the cumulative sum reaches that share of the total."""
         index, rows = np.zeros(len(shares), np.int64), np.arange(len(shares))
         for level in reversed(self._levels):
             children = level[index]
             ends = children.cumsum(axis=1)
-            # Short of the end, so that rounding never leads past the last child that has a chance.
+            # Stay just below 1, so that rounding never leads past the last child with a nonzero sum.
             reached = shares.clip(0, 1 - 1e-15) * ends[:, -1]
             child = (ends <= reached[:, None]).sum(axis=1)
             shares = 1 - (ends[rows, child] - reached) / children[rows, child]

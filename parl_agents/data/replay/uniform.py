@@ -49,7 +49,7 @@ class UniformReplayBuffer:
         self._storage = _allocate(self.spec, (self.max_length, self.batch_size))
         self._row = [(name, stored.shape[1:], stored.dtype) for name, stored in self._storage.items()]
         self._rng = np.random.default_rng(seed)
-        self._length = 0  # of each ring
+        self._length = 0  # the steps stored for each environment
         self._cursor = 0  # where the next step goes
 
     def __len__(self) -> int:
@@ -218,7 +218,7 @@ class UniformReplayBuffer:
             raise InputError(f"{method} takes exactly the fields {list(self.spec)}: {', '.join(faults)}")
 
     def _is_exact(self, steps: Mapping[str, Any]) -> bool:
-        """A quick yes for the usual input to add_batch; anything else takes the full check."""
+        """Whether `steps` has exactly the right arrays. This is the fast path of `add_batch`."""
         if type(steps) is not dict or len(steps) != len(self._row):
             return False
         for name, shape, dtype in self._row:

@@ -1,4 +1,4 @@
-"""Where the episodes of a flat table end. Nothing is guessed: with no sign of it, the user is asked."""
+"""Finding where the episodes of a flat table end. A table that does not show it is refused."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ MAX_COMPARED_ITEMS = 4096
 
 
 class Boundaries:
-    """`ends` is true on the last row of each episode."""
+    """Finds `ends`, which is true on the last row of each episode."""
 
     def __init__(self, table: Table, parts: Parts, steps: int, length: int | str | None) -> None:
         self._table, self._parts, self._steps = table, parts, steps
@@ -36,11 +36,12 @@ class Boundaries:
         self.ends[-1] = True
 
     def _by_step(self, key: str) -> bool:
+        """Whether a column has exactly one value for each step."""
         shape = self._table.headers[key][0]
         return shape[:1] == (self._steps,) and math.prod(shape) == self._steps
 
     def _given(self, length: int | str) -> np.ndarray:
-        """Ends that the table marks hold too, and the count starts again after each."""
+        """Cut episodes at `length` steps. Ends that the table marks count too, and restart the count."""
         ends = np.zeros(self._steps, bool)
         if isinstance(length, int):
             if "episode" in self._parts and self._by_step(self._parts["episode"][0]):
@@ -55,9 +56,10 @@ class Boundaries:
         return ends
 
     def _by_number(self, keys: Sequence[str]) -> np.ndarray:
+        """Find the ends from the columns that number the episodes."""
         columns = [self._column(key) for key in keys]
         ends = np.append(np.any([column[1:] != column[:-1] for column in columns], axis=0), True)
-        is_first = np.zeros(self._steps, bool)  # by a step counter; logs that were joined reuse numbers
+        is_first = np.zeros(self._steps, bool)  # by the step counter, as joined logs reuse episode numbers
         for key in self._counters()[:1]:
             counter = self._column(key).astype(float)
             is_first, goes_back = counter == counter.min(), ~ends[:-1] & (np.diff(counter) < 0)
@@ -106,6 +108,7 @@ class Boundaries:
         return np.any(list(flags.values()), axis=0) if flags else None
 
     def _marked(self) -> np.ndarray:
+        """Find the ends from flags, a step counter that restarts, and breaks between next_obs and obs."""
         flagged = self._flagged()
         ends = np.zeros(self._steps, bool) if flagged is None else flagged.copy()
         is_known = flagged is not None
@@ -148,7 +151,7 @@ class Boundaries:
         return [key for key in keys if self._by_step(key) and self._table.headers[key][1].kind in "iuf"]
 
     def _breaks(self) -> np.ndarray | None:
-        """For each row but the last, whether it does not lead to the next. Cameras are not read for this."""
+        """For each row but the last, whether its next_obs differs from the next obs. Images are skipped."""
         breaks, headers = None, self._table.headers
         for name in [name for name in self._parts if within(name, "obs")]:
             for now, later in zip(self._parts[name], self._parts.get(f"next_{name}", []), strict=False):
@@ -164,8 +167,8 @@ class Boundaries:
         return breaks
 
     def _column(self, key: str) -> np.ndarray:
-        if key in self._table.doubts and self._table.doubts[key].mixed:
-            raise Damaged(self._table.doubts[key].reason)
+        if key in self._table.bad_cells and self._table.bad_cells[key].mixed:
+            raise Damaged(self._table.bad_cells[key].reason)
         values = self._table.whole(key).ravel()
         if (holes := np.flatnonzero(values == "" if values.dtype.kind == "U" else values != values)).size:
             raise Damaged(f"{key!r} is empty in {self._table.row_name(holes[0])}; fill it in")

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from parl_agents.data.formats.selection import Parts
 
-# For each meaning, its names. Those of a later string count only if none of an earlier one is there.
+# The usual column names of each field. A later string is tried only if no name in an earlier one is found.
 USUAL = {
     "obs": ["obs observation observations obs_old", "state states"],
     "next_obs": [
@@ -31,14 +31,14 @@ VECTORS = ("obs", "next_obs", "action")
 
 
 def plain_name(key: str) -> str:
-    """As a program would spell a spreadsheet's "Episode ID"."""
+    """Normalise a column's name: "Episode ID" becomes "episode_id"."""
     return re.sub(r"[ -]+", "_", key.strip().lower())
 
 
 def usual_fields(keys: Collection[str], spread: bool) -> tuple[Parts, dict[str, list[str]]]:
-    """Each field's columns, and for a meaning that several columns claim, those.
+    """Return each field's columns, and the competing columns for each field that several could be.
 
-    With `spread`, a vector may lie in a column for each number: state_x and state_v, or obs_0 and obs_1.
+    With `spread`, a vector may have a column for each element: state_x and state_v, or obs_0 and obs_1.
     """
     tops = list(dict.fromkeys(key.partition("/")[0] for key in keys))
     meanings: dict[str, str] = {}
@@ -46,8 +46,10 @@ def usual_fields(keys: Collection[str], spread: bool) -> tuple[Parts, dict[str, 
     for meaning, ranks in USUAL.items():
         for names in map(str.split, ranks):
             if found := [top for top in tops if plain_name(top) in names]:
-                meanings |= {found[0]: meaning} if len(found) == 1 else {}
-                disputed |= {meaning: found} if len(found) > 1 else {}
+                if len(found) == 1:
+                    meanings[found[0]] = meaning
+                else:
+                    disputed[meaning] = found
                 break
             if spread and meaning in VECTORS and (columns := _spread(keys, names)):
                 vectors[meaning] = columns
@@ -80,6 +82,6 @@ def _spread(keys: Collection[str], names: Collection[str]) -> list[str]:
 
 
 def _parts_of(columns: list[str]) -> dict[str, str]:
-    """Each column by what follows the start that they share."""
+    """Map what is left of each column's name, without their common prefix, to the column."""
     shared = len(os.path.commonprefix(columns))  # noqa: RUF071
     return {column[shared:]: column for column in columns}

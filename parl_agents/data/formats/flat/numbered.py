@@ -11,7 +11,10 @@ NUMBERED = re.compile(r"(?P<name>\D+?)_?(?P<number>\d+)(?:_(?P<part>\d+))?|\D*(?
 
 
 def by_episode(table: Table) -> Table:
-    """`table` with such arrays laid end to end. Numbered columns beside others of their length stay."""
+    """Concatenate the table's per-episode arrays, if it has any.
+
+    Names such as obs_0 and obs_1 may be the elements of a vector instead. The shapes tell which.
+    """
     columns: dict[str, dict[int, str]] = {}
     for key in () if table.manifest else table.headers:
         if match := NUMBERED.fullmatch(key):
@@ -23,11 +26,9 @@ def by_episode(table: Table) -> Table:
     beside = {shape[0] for key, (shape, _) in table.headers.items() if shape and key not in taken}
     are_numbers = len(rows) == 1 and all(len(shape) == 1 for shape in shapes) and "/" not in "".join(taken)
     are_columns = are_numbers or max(beside, default=0) >= max(rows, default=0) - 1
-    return (
-        EndToEnd(table, columns)
-        if len(columns) > 1 and ("num_episodes" in table.headers or not are_columns)
-        else table
-    )
+    if len(columns) > 1 and ("num_episodes" in table.headers or not are_columns):
+        return EndToEnd(table, columns)
+    return table
 
 
 class EndToEnd(Table):

@@ -31,7 +31,10 @@ class FlatReader(Reader):
         self._final_flags: set[str] = set()  # flags stored once for each episode
         self._held: dict[str, np.ndarray] = {}
         try:
-            self._read_own() if table.manifest else self._read_foreign(options.episode_length)
+            if table.manifest:
+                self._read_own()
+            else:
+                self._read_foreign(options.episode_length)
         except BaseException:
             table.close()
             raise
@@ -73,7 +76,7 @@ class FlatReader(Reader):
 
         stored: dict[str, ArraySpec] = {}
         for name, keys in list(parts.items()):
-            specs = {key: self._place(name, key, steps) for key in keys}
+            specs = {key: self._classify(name, key, steps) for key in keys}
             if None in specs.values():
                 del parts[name]
                 continue
@@ -85,7 +88,7 @@ class FlatReader(Reader):
                 boundaries.flag(keys[0])
             if len(keys) > 1 and usual.get(name) == keys and self.selection.wants(name):
                 self.notes.append(f"{name!r} is made of {listed(keys)}.")
-        parts = self._settle_terminals(usual, parts)
+        parts = self._reinterpret_terminals(usual, parts)
         self.declare_parts(stored, usual, parts, None)
         if not any(within(name, "obs") for name in parts):
             self.notes.append("No column is known to be an observation; --rename A,B=obs says which are.")
@@ -101,8 +104,8 @@ class FlatReader(Reader):
             and "terminated" in usual
             and self.selection.touches("done", usual["terminated"])
         ):
-            usual["done"] = usual.pop("terminated")  # as `_settle_terminals` may have shown it
-        # A column that the user gives a meaning takes it from the one that usually has it.
+            usual["done"] = usual.pop("terminated")  # the user may have seen it under that name
+        # If the user renames a column to a field, the column that usually is that field keeps its own name.
         for name in self.selection.targets & usual.keys():
             if usual[name] != [name] and not self.selection.touches(name, usual[name]):
                 usual |= {key: [key] for key in usual.pop(name)}
@@ -126,7 +129,7 @@ class FlatReader(Reader):
         return usual, parts
 
     def _count_steps(self, parts: Parts, length: int | str | None) -> int:
-        """Arrays of [episode, step] are laid end to end, once --episode-length confirms what they are."""
+        """Count the steps. Arrays of [episode, step] are flattened, if --episode-length confirms that."""
         shapes = {
             group: self._table.headers[keys[0]][0]
             for group in ("obs", *FLAGS, "reward", "action")
@@ -151,20 +154,22 @@ class FlatReader(Reader):
             raise Damaged("it holds no steps")
         return counted[0]
 
-    def _place(self, name: str, key: str, steps: int) -> ArraySpec | None:
-        """The spec of a step. None for what belongs to an episode, to the whole set, or nowhere."""
+    def _classify(self, name: str, key: str, steps: int) -> ArraySpec | None:
+        """Return a column's spec if it has a row per step. Otherwise keep it as metadata, or skip it."""
         table, (shape, dtype) = self._table, self._table.headers[key]
         rows, is_core = (*shape, -1)[0], name.partition("/")[0] in CORE
-        if is_core and key in table.doubts and self.selection.wants(name):
-            raise Damaged(table.doubts[key].reason)
+        if is_core and key in table.bad_cells and self.selection.wants(name):
+            raise Damaged(table.bad_cells[key].reason)
         if key in table.remarks and self.selection.wants(name):
             self.notes.append(table.remarks[key])
         is_single = math.prod(shape[1:]) == 1 and dtype != TEXT
         if name in FLAGS and is_single and rows in (steps, self.count):
-            self._final_flags |= {key} if rows != steps else set()
+            if rows != steps:
+                self._final_flags.add(key)
             return ArraySpec((), bool)
         if rows in (steps, steps + self.count) and 0 not in shape and (rows == steps or within(name, "obs")):
-            self._with_final |= {key} if rows != steps else set()
+            if rows != steps:
+                self._with_final.add(key)
             return stored_spec(() if name == "reward" and is_single else shape[1:], dtype)
         if is_core and self.selection.wants(name):
             raise Damaged(f"it has {steps:,} steps, but {key!r} has shape {shape}")
@@ -178,8 +183,8 @@ class FlatReader(Reader):
             self.skip(key, f"there are {steps:,} steps, and it has shape {shape}")
         return None
 
-    def _settle_terminals(self, usual: Parts, parts: Parts) -> Parts:
-        """With no column for time limits beside it, `terminals` may mark those too."""
+    def _reinterpret_terminals(self, usual: Parts, parts: Parts) -> Parts:
+        """Read `terminals` as `done` if it seems to mark time limits too, and no other column does."""
         (key, *_) = parts.get("terminated", [""])
         if plain_name(key) not in USUAL["terminated"][1].split() or "terminated" in self.selection.targets:
             return parts
@@ -206,7 +211,9 @@ class FlatReader(Reader):
         if key in self._final_flags:
             return (np.arange(start, stop) == self.lengths[index] - 1) & self._whole(key)[index].any()
         column = key.removesuffix(NEXT)
-        first = int(self._starts[index]) + (index + key.endswith(NEXT) if column in self._with_final else 0)
+        first = int(self._starts[index])
+        if column in self._with_final:  # each earlier episode has one extra row
+            first += index + key.endswith(NEXT)
         values = self._table.rows(column, first + start, first + stop)
         return values.reshape(len(values), *self.stored[key].shape)
 

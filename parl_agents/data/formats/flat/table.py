@@ -8,22 +8,22 @@ from parl_agents.data.formats.guards import MAX_METADATA_BYTES, limit
 from parl_agents.data.formats.reading import Header
 
 
-class Doubt(NamedTuple):
-    """A cell that is no number, in a column that may have been meant as numbers."""
+class BadCell(NamedTuple):
+    """A cell that is not a number, in a column that seems meant to hold numbers."""
 
     reason: str
     mixed: bool  # whether some of its cells are numbers
 
 
 class Table:
-    """`headers` has each column's whole shape and its dtype."""
+    """The columns of a flat file. `headers` has the whole shape and the dtype of each."""
 
-    spread = False  # whether a vector lies in a column for each number
+    spread = False  # whether a vector has a column for each element, as in CSV
 
     def __init__(self) -> None:
         self.headers: dict[str, Header] = {}
         self.unread: dict[str, str] = {}  # the reason for each column that cannot be a field
-        self.doubts: dict[str, Doubt] = {}
+        self.bad_cells: dict[str, BadCell] = {}
         self.remarks: dict[str, str] = {}  # for the notes, if the column is used
         self.attributes: dict[str, Any] = {}
         self.manifest: Any = None
@@ -32,7 +32,7 @@ class Table:
         raise NotImplementedError
 
     def whole(self, key: str) -> np.ndarray:
-        """A column that is small, or has no rows at all."""
+        """Read all of a small column, or of a scalar."""
         shape, dtype = self.headers[key]
         limit(int(np.prod(shape)) * dtype.itemsize, 4 * MAX_METADATA_BYTES, f"the size in bytes of {key!r}")
         return self.rows(key, 0, (*shape, 1)[0]).reshape(shape)
@@ -44,7 +44,7 @@ class Table:
         return f"row {row:,}"
 
     def close(self) -> None:
-        """Let go of open files."""
+        """Close any open files."""
 
 
 class Unstacked(Table):

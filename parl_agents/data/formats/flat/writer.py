@@ -20,7 +20,10 @@ RESERVED = ("terminals", "timeouts", "episode", BY_EPISODE.rstrip("/"), MANIFEST
 
 
 def plan_columns(plan: Plan) -> dict[str, np.ndarray]:
-    """Other tools cut episodes at `terminals` and `timeouts`, so each end has one. Returns the metadata."""
+    """Plan the columns of the steps, and return those of the episode metadata.
+
+    Other tools cut episodes at `terminals` and `timeouts`, so every last step has one of them set.
+    """
     terminal = next((name for name in ("terminated", "done") if name in plan.fields), None)
     ended = plan.any_flag([terminal] if terminal else [])
     cut = plan.any_flag(["truncated"])

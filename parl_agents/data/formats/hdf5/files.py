@@ -6,6 +6,7 @@ h5py's low-level calls are used where there is one for each dataset: they cost a
 import json
 import math
 from collections.abc import Collection, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,9 @@ def is_hdf5(path: Path) -> bool:
 
 def members(path: Path, name: str = "") -> list[str]:
     """The names in a group of the file; none if it has no such group."""
-    files = Files()
-    try:
+    with closing(Files()) as files:
         group = files.open(path, name) if not name or name in list(files.open(path)) else None
         return list(group) if isinstance(group, files.h5py.Group) else []
-    finally:
-        files.close()
 
 
 def manifest_in(attributes: Any) -> Any:
@@ -35,7 +33,7 @@ def manifest_in(attributes: Any) -> Any:
 
 
 class Files:
-    """Keeps the file that was last asked for open."""
+    """Opens objects in HDF5 files. The file that was last used stays open."""
 
     def __init__(self) -> None:
         self.h5py = require("h5py", "hdf5")
@@ -79,7 +77,7 @@ class Files:
             raise Damaged(f"{name!r} is a link, which could lead outside the file; copy its data in")
 
     def checked(self, node: Any, name: str) -> Any:
-        """The dataset, once its values are known to be in this file, all of them."""
+        """Return the dataset, after checking that all of its values are stored in this file."""
         if node.get_offset() is None:
             layout = node.get_create_plist()
             if layout.get_external_count() or layout.get_layout() == self.h5py.h5d.VIRTUAL:

@@ -17,7 +17,7 @@ from parl_agents.extras import require
 
 
 class _Sink(io.FileIO):
-    """Keeps a failed write from the HDF5 library, which would crash the process as it closes the file."""
+    """Hides a failed write from the HDF5 library, which would crash the process when it closes the file."""
 
     failure: OSError | None = None
 
@@ -72,7 +72,7 @@ class Output:
             self._check()
 
     def write_episode(self, plan: Plan, index: int, group: Any, reserved: Collection[str]) -> None:
-        """A dataset for each column, and the episode's metadata, clear of the `reserved` attributes."""
+        """Write a dataset for each column, and the episode's metadata as attributes not in `reserved`."""
         for key, column in plan.columns.items():
             dataset = self.create(group, key, column.spec, plan.lengths[index] + bool(column.tail))
             self.fill(dataset, plan.blocks(index, column))
@@ -81,7 +81,7 @@ class Output:
             group.attrs[IRREGULAR] = json.dumps(rest)
 
     def restore_arrays(self, plan: Plan, group: Any, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        """What the source kept as a dataset, such as an initial state, is one again. Returns the rest."""
+        """Write as a dataset the metadata that was one, such as an initial state. Returns the rest."""
         arrays = {
             key: dtype for key, dtype in plan.native.arrays.items() if key in metadata and key not in group
         }
@@ -92,7 +92,7 @@ class Output:
     def set_attributes(
         self, node: Any, metadata: Mapping[str, Any], reserved: Collection[str] = ()
     ) -> dict[str, Any]:
-        """Returns what no attribute can hold."""
+        """Write metadata as attributes, and return the entries that no attribute can hold."""
         rest = {}
         for key, value in metadata.items():
             column = regular([value]) if key and key.isprintable() else None

@@ -24,7 +24,7 @@ from parl_agents.data.source import TEXT, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 
-SURVEYED = 32
+SURVEYED = 32  # episodes whose headers are read on opening
 
 
 class _Unfit(Exception):
@@ -52,7 +52,7 @@ class Hdf5Reader(Reader):
         raise NotImplementedError
 
     def name_fields(self, stored: dict[str, ArraySpec]) -> None:
-        """This happens once more if an episode turns out to differ from those surveyed."""
+        """Declare the fields. This runs again if an episode turns out to differ from the sampled ones."""
         names = {key: self.usual_name(key) for key in stored}
         for key in [key for key in stored if self.extra_rows[key]]:
             stored[key + NEXT], names[key + NEXT] = stored[key], f"next_{names[key]}"
@@ -81,30 +81,30 @@ class Hdf5Reader(Reader):
         self.files.close()
         self._group = None
 
-    def survey(self, places: list[tuple[Path, str]]) -> None:
-        """Find the fields from the headers of some episodes. The others are looked at when they are read."""
+    def find_fields(self, places: list[tuple[Path, str]]) -> None:
+        """Find the fields from the headers of a sample of episodes. The others are checked when read."""
         self.places, self.count = places, limit(len(places), MAX_EPISODES, "the number of episodes")
         if not places:
             raise Damaged("it holds no episodes")
         self._other_notes = list(self.notes)
         sample = np.linspace(0, self.count - 1, min(self.count, SURVEYED)).round().astype(int).tolist()
-        self._settle({index: self._look_at(index) for index in sample})
+        self._set_fields({index: self._look_at(index) for index in sample})
 
     def length(self, index: int) -> int:
         if index not in self._lengths:
             length, headers = self._look_at(index)
-            if self._form(length, headers) not in self._forms:
+            if self._signature(length, headers) not in self._signatures:
                 seen = {other: self._look_at(other) for other in range(self.count)}
                 self.close()
                 revised = copy.copy(self)  # so that a refusal leaves the sound episodes readable
-                revised._settle(seen)
+                revised._set_fields(seen)
                 vars(self).update(vars(revised))
             else:
                 self._accept({index: length})
         return self._lengths[index]
 
-    def _form(self, length: int, headers: Mapping[str, Header]) -> frozenset[tuple[Any, ...]]:
-        """What two episodes have in common if they give the same fields."""
+    def _signature(self, length: int, headers: Mapping[str, Header]) -> frozenset[tuple[Any, ...]]:
+        """A summary of an episode's headers, which is equal for episodes that give the same fields."""
         form = set()
         for key, (shape, dtype) in headers.items():
             if key in self.extra_rows and shape:
@@ -112,8 +112,9 @@ class Hdf5Reader(Reader):
             form.add((key, shape if key in self.extra_rows or key in self._constants else (), dtype))
         return frozenset(form)
 
-    def _settle(self, seen: Mapping[int, tuple[int, dict[str, Header]]]) -> None:
-        self.notes, self.extra_rows, self.encoded, self._constants = list(self._other_notes), {}, {}, []
+    def _set_fields(self, seen: Mapping[int, tuple[int, dict[str, Header]]]) -> None:
+        self.notes = list(self._other_notes)
+        self.extra_rows, self.encoded, self._constants = {}, {}, []
         lengths, specs = {index: length for index, (length, _) in seen.items()}, {}
         for key in dict.fromkeys(key for _, headers in seen.values() for key in headers):
             try:
@@ -122,13 +123,13 @@ class Hdf5Reader(Reader):
                     specs[key] = spec
             except _Unfit as unfit:
                 index, reason = unfit.args
-                reason = f"{self._called(index)} {reason}"
+                reason = f"{self._episode_name(index)} {reason}"
                 if self._is_core(key) and self.wanted({key: self.usual_name(key)}, None):
                     raise InputError(f"{self.file(index)}: {key!r} cannot be read: {reason}") from None
                 self.skip(key, reason)
         with blame(self.file(0)):
             self.name_fields(specs)
-        self._forms = {self._form(*episode) for episode in seen.values()}
+        self._signatures = {self._signature(*episode) for episode in seen.values()}
         self._accept(lengths)
 
     def _accept(self, lengths: dict[int, int]) -> None:
@@ -143,13 +144,12 @@ class Hdf5Reader(Reader):
             counted = next((key for top in self.core for key in headers if within(key, top)), None)
             length = (*headers[counted][0], 0)[0] if counted else 0
             if not limit(length, MAX_EPISODE_STEPS, "the length of an episode"):
-                raise Damaged(f"{self._called(index)} has no steps in {counted or self.core[0]!r}")
+                raise Damaged(f"{self._episode_name(index)} has no steps in {counted or self.core[0]!r}")
             if self.length_attribute:
                 claimed = self.group(index).attrs.get(self.length_attribute, length)
                 if claimed != length:
-                    raise Damaged(
-                        f"{self._called(index)} has {length} steps, but {self.length_attribute} is {claimed}"
-                    )
+                    name = self._episode_name(index)
+                    raise Damaged(f"{name} has {length} steps, but {self.length_attribute} is {claimed}")
         return length, headers
 
     def _is_core(self, key: str) -> bool:
@@ -162,7 +162,7 @@ class Hdf5Reader(Reader):
     def _classify(
         self, key: str, headers: Mapping[int, Header], lengths: Mapping[int, int]
     ) -> ArraySpec | None:
-        """The spec of a key that goes by step; None for one that is empty or the same size in any episode."""
+        """The spec of a key with a row per step. None if it is empty, or is a small per-episode constant."""
         if len(headers) < len(lengths):
             raise _Unfit(next(index for index in lengths if index not in headers), "lacks it")
         shapes, dtypes = {shape for shape, _ in headers.values()}, {dtype for _, dtype in headers.values()}
@@ -193,7 +193,7 @@ class Hdf5Reader(Reader):
             raise _Unfit(0, f"holds it as {dtype}, which is neither numbers nor text")
         return stored_spec(shape[1:], TEXT if text else np.result_type(*dtypes))
 
-    def _called(self, index: int) -> str:
+    def _episode_name(self, index: int) -> str:
         return self.places[index][1] or self.file(index).name
 
     def _node(self, index: int, key: str) -> Any:
@@ -220,6 +220,6 @@ class Hdf5Reader(Reader):
         return text_array(values) if values.dtype.kind in "OS" else values
 
     def constants(self, index: int) -> dict[str, Any]:
-        """Small datasets that do not go by step, such as a camera's calibration."""
+        """Small datasets without a row per step, such as a camera's calibration."""
         self.length(index)
         return {key: self.dataset(index, key)[()] for key in self._constants}

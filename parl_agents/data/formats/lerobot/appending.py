@@ -16,14 +16,15 @@ LAST = ("meta/tasks.parquet", "meta/episodes/", "meta/stats.json", "meta/info.js
 
 class Appender:
     def __init__(self, stored: Reader) -> None:
-        root, self._stats = stored.path, dict[str, Any]()
+        root = stored.path
+        self._stats: dict[str, Any] = {}
         self._info = read_json(root / "meta/info.json")
-        # From the episodes' own rows: a recording that was stopped may have counted one more in stats.json.
+        # Pool the episodes' own statistics, as an interrupted recording may have one too many in stats.json.
         for file in meta.numbered_files(root, meta.EPISODES_PATH):
             table = parquet.read_whole(file)
             for row in table.to_pylist():
                 if row["episode_index"] < stored.count:
-                    self._count_in(row)
+                    self._add_stats(row)
                     self._schema, last = table.schema, row
         files = {
             key: (last[f"{key}/chunk_index"] * self._info["chunks_size"] + last[f"{key}/file_index"]) + 1
@@ -32,7 +33,7 @@ class Appender:
         tasks = {task: number for number, task in sorted(meta.read_tasks(root, "v3.0").items())}
         self._position = Position(stored.count, sum(stored.lengths), files, tasks)
 
-    def _count_in(self, row: dict[str, Any]) -> None:
+    def _add_stats(self, row: dict[str, Any]) -> None:
         figures: dict[str, dict[str, Any]] = {}
         for name in [name for name in row if name.startswith("stats/")]:
             key, _, figure = name.removeprefix("stats/").rpartition("/")
@@ -42,12 +43,12 @@ class Appender:
 
     def stage(self, plan: Plan, folder: Path) -> list[tuple[Path, str]]:
         writer = LeRobotWriter(plan, folder, self._position)
-        self._count_in(writer.write_episodes(self._schema))
+        self._add_stats(writer.write_episodes(self._schema))
         self._position = position = writer.position
         self._info |= {"total_episodes": position.episodes, "total_frames": position.frames}
         self._info |= {"total_tasks": len(position.tasks), "splits": {"train": f"0:{position.episodes}"}}
         write_json(folder / "meta/stats.json", self._stats)
         write_json(folder / "meta/info.json", self._info)
         moves = [(file, file.relative_to(folder).as_posix()) for file in folder.rglob("*") if file.is_file()]
-        # Tables come after the videos that they refer to.
+        # The order is videos, then the tables that refer to them, then the files in LAST.
         return sorted(moves, key=lambda move: [move[1].startswith(start) for start in (*LAST[::-1], "data/")])

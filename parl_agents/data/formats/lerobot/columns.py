@@ -1,4 +1,4 @@
-"""Which of LeRobot's features holds which field, and the counters that it wants beside them."""
+"""Mapping fields to LeRobot's features, and adding the index columns that it requires."""
 
 import itertools
 import re
@@ -50,7 +50,7 @@ class Features:
         self.names: dict[str, str] = {}
         self.cameras: dict[str, str] = {}  # "image" or "video"
         self.clips: dict[str, dict[int, Clip]] = {}  # for each camera, the episodes that need no new encoding
-        self.codecs: dict[str, dict[str, str]] = {}  # of those
+        self.codecs: dict[str, dict[str, str]] = {}  # the codecs of those clips
         self.final_frames: dict[str, Tail] = {}
         self._plan_columns()
 
@@ -67,7 +67,7 @@ class Features:
                 plan.note(f"{name!r} is dropped: LeRobot cannot hold several texts a step.")
             elif spec.shape[-1:] == (3,) and (pixels := plan.as_pixels(name)):
                 key = self._plan_camera(name, pixels)
-                if name.startswith("obs") and plan.follows(name):
+                if name.startswith("obs") and plan.has_next(name):
                     self.final_frames[key] = plan.keep_final(key, name)
                     del remaining[f"next_{name}"]
             else:

@@ -44,7 +44,7 @@ def read_tasks(root: Location, version: str) -> dict[int, str]:
 
 
 def numbered_files(root: Location, template: str) -> Iterator[Location]:
-    """The files that a template names. A server may not list them, so those of v3.0 are counted off."""
+    """The files that match a template. A server may not list folders, so there the numbers are tried."""
     if not isinstance(root, Url):
         pattern = re.sub(r"(\{[^}]*\})+", "*", template)
         check_relative(pattern)
@@ -59,7 +59,7 @@ def numbered_files(root: Location, template: str) -> Iterator[Location]:
 
 
 class Listing:
-    """The episodes in the order of their numbers, as columns: there may be millions."""
+    """The table of episodes, sorted by number. It is kept as arrays, since there may be millions."""
 
     def __init__(self, root: Location, info: Mapping[str, Any], cameras: Collection[str]) -> None:
         self._root, self._info, self.is_v3 = root, info, info["codebase_version"] == "v3.0"
@@ -74,7 +74,10 @@ class Listing:
             ]
         pieces: dict[str, list[np.ndarray]] = {key: [np.empty(0, np.int64)] for key in needed}
         self._own: list[tuple[dict[str, Any], int]] = []
-        self._read_tables(pieces) if self.is_v3 else self._read_lines(pieces)
+        if self.is_v3:
+            self._read_tables(pieces)
+        else:
+            self._read_lines(pieces)
         with blame(root / "meta" / ("episodes" if self.is_v3 else "episodes.jsonl")):
             self._order = np.argsort(np.concatenate(pieces["episode_index"]))
             self._check_count()
@@ -123,7 +126,8 @@ class Listing:
                 raise Damaged(
                     f"episode {self.numbers[at]} has length {self.lengths[at]}, but {rows[at]} rows"
                 )
-        if (total := self._info.get("total_frames", found := int(self.lengths.sum()))) != found:
+        found = int(self.lengths.sum())
+        if (total := self._info.get("total_frames", found)) != found:
             if "total_episodes" not in self._info:
                 raise Damaged(
                     f"total_frames is {total} in info.json, but {found} here; is a file missing or cut?"
@@ -131,7 +135,7 @@ class Listing:
             self.notes.append(f"info.json counts {total} frames, and its episodes have {found}.")
 
     def relative_path(self, index: int, camera: str | None = None) -> str:
-        """Of an episode's table, or of its video from one camera."""
+        """The path of an episode's table, or of its video from `camera`."""
         prefix, number = f"videos/{camera}" if camera else "data", int(self.numbers[index])
         with blame(self._root / "meta" / "info.json"):
             if self.is_v3:
@@ -151,7 +155,7 @@ class Listing:
         return np.unique(places, axis=1, return_index=True)[1].tolist()
 
     def clip(self, index: int, camera: str) -> tuple[float, float]:
-        """From when until when an episode lies in its video."""
+        """The times at which an episode begins and ends in its video, in seconds."""
         if not self.is_v3:
             return 0.0, float("inf")
         begins, ends = (self._columns[f"videos/{camera}/{end}_timestamp"][index] for end in ("from", "to"))

@@ -40,7 +40,7 @@ DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefd"} | {"st
 COUNTERS = ("frame_index", "episode_index", "index")
 # LeRobot has no place for a final frame, and its policies would take a "next" camera for an input.
 FINAL_FRAME = "final_frames/{key}/episode-{number:06d}.png"
-MAX_FOOTER_BYTES = 4 << 20  # a longer one takes many times its size in memory, so opening does without it
+MAX_FOOTER_BYTES = 4 << 20  # a longer one is not parsed on opening, as that takes far more memory
 
 
 def field_name(key: str, keys: Collection[str]) -> str:
@@ -112,7 +112,7 @@ class LeRobotReader(Reader):
             try:
                 self._file(index)
             except InputError:
-                if int(self._listing.numbers[index]) not in self._homes:
+                if int(self._listing.numbers[index]) not in self._actual_files:
                     raise
         for key in cameras:
             for index in self._listing.first_in_each_file(key):
@@ -131,7 +131,7 @@ class LeRobotReader(Reader):
         return path
 
     @cached_property
-    def _homes(self) -> dict[int, Location]:
+    def _actual_files(self) -> dict[int, Location]:
         """The file that really holds each episode. lerobot reads them all, so meta/ may be stale."""
         homes: dict[int, Location] = {}
         for path in meta.numbered_files(self.path, self._info["data_path"]):
@@ -179,12 +179,12 @@ class LeRobotReader(Reader):
         return (self._features[key].get("video_info") or {}) | (self._features[key].get("info") or {})
 
     def _rows(self, index: int) -> tuple[parquet.ParquetTable, int]:
-        """The table of an episode and its first row there, by the table's own account."""
+        """The table that holds an episode, and its first row there, by the table's episode_index column."""
         number, length = int(self._listing.numbers[index]), self.lengths[index]
         if self._table is None or not self._table.rows_of(number):
             path = self.path / self._listing.relative_path(index)
             if not path.exists() or not self._open(self._file(index)).rows_of(number):
-                path = self._moved[index] = self._homes.get(number, path)
+                path = self._moved[index] = self._actual_files.get(number, path)
             else:
                 path = self._file(index)
             self._open(path)
@@ -231,7 +231,7 @@ class LeRobotReader(Reader):
             )
 
     def _frame_times(self, index: int, key: str) -> np.ndarray:
-        """In the episode's video, which this opens."""
+        """Open the episode's video, and return the time of each step's frame in it."""
         table, first = self._rows(index)
         stamps = table.column("timestamp", first, first + self.lengths[index], ArraySpec((), np.float32))
         path = self.path / self._listing.relative_path(index, key)

@@ -71,7 +71,9 @@ class PixelStats:
         self._counts += np.reshape(Image.fromarray(block.reshape(-1, *block.shape[2:])).histogram(), (3, 256))
 
     def result(self) -> dict[str, Any]:
-        levels, total, below = np.arange(256) / 255, self._counts[0].sum(), self._counts.cumsum(axis=1)
+        levels = np.arange(256) / 255
+        total = self._counts[0].sum()
+        below = self._counts.cumsum(axis=1)
         mean = self._counts @ levels / total
         std = np.sqrt((self._counts * (levels - mean[:, None]) ** 2).sum(axis=1) / total)
         ranks = [0, total - 1, *(round(share * (total - 1)) for share in QUANTILES.values())]
@@ -81,7 +83,7 @@ class PixelStats:
 
 @np.errstate(invalid="ignore", over="ignore")
 def pooled(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
-    """The figures of two parts together. A quantile is the outer one, as the true one lies between."""
+    """The statistics of two parts together. Medians are averaged; other quantiles take the outer value."""
     (first,), (second,) = one["count"], other["count"]
 
     def average(own: Any, theirs: Any) -> np.ndarray:
@@ -92,8 +94,12 @@ def pooled(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
     figures = [np.minimum(one["min"], other["min"]), np.maximum(one["max"], other["max"]), mean]
     figures.append(np.sqrt(variance))
     for name, share in QUANTILES.items():
-        choose = np.minimum if share < 0.5 else np.maximum if share > 0.5 else average
-        figures.append(choose(one[name], other[name]))
+        if share < 0.5:
+            figures.append(np.minimum(one[name], other[name]))
+        elif share > 0.5:
+            figures.append(np.maximum(one[name], other[name]))
+        else:
+            figures.append(average(one[name], other[name]))
     return _named(figures, mean.shape, first + second)
 
 

@@ -21,7 +21,7 @@ SMALL_SIDE = 128  # frames up to this size lose visibly at the usual settings, a
 
 
 def check_whole(path: Location) -> None:
-    """Refuse a cut file by its box sizes. A decoder may paper over the loss."""
+    """Refuse a truncated file, by the sizes of its MP4 boxes. A decoder may hide the loss."""
     offset, end, boxes = 0, path.stat().st_size, set()
     with path.open("rb", buffering=0) as file:
         while offset + 8 <= end:
@@ -60,14 +60,19 @@ class VideoReader:
 
     @property
     def ends(self) -> float:
-        """When the last frame gives way."""
+        """The time at which the video ends, in seconds."""
         if not self._stream.duration:
             return float("inf")
         return float(((self._stream.start_time or 0) + self._stream.duration) * self._stream.time_base)
 
     def read(self, times: np.ndarray, spec: ArraySpec) -> np.ndarray:
         depth = spec.dtype != np.uint8
-        pixels = "gray12le" if depth else "gray" if spec.shape[2] == 1 else "rgb24"
+        if depth:
+            pixels = "gray12le"
+        elif spec.shape[2] == 1:
+            pixels = "gray"
+        else:
+            pixels = "rgb24"
         values = np.empty((len(times), *spec.shape), np.uint16 if depth else np.uint8)
         found = self._stream.codec_context.height, self._stream.codec_context.width
         if found != spec.shape[:2]:
@@ -160,6 +165,6 @@ def copy_clip(clip: Clip, frames: int, path: Path) -> tuple[float, dict[str, str
 
 
 def pixel_format(spec: ArraySpec) -> str:
-    """Halved colour resolution is what players expect, but it needs even sizes."""
+    """Players expect yuv420p, but it needs even sides, and it blurs the colours of small frames."""
     odd = spec.shape[0] % 2 or spec.shape[1] % 2
     return "yuv444p" if odd or max(spec.shape) <= SMALL_SIDE else "yuv420p"

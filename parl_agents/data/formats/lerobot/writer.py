@@ -65,7 +65,7 @@ class LeRobotWriter:
         write_json(self.root / "meta/info.json", self._info())
 
     def write_episodes(self, schema: Any = None) -> dict[str, Any]:
-        """The steps, the tasks, and the episodes' rows, in `schema` if given. Returns the last row."""
+        """Write the steps, the tasks, and the episode table (in `schema`, if given). Returns its last row."""
         metadata, rows = self.plan.episode_columns(meta.BOOKKEEPING), []
         # Each row holds nine figures for every element of a step, and waits here until its file is full.
         per_file = max(
@@ -202,6 +202,7 @@ class LeRobotWriter:
         )
 
     def _info(self) -> dict[str, Any]:
+        fps = self.features.fps
         return {
             "codebase_version": "v3.0",
             "robot_type": self.plan.metadata.get("robot_type"),
@@ -211,9 +212,7 @@ class LeRobotWriter:
             "chunks_size": CHUNK_FILES,
             "data_files_size_in_mb": DATA_MB,
             "video_files_size_in_mb": VIDEO_MB,
-            "fps": int(self.features.fps)
-            if self.features.fps == int(self.features.fps)
-            else self.features.fps,
+            "fps": int(fps) if fps == int(fps) else fps,
             "splits": {"train": f"0:{len(self.plan.lengths)}"},
             "data_path": DATA_PATH,
             "video_path": VIDEO_PATH if "video" in self.features.cameras.values() else None,

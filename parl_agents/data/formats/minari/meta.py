@@ -57,5 +57,6 @@ class Description:
             return plain(files.attributes(files.open(self.folder / MAIN_FILE)))
 
     def compare(self, key: str, found: int) -> None:
+        """Raise if a total in metadata.json differs from the one that was counted."""
         if self._entries.get(key, found) != found:
             raise Damaged(f"{key} is {self._entries[key]} in metadata.json, but {found} here")

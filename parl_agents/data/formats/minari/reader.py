@@ -26,7 +26,7 @@ class MinariReader(Hdf5Reader):
         with blame(file := inside(described.folder, MAIN_FILE)):
             groups = numbered(self.files.open(file), r"episode_(\d+)")
             described.compare("total_episodes", len(groups))
-            self.survey([(file, name) for name in groups])
+            self.find_fields([(file, name) for name in groups])
 
     def check_total(self, steps: int) -> None:
         self._described.compare("total_steps", steps)
@@ -41,7 +41,9 @@ class MinariReader(Hdf5Reader):
         super().name_fields(stored)
 
     def allowed_extra_rows(self, key: str) -> Collection[int]:
-        return (1,) if within(key, "observations") else (0, 1) if within(key, "infos") else (0,)
+        if within(key, "observations"):
+            return (1,)
+        return (0, 1) if within(key, "infos") else (0,)
 
     def encoded_spec(self, key: str, shape: tuple[int, ...], dtype: np.dtype) -> ArraySpec | None:
         # Go by what is stored: the jpeg_encoding entry is often absent, and then means true.

@@ -1,4 +1,4 @@
-"""Reading Minari's Arrow and Parquet storages: a folder for each episode, whose table has a row too many."""
+"""Reading Minari's Arrow and Parquet storages: a folder per episode, with a row per step and a final one."""
 
 import math
 import os

@@ -1,7 +1,6 @@
 """Writing Minari's HDF5 storage, with raw images."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +60,7 @@ def write(plan: Plan, path: Path) -> None:
 
 def _plan_columns(plan: Plan, keys: dict[str, str]) -> None:
     keys |= {name: key for key, name in NAMES.items() if name in ("reward", "terminated", "truncated")}
-    paired = [name for name in plan.members("obs") + plan.members("info") if plan.follows(name)]
+    paired = [name for name in plan.members("obs") + plan.members("info") if plan.has_next(name)]
     for name in plan.fields:
         if name.startswith("next_") and name.removeprefix("next_") in paired:
             continue
@@ -115,11 +114,11 @@ def _infer(plan: Plan, name: str) -> spaces.Space:
     if spec.dtype == TEXT:
         if spec.shape:
             raise InputError(f"Minari has no space for {name!r}, several texts a step; choose another format")
-        texts = {text for block in _values(plan, name) for text in block.tolist()}
+        texts = {text for block in plan.scan_with_next(name) for text in block.tolist()}
         sizes = {"max_length": max(1, *map(len, texts)), "min_length": 0}
         return {"type": "Text", **sizes, "charset": "".join(sorted(set("".join(texts))))}
     if name.startswith("action") and spec.dtype.kind in "iu" and not spec.shape:
-        ends = [int(end) for block in _values(plan, name) for end in (block.min(), block.max())]
+        ends = [int(end) for block in plan.scan_with_next(name) for end in (block.min(), block.max())]
         start, count = min(0, *ends), max(ends) - min(0, *ends) + 1
         if count < 1 << 31:
             plan.note(
@@ -133,8 +132,3 @@ def _infer(plan: Plan, name: str) -> spaces.Space:
     else:
         low, high = (0, 1) if spec.dtype.kind == "b" else (-np.inf, np.inf)
     return {"type": "Box", "dtype": spec.dtype.name, "shape": spec.shape, "low": low, "high": high}
-
-
-def _values(plan: Plan, name: str) -> Iterator[np.ndarray]:
-    for source in [name, f"next_{name}"] if plan.follows(name) else [name]:
-        yield from plan.scan(source)

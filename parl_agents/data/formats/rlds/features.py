@@ -96,7 +96,7 @@ class Feature:
 
 
 def choose(key: str, spec: ArraySpec) -> Feature:
-    """The plainest feature that loses nothing. Lists hold only float32, and spend much on big arrays."""
+    """Choose the simplest lossless feature. Float lists hold only float32, and long lists are wasteful."""
     if spec.dtype == np.uint8 and images.is_camera(spec):
         return Feature(key, spec.shape, spec.dtype, "image")
     small_integers = spec.dtype.kind in "biu" and spec.dtype != np.uint64 and math.prod(spec.shape) <= 1024

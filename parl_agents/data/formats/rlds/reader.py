@@ -216,7 +216,7 @@ class RldsReader(Reader):
 
 
 def _fits_metadata(feature: Feature) -> bool:
-    """One unknown size follows from the length of a plain list."""
+    """Whether a per-episode feature can be read. A plain list's length gives at most one unknown size."""
     unknown = feature.shape.count(-1)
     return unknown <= 1 if feature.encoding == "none" else feature.encoding != "image" and not unknown
 

@@ -61,7 +61,7 @@ def write(plan: Plan, path: Path) -> None:
 def _plan_columns(plan: Plan) -> bool:
     """Returns whether each episode gets one more step, to hold its final observation."""
     observed = plan.members("obs")
-    final_step = bool(observed) and all(map(plan.follows, observed))
+    final_step = bool(observed) and all(map(plan.has_next, observed))
     for name in plan.fields:
         if name == "terminated" or (final_step and name in [f"next_{other}" for other in observed]):
             continue
@@ -108,7 +108,7 @@ def _write_episode(
     blocks: Mapping[str, Iterable[np.ndarray]],
     scratch: Path,
 ) -> int:
-    # Sizes precede contents, so the contents wait in a spool, which moves to disk when an episode is long.
+    # Sizes precede contents, so the contents wait in a buffer, which moves to disk when an episode is long.
     with tempfile.SpooledTemporaryFile(2 * BLOCK_BYTES, dir=str(scratch)) as spool:
         entries = []
         for key, feature in described.items():

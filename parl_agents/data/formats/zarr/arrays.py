@@ -24,7 +24,7 @@ from parl_agents.errors import InputError
 from parl_agents.extras import require
 
 WINDOW_BYTES = 128 << 20
-# Codecs that only turn bytes into numbers or text. Pickle is the notable absence.
+# The allowed codecs, which only turn bytes into numbers or text. Pickle could run code.
 CODECS = {
     *("blosc", "zstd", "lz4", "zlib", "gzip", "bz2", "lzma", "shuffle", "delta", "quantize", "bitround"),
     *("fixedscaleoffset", "astype", "packbits", "crc32", "crc32c", "adler32", "fletcher32", "vlen-utf8"),
@@ -66,7 +66,7 @@ class Array:
         raise NotImplementedError
 
     def positions(self, start: int, stop: int) -> Iterator[tuple[int, ...]]:
-        """Where in the grid the chunks lie that hold these rows."""
+        """The grid positions of the chunks that hold these rows."""
         across = [
             math.ceil(size / chunk) for size, chunk in zip(self.shape[1:], self.chunks[1:], strict=True)
         ]
@@ -75,7 +75,7 @@ class Array:
             yield from itertools.product([row], *map(range, across))
 
     def check_complete(self) -> None:
-        """On a server this would take a request for each chunk, so there a gap is found when it is read."""
+        """Raise if a chunk is missing. On a server, that is found only when the chunk is read."""
         if self.store.is_listed and not self._fill_missing:
             for position in self.positions(0, self.shape[0]):
                 if (key := self.chunk_key(position)) not in self.store.keys:
@@ -236,7 +236,10 @@ class ArrayV3(Array):
             with blame(self.store.path / key):
                 if (data := self.stored_chunk(key)) is None:
                     continue
-                (self.inflate if self._outermost in STREAMS else self.check_frame)(self._outermost, data)
+                if self._outermost in STREAMS:
+                    self.inflate(self._outermost, data)  # only to check it
+                else:
+                    self.check_frame(self._outermost, data)
                 if self._fetched is not None:
                     self._fetched[self.store.prefix + key] = self._wrap(data)
 

@@ -53,15 +53,15 @@ class ZarrReader(Reader):
         for name, array in arrays.items():
             group, _, key = name.partition("/")
             with blame(path / name):
-                self._sort(group, key, array)
+                self._classify(group, key, array)
         self.declare({key: array.spec for key, array in self._data.items()}, names, manifest)
 
     def _open(self, name: str, header: str, fill_missing: bool) -> Array:
         with blame(self.path / name / header):
             return (ArrayV2 if header == ".zarray" else ArrayV3)(self._store, name, fill_missing)
 
-    def _sort(self, group: str, key: str, array: Array) -> None:
-        """File an array under steps, episodes or the dataset as a whole."""
+    def _classify(self, group: str, key: str, array: Array) -> None:
+        """Keep an array as a field, as episode metadata or as dataset metadata, or else skip it."""
         if group not in ("data", "meta"):
             self.skip(array.name, "it is outside data/ and meta/")
         elif group == "data":

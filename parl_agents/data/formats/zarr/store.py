@@ -17,7 +17,7 @@ MAX_DEPTH = 8
 
 
 class Store:
-    """`keys` has each file's path from the root group, if `is_listed`. A folder on a server never is."""
+    """The files of a store. If `is_listed`, `keys` has all their paths; a remote folder is never listed."""
 
     def __init__(self, path: Location, walk: bool = True) -> None:
         self.path, self.prefix = path, ""
@@ -95,7 +95,7 @@ class Store:
         return found
 
     def _remote_headers(self, manifest: Any) -> list[str]:
-        """From a listing, or else from a file that names the arrays."""
+        """Find the arrays' headers from the server's listing, or else from a file that names the arrays."""
         header = ".zarray" if self.has(".zgroup") else "zarr.json"
         if listed := [key for top in ("data", "meta") for key in self._listed(top, header)]:
             return listed

@@ -30,9 +30,13 @@ class ArrayWriter:
 
     def __init__(self, put: Put, name: str, spec: ArraySpec, rows: int, size: int) -> None:
         numcodecs, text = require("numcodecs", "zarr"), spec.dtype == TEXT
-        self._put, self._name, self._left, self._filled, self._stored = put, name, rows, 0, 0
+        self._put, self._name = put, name
+        self._left = rows  # rows still to come
+        self._filled = 0  # rows in the current chunk
+        self._stored = 0  # chunks written
         self._chunk = np.full((size, *spec.shape), "" if text else 0, object if text else spec.dtype)
-        self._codecs = [numcodecs.VLenUTF8()] * text + [numcodecs.Blosc("lz4", 5)]
+        self._codecs = [numcodecs.VLenUTF8()] if text else []
+        self._codecs.append(numcodecs.Blosc("lz4", 5))
         header = {
             "zarr_format": 2,
             "shape": (rows, *spec.shape),
@@ -54,8 +58,10 @@ class ArrayWriter:
     def append(self, rows: np.ndarray) -> None:
         while len(rows):
             taken = min(len(rows), len(self._chunk) - self._filled)
-            self._chunk[self._filled : self._filled + taken], rows = rows[:taken], rows[taken:]
-            self._filled, self._left = self._filled + taken, self._left - taken
+            self._chunk[self._filled : self._filled + taken] = rows[:taken]
+            rows = rows[taken:]
+            self._filled += taken
+            self._left -= taken
             if self._filled == len(self._chunk) or not self._left:
                 data: Any = self._chunk
                 for codec in self._codecs:
@@ -113,7 +119,7 @@ def _fill(plan: Plan, arrays: dict[str, ArrayWriter]) -> None:
 
 
 class Appender:
-    """Chunks go in place first, then the headers that count their rows, and last that of episode_ends."""
+    """Appends in a safe order: the chunks, then the arrays' headers, and last the header of episode_ends."""
 
     def __init__(self, stored: Reader) -> None:
         self._path, self._steps, self._count = stored.path, sum(stored.lengths), stored.count
