@@ -12,24 +12,27 @@ def ipython_shell() -> Any:
 
 
 def is_notebook() -> bool:
-    """Spyder's console has a kernel too, but cannot change what it has shown."""
+    """Whether this is Jupyter. Spyder's console has a kernel too, but cannot update its output."""
     has_kernel = "ipykernel" in sys.modules and hasattr(ipython_shell(), "kernel")
     return has_kernel and "spyder_kernels" not in sys.modules
 
 
 def html_table(rows: Mapping[str, object]) -> str:
+    """A table of names and values, without those that are None."""
     from tabulate import tabulate
 
-    cells = [
-        [name, f"{value:,.5g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else value]
-        for name, value in rows.items()
-        if value is not None
-    ]
+    cells = [[name, _formatted(value)] for name, value in rows.items() if value is not None]
     return str(tabulate(cells, tablefmt="html", disable_numparse=True))
 
 
-class Spot:
-    """One output of a cell. Each showing takes the place of the last."""
+def _formatted(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:,.5g}"
+    return f"{value:,}" if type(value) is int else value
+
+
+class CellOutput:
+    """One output of a notebook cell, which each call of `show` replaces."""
 
     def __init__(self) -> None:
         self._handle: Any = None

@@ -1,4 +1,4 @@
-"""--algo auto: the settings of the candidate that it has chosen. The run is then an ordinary one of that."""
+"""The settings for --algo auto. Once an algorithm is chosen, the run is an ordinary run of it."""
 
 import textwrap
 from collections.abc import Mapping
@@ -23,6 +23,7 @@ from parl_agents.storage import own_code
 def first_settings(
     env: EnvSource | None, preset: str | None, model: Any, given: dict[str, Any], cleanup: ExitStack
 ) -> Settings:
+    """The settings of the first candidate. The others are stored with them, in case it stalls."""
     if model or preset not in (None, "none"):
         named = "--model" if model else "--preset"
         raise InputError(f"a {named} is made for one algorithm, so name that in place of --algo auto")
@@ -32,17 +33,18 @@ def first_settings(
     first, *others = candidates(task, draft, measure(task, draft), given)
     shared = {name: getattr(draft, name) for name in ("env", *BUDGETS, "eval_every", "log_every")}
     chosen = _settings_of(first, shared, given, environments, "Auto chose")
-    # With these names, the next candidate takes what the user has set from the run's stored settings.
+    # "given" names the settings that the next candidate copies from this one.
     chosen.auto = {"candidates": [each._asdict() for each in others], "given": sorted(shared | given)}
     return chosen
 
 
 def next_settings(stalled: Settings, progress: Progress) -> Settings:
-    """For the candidate that takes over the run."""
+    """The settings of the candidate that takes over a stalled run."""
     assert stalled.auto
     first, *others = stalled.auto["candidates"]
     # A resume may have changed any setting that allows it.
-    defaults, stored = asdict(AutoConfig()), asdict(stalled.config)
+    defaults = asdict(AutoConfig())
+    stored = asdict(stalled.config)
     resumable = [name for name, about in AutoConfig.settings().items() if about["resumable"]]
     names = [*stalled.auto["given"], *(name for name in resumable if stored[name] != defaults[name])]
     given = {name: stored[name] for name in names}

@@ -1,4 +1,4 @@
-"""`evaluate --dataset`."""
+"""`evaluate --dataset`: comparing a policy's actions with demonstrated ones."""
 
 import time
 from collections.abc import Sequence

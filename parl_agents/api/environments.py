@@ -1,4 +1,4 @@
-"""From settings, and the objects that they only name, to the environments of a run."""
+"""Building a run's training and evaluation environments from its settings."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -16,13 +16,13 @@ from parl_agents.envs.vector.failures import ErrorBudget
 from parl_agents.envs.wrappers.by_name import WrapperSource
 from parl_agents.errors import EnvFault, InputError
 
-# The one to train on, the one to evaluate on, and a sample of the first.
+# The training environment, the evaluation environment, and a sample of random steps in the first.
 Environments = tuple[EnvFactory | None, EnvFactory | None, Sample]
 
 
 @dataclass(frozen=True)
 class Given:
-    """What the user passed, as they passed it."""
+    """The objects that the user passed. The config holds only their names."""
 
     env: lookup.EnvSource | None
     wrappers: Sequence[WrapperSource] | None
@@ -62,7 +62,7 @@ def open_environments(config: RunConfig, given: Given, cleanup: ExitStack, is_ne
 
 
 def _probed(factory: EnvFactory, is_new: bool, long: bool = False) -> Sample:
-    """A stored run with a normaliser in its environment must still open."""
+    """Probe the environment. Only a new run refuses a normaliser in it, as old runs must still open."""
     sample = probe(factory, long)
     if sample.traits.normalizers and is_new:
         raise EnvFault(normalizer_problem(sample.traits))
@@ -72,7 +72,7 @@ def _probed(factory: EnvFactory, is_new: bool, long: bool = False) -> Sample:
 def arguments(
     source: lookup.EnvSource, stored: Mapping[str, Any] | None, given: Arguments | None, keyword: str
 ) -> Arguments:
-    """The given ones over the stored ones, which an environment that is already built has no use for."""
+    """The stored arguments, overridden by the given ones. A ready-made environment ignores stored ones."""
     merged = {**({} if lookup.is_built(source) else stored or {}), **(given or {})}
     refuse_placeholders(merged, keyword)
     return merged

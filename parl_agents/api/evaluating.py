@@ -42,7 +42,7 @@ from parl_agents.envs.wrappers.by_name import as_list
 from parl_agents.errors import EnvFault, InputError
 from parl_agents.files import StrPath, user_path
 from parl_agents.naming import name_of, short_name
-from parl_agents.notebook import Spot, is_notebook
+from parl_agents.notebook import CellOutput, is_notebook
 from parl_agents.redaction import safe_errors
 from parl_agents.reporting.video import recording
 from parl_agents.reporting.viewers import Window, WindowClosed, has_display
@@ -55,7 +55,7 @@ from parl_agents.types import State
 
 
 class AtRandom(NamedTuple):
-    """In place of a policy: random actions, in the environment of the run that has this header."""
+    """Stands for a policy that acts at random, in the environment of the run that has this header."""
 
     header: State
 
@@ -92,31 +92,64 @@ def evaluate(
     opponent: Any = None,
     replan_every: int | None = None,
 ) -> Any:
-    """Play episodes, as `python evaluate.py` does. Episode i is seeded with `seed + i`.
+    """Score a policy over a number of episodes, and optionally watch or record them.
 
-    `policy` is a run folder, a checkpoint file, or an agent from `load_agent`. Its actions are greedy, or
-    with `sample` drawn as in training. It may also be a function from one observation to its action, which
-    gets the allowed actions as `mask` if it takes that, and whose `reset()`, if any, begins each episode.
+    ```python
+    from parl_agents import evaluate
 
-    By default it plays 100 episodes, or 1 when watched.
-    `algo`, `model`, `encoder` and `wrap` give the run's own code again.
-    `env_args` go over the run's. A run's own `mask`, `single_env`, `max_env_errors` and `step_timeout`
-    hold without being given.
-    `task` is for a policy that learnt several, and `replan_every` is as in `load_agent`.
-    The result is an `Evaluation`.
+    result = evaluate("runs/cartpole", episodes=20)
+    print(result.mean, result.std)
+    ```
 
-    With several agents, the return is the mean of theirs. Against an `opponent`, the policy takes each seat
-    in turn, and the return is its own. That is "random", which is the default in a turn-based game, or
-    anything that `policy` may be, or "module:function". A function may also take the `agent` that it plays.
+    This is `python evaluate.py` as a function. It returns an `Evaluation`, or with `dataset` a `Comparison`.
+    With several agents and no opponent, an episode's return is the mean of the agents' returns.
 
-    With `dataset`, nothing is played: the result is a `Comparison` of the policy's actions with those of
-    episodes that it did not learn from, which is also drawn to `plot`.
+    Args:
+        policy: A run folder, a checkpoint file, an agent from `load_agent`, or a function from one
+            observation to its action. A function with a parameter `mask` gets the allowed actions.
+            If it has a `reset()` method, that is called before each episode.
+        env: The environment, in any form that `train` takes. The default is the one that the policy was
+            trained on. It must be given for a function, and for a run whose environment is your own code.
+        episodes: The number of episodes. The default is 100, or 1 with `render` or `video`.
+        seed: Episode i is seeded with `seed + i`.
+        num_envs: The largest number of episodes that run at once.
+        max_episode_steps: The length at which episodes are truncated. The default is as in training.
+        algo: Your own algorithm, if the run used one. A checkpoint never imports code by itself.
+        model: Your own Model class, if the run used one.
+        wrap: Your own wrappers, if the run used any. For a function, all the wrappers to apply.
+        render: Whether to show the episodes in a window or a notebook. With no display, a GIF is written.
+        video: A .gif or .mp4 file to write the episodes to.
+        record: A path at which to save the episodes as a dataset. It needs `format`.
+        format: The format of that dataset, one of `parl_agents.data.formats.FORMATS`.
+        overwrite: Whether `video`, `record` and `plot` may replace what exists.
+        device: Where a policy that is read from a file computes. By default, Paddle's device stays as it is.
+        env_args: Arguments for the environment's constructor. They override those that the run stored.
+        mask: Whether to keep to the environment's action mask. The default is the run's setting, or else
+            to use a mask if there is one.
+        workers: The number of subprocesses that step the environments. 0 steps them in this process.
+        single_env: Whether the simulator can exist only once. A run that was trained so keeps the setting.
+        encoder: Your own image encoder, if the run used one.
+        task: The task to perform, for a policy that learnt several.
+        dataset: Demonstrations to compare with, for a policy that learnt from a dataset. No environment
+            runs: the policy's actions are compared with those of episodes that it did not learn from.
+        plot: The picture file for that comparison. The default is `actions-TIME.png`.
+        sample: Whether to sample actions as in training. By default, the policy takes the greedy action.
+        max_env_errors: How many failed episodes may be replaced by new ones. The default is the run's.
+        step_timeout: The seconds after which a step or reset counts as a failure. The default is the
+            run's, or no limit with `render` or `video`.
+        opponent: With several agents, what controls the others: "random", "module:function", or anything
+            that `policy` may be. The policy takes each seat in turn, and the return is its own. A
+            turn-based game defaults to "random". A function with a parameter `agent` is told its seat.
+        replan_every: The steps between new action chunks, as in `load_agent`.
     """
     watched = render or video is not None
-    episodes = checked("episodes", (1 if watched else 100) if episodes is None else episodes, COUNT)
+    if episodes is None:
+        episodes = 1 if watched else 100
+    episodes = checked("episodes", episodes, COUNT)
     if episodes > MAX_EPISODES:
         raise InputError(f"--episodes must be at most {MAX_EPISODES:,}")
-    seed, num_envs = checked("seed", seed, SEED), checked("num_envs", num_envs, NUM_ENVS)
+    seed = checked("seed", seed, SEED)
+    num_envs = checked("num_envs", num_envs, NUM_ENVS)
     if (record is None) != (format is None):
         raise InputError("--record PATH and --format F go together")
     if record is not None and format is not None:
@@ -134,10 +167,11 @@ def evaluate(
         raise InputError("--replan-every is for a trained policy; leave it out")
     load = None
     if isinstance(policy, str | os.PathLike | TrainedAgent | Team):
-        played_in = {"env": env, "wrap": wrap} if dataset is None else {}
-        header, load = _trained(policy, played_in, algo, model, device, encoder, replan_every)
+        env_code = {"env": env, "wrap": wrap} if dataset is None else {}
+        header, load = _header_and_loader(policy, env_code, algo, model, device, encoder, replan_every)
         if dataset is not None:
-            if isinstance(agent := load(mask), Team) or opponent is not None:
+            agent = load(mask)
+            if isinstance(agent, Team) or opponent is not None:
                 raise InputError("--dataset compares the actions of a single agent; leave it out")
             return against_dataset(agent.told(task), dataset, episodes, seed, plot, overwrite)
     else:
@@ -147,6 +181,7 @@ def evaluate(
     rival = None if opponent is None else find_opponent(opponent, model)
 
     config = header["config"]
+    stored_traits = header.get("traits") or {}
     if max_env_errors is None:
         max_env_errors = config.get("max_env_errors", 0)
     errors = ErrorBudget(checked("max_env_errors", max_env_errors, NATURAL))
@@ -163,38 +198,39 @@ def evaluate(
             "errors": errors,
             "timeout": None if step_timeout is None else checked("step_timeout", step_timeout, SECONDS),
         }
-        world = _task_for(header, env, env_args, wrap, max_episode_steps, options)
-        _check_agents(world, rival, record)
+        factory = _factory_for(header, env, env_args, wrap, max_episode_steps, options)
+        _check_agents(factory, rival, record)
         is_function = not (load or isinstance(policy, AtRandom))
-        if mask is None and is_function and not (world.roster or has_parameter(policy, "mask")):
-            world.masked = False  # it could not keep to one
+        if mask is None and is_function and not (factory.roster or has_parameter(policy, "mask")):
+            factory.masked = False  # a function with no `mask` parameter cannot obey a mask
         one_by_one = watched or is_function or callable(rival)  # a function may keep state
         size = 1 if one_by_one else min(episodes, num_envs)
-        may_be_machine = is_single or (load and size == 1)  # which random actions could harm
+        # The probe takes random actions, which could damage a real machine.
+        may_be_machine = is_single or (load and size == 1)
         if not may_be_machine:
-            probe(world)
-        elif not world.has_limit and (header.get("traits") or {}).get("long_episodes"):
-            world.step_cap = LONG_STEP_CAP
-        # The viewers open after all else is checked.
+            probe(factory)
+        elif not factory.has_limit and stored_traits.get("long_episodes"):
+            factory.step_cap = LONG_STEP_CAP
+        # A placeholder. The real viewers replace it once everything else has been checked.
         viewers: list[Callable[[Any], None]] = [lambda frame: None] if watched else []
-        envs = cleanup.enter_context(closing(world.make(size, training=False, seed=seed, viewers=viewers)))
+        envs = cleanup.enter_context(closing(factory.make(size, training=False, seed=seed, viewers=viewers)))
         _check_normalizers(envs.traits(), header)
-        if world.masked is None:
-            world.masked = bool(envs.actions.counts) and "mask" in envs.reset([seed])
-        result = Evaluation(world.title, scored_by=config["score"])
-        result.threshold = world.threshold if result.scored_by == "return" else None
-        source = load(world.masked) if load else policy if is_function else RANDOM
-        player = player_for(source, world, sample, task)
-        if rival is None and (header.get("traits") or {}).get(
-            "is_game", world.roster and world.roster.is_game
-        ):
+        if factory.masked is None:
+            factory.masked = bool(envs.actions.counts) and "mask" in envs.reset([seed])
+        result = Evaluation(factory.title, scored_by=config["score"])
+        result.threshold = factory.threshold if result.scored_by == "return" else None
+        source: Any = policy if is_function else RANDOM
+        if load:
+            source = load(factory.masked)
+        player = player_for(source, factory, sample, task)
+        if rival is None and stored_traits.get("is_game", factory.roster and factory.roster.is_game):
             rival = RANDOM
-        against = None if rival is None else lineup_of(rival, world, sample)
+        against = None if rival is None else lineup_of(rival, factory, sample)
         played = None if record is None else EpisodeCache(user_path(record))
         if played:
             cleanup.callback(played.delete)
         if watched:
-            result.video, viewers[:] = _viewers(world, render, video, overwrite, cleanup)
+            result.video, viewers[:] = _viewers(factory, render, video, overwrite, cleanup)
         seeds = range(seed, seed + episodes)
         try:
             if isinstance(player, Lineup) and against:
@@ -213,40 +249,40 @@ def evaluate(
                 say("The window was closed, so the video is cut short.")
         result.env_errors = len(errors.spent)
         if played and played.count and record is not None and format is not None:
-            _save(Episodes(played), world, envs.traits().frame_skip, record, format, overwrite)
-    if not world.has_limit and world.step_cap in result.lengths:
+            _save(Episodes(played), factory, envs.traits().frame_skip, record, format, overwrite)
+    if not factory.has_limit and factory.step_cap in result.lengths:
         warnings.warn(
-            f"{result.lengths.count(world.step_cap)} of the episodes were cut short at {world.step_cap:,} "
-            "steps; --max-episode-steps changes that",
+            f"{result.lengths.count(factory.step_cap)} of the episodes were cut short at "
+            f"{factory.step_cap:,} steps; --max-episode-steps changes that",
             stacklevel=1,
         )
     return result
 
 
-def _check_agents(world: EnvFactory, opponent: Any, record: StrPath | None) -> None:
-    if opponent is not None and not (world.roster and len(world.roster.spaces) > 1):
-        raise InputError(f"--opponent is for several agents, and {world.name} has one; leave it out")
-    if world.roster and record is not None:
-        raise InputError(f"a dataset holds one agent, and {world.name} has several; leave out --record")
+def _check_agents(factory: EnvFactory, opponent: Any, record: StrPath | None) -> None:
+    if opponent is not None and not (factory.roster and len(factory.roster.spaces) > 1):
+        raise InputError(f"--opponent is for several agents, and {factory.name} has one; leave it out")
+    if factory.roster and record is not None:
+        raise InputError(f"a dataset holds one agent, and {factory.name} has several; leave out --record")
 
 
-def _trained(
+def _header_and_loader(
     policy: StrPath | Trained,
-    played_in: dict[str, Any],
+    env_code: dict[str, Any],
     algo: AlgorithmSource | None,
     model: Any,
     device: str | None,
     encoder: Any,
     replan_every: int | None,
 ) -> tuple[State, Callable[[bool | None], Trained]]:
-    """Its header, and what gives the agent once it is known whether there is a mask."""
+    """The policy's header, and a function that gives the agent once it is known whether there is a mask."""
     agent: Trained
     if isinstance(policy, TrainedAgent | Team):
-        own_code.require_named(policy.header, **played_in)
+        own_code.require_named(policy.header, **env_code)
         agent = policy
     else:
         state = read_policy(policy, model)
-        own_code.require_named(state, algo=algo, model=model, encoder=encoder, **played_in)
+        own_code.require_named(state, algo=algo, model=model, encoder=encoder, **env_code)
         agent = agent_from(state, algo, model, device, None, encoder)
 
     def load(mask: bool | None) -> Trained:
@@ -258,7 +294,7 @@ def _trained(
 
 
 def _check_normalizers(traits: Traits, header: State) -> None:
-    """One of observations starts from nothing here. Only a run of an earlier release can have had one."""
+    """An observation normaliser in the environment loses its statistics. Only old runs can have had one."""
     if any("Reward" not in name for name in traits.normalizers):
         if header.get("traits") and not header["traits"]["normalizers"]:
             raise EnvFault(normalizer_problem(traits))
@@ -294,7 +330,7 @@ def _save(
         say(f"note: {note}")
 
 
-def _task_for(
+def _factory_for(
     header: State,
     env: EnvSource | None,
     env_args: Arguments | None,
@@ -310,7 +346,7 @@ def _task_for(
     if max_episode_steps is not None:
         max_episode_steps = checked("max_episode_steps", max_episode_steps, COUNT)
     source = config["env"] if env is None else env
-    # Stored arguments are those of one environment, whose module may have been renamed.
+    # Stored arguments apply only to their own environment. Its module may have been renamed since.
     stored = {
         _bare_name(config["eval_env"]): config["eval_env_args"],
         _bare_name(config["env"]): config["env_args"],
@@ -328,11 +364,12 @@ def _bare_name(name: str | None) -> str | None:
 def _viewers(
     task: EnvFactory, render: bool, video: StrPath | None, overwrite: bool, cleanup: ExitStack
 ) -> tuple[Path | None, list[Callable[[Any], None]]]:
-    """Where the video goes, and what is shown each frame."""
+    """The path of the video, if any, and the functions that receive each frame."""
     if render and is_notebook():
         scratch = Path(cleanup.enter_context(TemporaryDirectory()), "episode.gif")
         shown = scratch if video is None else user_path(video)
-        cleanup.push(lambda failure, *details: None if failure else Spot().show_file(shown))  # once written
+        # Pushed before the recording, so that it runs after the file is complete.
+        cleanup.push(lambda failure, *details: None if failure else CellOutput().show_file(shown))
         viewer = cleanup.enter_context(recording(shown, task.frames_per_second, overwrite))
         return None if video is None else shown, [viewer]
     windowed = render and has_display()

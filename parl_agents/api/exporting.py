@@ -31,10 +31,26 @@ def export(
     encoder: Any = None,
     noise: bool = False,
 ) -> list[Path]:
-    """Write a policy as a "paddle" inference model, "onnx" or "pdparams" weights. Returns the files.
+    """Write a policy in a form that runs without this package, and return the paths of the files.
 
-    A diffusion policy's noise is an optional input in ONNX. Paddle has no such thing, so `noise` asks for it.
-    A team with several policies gets an export for each, named after its first agent: OUTPUT-AGENT.
+    ```python
+    from parl_agents import export
+
+    files = export("runs/cartpole", "onnx", "cartpole.onnx")
+    ```
+
+    A team with several policies gets one export for each, named OUTPUT-AGENT after the policy's first agent.
+
+    Args:
+        path: A run folder, which means its best policy, or a checkpoint file.
+        format: "paddle" for a Paddle inference model, "onnx", or "pdparams" for the weights alone.
+        output: The file to write. For "paddle", it is the prefix that `paddle.jit.load` takes.
+        algo: Your own algorithm, if the run used one. A checkpoint never imports code by itself.
+        model: Your own Model class, if the run used one.
+        overwrite: Whether existing files may be replaced.
+        encoder: Your own image encoder, if the run used one.
+        noise: Whether a diffusion policy's noise is an input of the Paddle model. An ONNX model always
+            has it as an optional input, which Paddle does not support.
     """
     output = user_path(output)
     if output.suffix == ".safetensors" or output.resolve() == policy_file(path).resolve():
@@ -49,7 +65,7 @@ def export(
 
 
 def _one_for_each(output: Path, policies: list[TrainedAgent]) -> list[Path]:
-    """With the name of each policy's first agent before the suffix."""
+    """An output path for each policy, with the name of its first agent before the suffix."""
     names = [re.sub(r"[^\w-]", "_", policy.encoder.agents[0]) for policy in policies]
     if len({name.lower() for name in names}) < len(names):
         names = [f"{number}-{name}" for number, name in enumerate(names)]
@@ -57,17 +73,18 @@ def _one_for_each(output: Path, policies: list[TrainedAgent]) -> list[Path]:
 
 
 def _export(trained: TrainedAgent, format: str, output: Path, overwrite: bool, noise: bool) -> list[Path]:
-    agent, plans = trained.agent, isinstance(trained.agent, ImitationAgent)
+    agent = trained.agent
+    from_dataset = isinstance(trained.agent, ImitationAgent)
     if noise and not (isinstance(agent, ImitationAgent) and agent.noise_shape):
         raise InputError("this policy takes no noise; leave out --noise")
-    if format == "pdparams" and plans:
+    if format == "pdparams" and from_dataset:
         raise InputError(
             "a policy that learnt from a dataset needs its statistics, which a file of weights cannot "
             "hold; use --format paddle or --format onnx"
         )
     if format == "pdparams":
         return export_weights(trained.alg.model, trained.encoder, output, overwrite)
-    if plans:
+    if from_dataset:
         graph = chunk_graph(trained, takes_noise=noise or format == "onnx")
     else:
         graph = policy_graph(agent.policy_network(), trained.encoder, trained.act)

@@ -48,20 +48,35 @@ def load_agent(
     encoder: Any = None,
     replan_every: int | None = None,
 ) -> Any:
-    """The best policy of a run folder, or the one in a checkpoint file, ours, stock PARL's or SB3's.
+    """Load a trained policy, as an agent that takes the environment's observations and returns its actions.
 
-    It is a `TrainedAgent`, or for a PettingZoo environment a `Team`.
+    ```python
+    import gymnasium as gym
+    from parl_agents import load_agent
 
-    A run trained with its own `algo`, `model` or `encoder` needs it again. By default Paddle's device is left
-    as it is. `mask` says whether it keeps to a mask; by default it does if it was trained with one.
+    agent = load_agent("runs/cartpole")
+    obs, info = gym.make("CartPole-v1").reset()
+    action = agent.predict(obs)
+    ```
 
-    A policy that acts in chunks makes a new one every `replan_every` steps, and blends those that overlap. By
-    default it follows each to its end.
+    The result is a `TrainedAgent`, or a `Team` if the run trained on a PettingZoo environment.
+
+    Args:
+        path: A run folder, which means its best policy, or a checkpoint file. The file may also come from
+            PARL's own `Agent.save`, or from Stable-Baselines3.
+        algo: Your own algorithm, if the run used one. A checkpoint never imports code by itself.
+        model: Your own Model class, if the run used one. A file from PARL's `Agent.save` needs it too.
+        device: Where to compute, such as "cpu" or "gpu". By default, Paddle's device stays as it is.
+        mask: Whether the agent keeps to an action mask. By default, it does if it was trained with one.
+        encoder: Your own image encoder, if the run used one.
+        replan_every: For a policy that predicts chunks of continuous actions, the steps between new
+            chunks. Overlapping chunks are blended. By default, each chunk is followed to its end.
     """
     return replanning(agent_from(read_policy(path, model), algo, model, device, mask, encoder), replan_every)
 
 
 def replanning(trained: Trained, every: int | None) -> Trained:
+    """The policy, set to predict a new action chunk at this interval."""
     if every is None:
         return trained
     agent = getattr(trained, "agent", None)
@@ -70,14 +85,14 @@ def replanning(trained: Trained, every: int | None) -> Trained:
             "--replan-every is for a policy that acts in chunks of continuous actions; leave it out"
         )
     assert isinstance(trained, TrainedAgent)
-    agent = copy.copy(agent)  # the caller's goes on as it did
+    agent = copy.copy(agent)  # leave the caller's agent unchanged
     agent.replan_every = checked("replan_every", every, up_to(agent.config.action_horizon))
     agent.reset(agent.config.seed)
     return TrainedAgent(agent, trained.encoder, trained.header).told(trained.task)
 
 
 def give_encoder(config: RunConfig, given: Any) -> None:
-    """Only what the user names now is imported, never the name that a run has stored."""
+    """Put the user's image encoder into the config. A name that a run has stored is never imported."""
     if isinstance(config, ImitationConfig) and ":" in config.encoder:
         config.own_encoder = resolve(given, "--encoder")  # type: ignore[misc]
 
@@ -98,13 +113,13 @@ def read_policy(path: StrPath, model: Any) -> State:
         return _describe_bare_weights(file, state, model)
     run = file.parent.parent if file.parent.name == NUMBERED else file.parent
     if has_hidden(state["config"]) and (run / LAST).is_file():
-        with suppress(checkpoint.Damaged):  # then the user is asked for them
+        with suppress(checkpoint.Damaged):  # the paths stay hidden, and the user is asked for them
             state["config"] = reveal_paths(state["config"], checkpoint.read_header(run / LAST)["config"])
     return state
 
 
 def own_model(state: State, model: Any) -> Any:
-    """None if `model` only confirms that stock weights are those of the built-in policy."""
+    """The user's Model, or None if `model` only confirms that bare weights belong to the built-in policy."""
     return None if not state["model"] and model and name_of(model) == BUILT_IN_POLICY else model
 
 
@@ -147,7 +162,7 @@ def agent_from(
 def build_agent(
     build: Callable[..., BaseAgent], config: RunConfig, model: Any, encoder: Encoder
 ) -> BaseAgent:
-    """Call a recipe's `build_agent`, and see that a run can work with what it gives."""
+    """Call a recipe's `build_agent`, and check that a run can use the agent."""
     agent = build(config, encoder, model)
     if not isinstance(agent, BaseAgent):
         raise InputError(
@@ -167,13 +182,14 @@ def build_agent(
 
 
 def builder_for(state: State) -> Callable[[Encoder], BaseAgent]:
-    """For the checkpoint of a built-in algorithm with its built-in Model."""
+    """A function that builds the agent of a checkpoint. Its algorithm and Model must be built-in ones."""
     return partial(build_agent, recipe(state["algo"]).build_agent, stored_config(state["algo"], state), None)
 
 
 def _describe_bare_weights(file: Path, state: State, model: Any) -> State:
     """A file from `agent.save` names no algorithm: read it as a softmax policy, sized by its matrices."""
-    weights, is_fluid = state["agent"]["model"], state.get("from_fluid")
+    weights = state["agent"]["model"]
+    is_fluid = state.get("from_fluid")
     matrices = [value for value in weights.values() if value.ndim == 2]
     is_built_in = name_of(model) == BUILT_IN_POLICY if model else state.get("model") == "PolicyModel"
     if not (model or is_built_in):
@@ -201,7 +217,8 @@ def _describe_bare_weights(file: Path, state: State, model: Any) -> State:
         "encoder": Encoder(spaces).state_dict(),
     }
     if is_fluid and not is_built_in:  # the file has no names, so it takes the Model's
-        config, kind = stored_config("pg", described), resolve(model, "--model")
-        built = build_agent(recipe("pg").build_agent, config, kind, Encoder(spaces))
+        config = stored_config("pg", described)
+        model_class = resolve(model, "--model")
+        built = build_agent(recipe("pg").build_agent, config, model_class, Encoder(spaces))
         return described | {"agent": {"model": fluid.renamed(weights, built.alg.model.state_dict(), file)}}
     return described | {"agent": state["agent"]}

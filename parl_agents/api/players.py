@@ -1,4 +1,4 @@
-"""From what the user names as a policy or an opponent to what plays an evaluation."""
+"""Turning what the user names as a policy or an opponent into a Policy for evaluation."""
 
 import os
 import re
@@ -18,7 +18,7 @@ RANDOM = "random"
 
 
 def find_opponent(source: Any, model: Any) -> Any:
-    """RANDOM, a function, or a trained policy. `model` serves a run that has a Model of its own."""
+    """Resolve --opponent to RANDOM, a function or a trained policy. `model` is for a run with its own."""
     if source == RANDOM or callable(source) or isinstance(source, Team | TrainedAgent):
         return source
     if isinstance(source, str) and re.fullmatch(r"[\w.]+:\w+", source) and not os.path.exists(source):
@@ -31,33 +31,33 @@ def find_opponent(source: Any, model: Any) -> Any:
     raise InputError(f"--opponent takes random, a run or checkpoint, or module:function; got {source!r:.200}")
 
 
-def player_for(source: Any, world: EnvFactory, sample: bool, task: str | None) -> Policy:
-    """Of RANDOM, a function or a trained policy. `task` is for one that was trained by task."""
+def player_for(source: Any, factory: EnvFactory, sample: bool, task: str | None) -> Policy:
+    """The Policy for `source`: RANDOM, a function or a trained policy. `task` picks one of several tasks."""
     if isinstance(source, TrainedAgent):
         stored = source.header["config"].get("task") if source.encoder.tasks else None
-        return as_policy(source.told(stored if task is None else task), world, sample)
+        return as_policy(source.told(stored if task is None else task), factory, sample)
     if isinstance(source, Team):
-        return source.fitted_to(world, sample)
-    if world.roster:
-        return lineup_of(source, world, sample)
-    return RandomPolicy(world.spaces) if source == RANDOM else FunctionPolicy(source, world.spaces)
+        return source.fitted_to(factory, sample)
+    if factory.roster:
+        return lineup_of(source, factory, sample)
+    return RandomPolicy(factory.spaces) if source == RANDOM else FunctionPolicy(source, factory.spaces)
 
 
-def lineup_of(player: Any, world: EnvFactory, sample: bool) -> Lineup:
-    """Of what `find_opponent` gives. A function with a parameter `agent` is told which it plays."""
-    roster = world.roster
+def lineup_of(player: Any, factory: EnvFactory, sample: bool) -> Lineup:
+    """A policy for every agent, from what `find_opponent` returns. A function may take its `agent`'s id."""
+    roster = factory.roster
     assert roster
     if isinstance(player, TrainedAgent):
-        raise InputError(f"that policy is for one agent, and {world.name} has several; name a run on those")
+        raise InputError(f"that policy is for one agent, and {factory.name} has several; name a run on those")
     if isinstance(player, Team):
-        is_unmasked = not world.masked and any(policy.encoder.masked for policy in player.policies)
+        is_unmasked = not factory.masked and any(policy.encoder.masked for policy in player.policies)
         if is_unmasked:
             raise InputError("the opponent keeps to the environment's mask; add --mask")
-        return player.fitted_to(world, sample)
+        return player.fitted_to(factory, sample)
     if player == RANDOM:
         return Lineup.at_random(roster)
     members = {}
     for agent, spaces in roster.spaces.items():
-        told = {"agent": roster.ids[agent]} if has_parameter(player, "agent") else {}
-        members[agent] = FunctionPolicy(player, spaces, **told)
+        keywords = {"agent": roster.ids[agent]} if has_parameter(player, "agent") else {}
+        members[agent] = FunctionPolicy(player, spaces, **keywords)
     return Lineup(roster, members)

@@ -1,4 +1,4 @@
-"""A Stable-Baselines3 model with an MLP policy, as the checkpoint of our algorithm of that kind."""
+"""Converting a Stable-Baselines3 model with an MLP policy to a checkpoint of our matching algorithm."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from parl_agents.types import State
 
 Layer = tuple[np.ndarray, np.ndarray]
 NO_STATISTICS = "none"
-# For each of our algorithms and each of its networks, the names of the layers there, in order.
+# For each network of each of our algorithms, Stable-Baselines3's names for its layers, in order.
 NETWORKS = {
     "ppo": {
         "actor": ["mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"],
@@ -33,7 +33,7 @@ _POLICY_MODULES = {"common": "ppo", "dqn": "dqn", "sac": "sac", "td3": "td3"}
 
 
 def located(path: StrPath) -> tuple[Path, str | None] | None:
-    """The zip, and what follows it in `MODEL.zip+STATISTICS`. None if the path names no such model."""
+    """Split `MODEL.zip+STATISTICS` into its two parts. None if the path names no Stable-Baselines3 model."""
     if sb3.is_sb3(file := user_path(path)):
         return file, None
     model, plus, statistics = str(path).partition(".zip+")
@@ -48,12 +48,14 @@ def as_checkpoint(
     networks = {name: _layers(archive, *parts) for name, parts in NETWORKS[algo].items()}
     policy = next(iter(networks.values()))
     config: State = {"env": None, "wrap": [], "hidden": [len(bias) for _, bias in policy[:-1]]}
-    config |= {"gamma": archive.settings["gamma"]}
-    # Off-policy values are in the rewards' own units, and must stay so for --init.
-    config |= {"activation": _activation(archive, algo)} if algo == "ppo" else {"auto_scale": False}
+    config["gamma"] = archive.settings["gamma"]
+    if algo == "ppo":
+        config["activation"] = _activation(archive, algo)
+    else:  # its Q-values are in unscaled rewards, and must stay so for --init
+        config["auto_scale"] = False
     if algo == "sac":
         policy[-1] = _joined(policy[-1], *_layers(archive, "actor.log_std"))
-    if isinstance(archive.action, MultiBinary):  # one logit for each flag, where ours has one for each value
+    if isinstance(archive.action, MultiBinary):  # SB3 has one logit for each bit, and we have two
         weight, bias = (np.stack([0 * part, part], -1).reshape(*part.shape[:-1], -1) for part in policy[-1])
         policy[-1] = weight, bias
 
@@ -99,7 +101,7 @@ def _activation(archive: sb3.Archive, algo: str) -> str:
 
 
 def _layers(archive: sb3.Archive, *parts: str) -> list[Layer]:
-    """PyTorch holds a weight as [out, in]."""
+    """The (weight, bias) pairs under these names. Weights are transposed from PyTorch's [out, in]."""
     names = [
         name.removesuffix(".weight")
         for part in parts
@@ -114,10 +116,11 @@ def _joined(first: Layer, second: Layer) -> Layer:
 
 
 def _give_weights(algorithm: Any, networks: dict[str, list[Layer]], archive: sb3.Archive) -> None:
-    """A critic of other widths than the actor's is left as it begins."""
+    """Copy the layers into our model. A critic whose widths differ from ours keeps its initial weights."""
     model = algorithm.model
     for name, layers in networks.items():
-        ours, theirs = getattr(model, name).parameters(), [part for layer in layers for part in layer]
+        ours = getattr(model, name).parameters()
+        theirs = [part for layer in layers for part in layer]
         if "critic" not in name or [each.shape for each in ours] == [list(each.shape) for each in theirs]:
             for weight, values in zip(ours, theirs, strict=True):
                 weight.set_value(np.ascontiguousarray(values))
@@ -140,7 +143,11 @@ def _statistics(path: Path, named: str | None, archive: sb3.Archive, algo: str) 
 
 
 def _check_none_needed(path: Path, archive: sb3.Archive, algo: str) -> None:
-    """PPO and A2C keep an original observation only under VecNormalize. The others' files do not tell."""
+    """Refuse a model that seems to need VecNormalize's statistics.
+
+    PPO and A2C store an original observation only under VecNormalize. The other algorithms' files do not
+    show it, so the only sign is a statistics file nearby.
+    """
     near = sorted([*path.parent.glob("*.pkl"), *path.parent.glob("*/vecnormalize.pkl")])
     beside = next((file for file in near if file.is_file() and sb3.is_statistics(file)), None)
     if algo == "ppo" and archive.settings.get("_last_original_obs"):

@@ -1,4 +1,8 @@
-"""A run's settings: the algorithm's defaults, tuned ones, those that suit the environment, the user's."""
+"""Resolving a run's settings.
+
+Each layer overrides the one before: the algorithm's defaults, a preset, the choices of --algo auto, what the
+environment calls for, and what the user gave.
+"""
 
 import difflib
 import os
@@ -49,14 +53,15 @@ class Settings:
     config: RunConfig
     task: EnvFactory | None
     eval_task: EnvFactory | None
-    sample: Sample  # of random play in `task`
+    sample: Sample  # random steps in `task`
     preset: str | None
     origins: dict[str, str]  # for some settings, where the value came from
     rest: str  # where the others came from
-    auto: State | None = None  # under --algo auto, what it may still try
-    explanation: str = ""  # of its choice
+    auto: State | None = None  # under --algo auto, the candidates that are left
+    explanation: str = ""  # why --algo auto chose this algorithm
 
     def in_words(self) -> str:
+        """The settings as a run prints them, grouped by where they came from."""
         groups: dict[str, list[str]] = {name: [] for name in ["Given", *self.origins.values(), self.rest]}
         for name in self.config.settings():
             if (value := hide_secrets(getattr(self.config, name), name)) not in (None, ()):
@@ -81,14 +86,16 @@ def new_settings(
     cleanup: ExitStack,
     episodes: Episodes | None = None,
 ) -> Settings:
-    tuned, known, switch = presets(algo), _known(algo, env, given), None
+    tuned = presets(algo)
+    known = _in_stored_form(algo, env, given)
+    switch = None  # a setting that has a preset of its own, such as recurrent
     if preset is None:
         switch = next((name for name in tuned["switches"] if known.get(name)), None)
         preset = switch or known.get("env", config_class(algo).env)
         base = tuned["switches" if switch else "envs"].get(preset, {})
     else:
         base = named_preset(algo, preset)
-    # A tuned target is a score of the task and the measure that it was tuned for.
+    # A preset's target holds only for the environment, time limit and score that it was tuned with.
     usual = {"eval_env": None, "max_episode_steps": None, "score": "return"} | base
     if any(
         known.get(name, usual[name]) != usual[name] for name in ("eval_env", "max_episode_steps", "score")
@@ -107,9 +114,12 @@ def open_for(
     given: dict[str, Any],
     cleanup: ExitStack,
 ) -> tuple[dict[str, Any], RunConfig, Environments]:
-    """The given settings as stored, a draft of all, and the environments, on which the rest depends."""
+    """Open the environments, on which the final settings depend.
+
+    Returns the given settings in their stored form, a draft config, and the environments.
+    """
     passed = Given(env, None if given.get("wrap") is None else as_list(given["wrap"]), given)
-    known = _known(algo, env, given)
+    known = _in_stored_form(algo, env, given)
     draft = config_class(algo)(**base | known)
     _refuse_hidden(draft)
     draft.check_limits(draft.settings())
@@ -140,7 +150,9 @@ def layered_settings(
     chosen: dict[str, Any] | None = None,
 ) -> Settings:
     """`base` holds the preset's settings, and `chosen` those of --algo auto."""
-    kind, task, chosen = config_class(algo), environments[0], chosen or {}
+    kind = config_class(algo)
+    task = environments[0]
+    chosen = chosen or {}
     others = {name: value for name, value in given.items() if name != "num_envs"}
     suited = _suited_to(task, kind(**base | chosen | others), given) if task else {}
     layers = {f"Preset {preset}": base, "Auto": chosen, "For this environment": suited, "Given": given}
@@ -154,7 +166,7 @@ def layered_settings(
 
 
 def _suited_to(task: EnvFactory, usual: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
-    """What the environment changes of the `usual` settings: its mask, its goals and its number of copies."""
+    """The changes to `usual` that the environment calls for: by its mask, goals, agents and vector size."""
     suited: dict[str, Any] = {"mask": True} if task.masked else {}
     if not isinstance(usual, OnlineConfig):
         return suited
@@ -221,8 +233,9 @@ def resumed_settings(
     given: dict[str, Any],
     cleanup: ExitStack,
 ) -> Settings:
-    stored, passed = stored_config(algo, saved), Given(env, wrappers_for(saved, given.get("wrap")), given)
-    given = {name: value for name, value in _known(algo, env, given).items() if name != "wrap"}
+    stored = stored_config(algo, saved)
+    passed = Given(env, wrappers_for(saved, given.get("wrap")), given)
+    given = {name: value for name, value in _in_stored_form(algo, env, given).items() if name != "wrap"}
     if preset is not None:  # the first command may be repeated, with --resume added
         fixed = [name for name, about in stored.settings().items() if not about["resumable"]]
         given = {name: value for name, value in named_preset(algo, preset).items() if name in fixed} | given
@@ -263,10 +276,11 @@ def resumed_settings(
 
 
 def _refuse_hidden(config: RunConfig) -> None:
-    """The environment's arguments and the wrappers are asked for where they are used."""
-    needless = ("env_args", "eval_env_args", "wrap", "init", "encoder_weights")
+    """Refuse a setting whose secret or path was hidden when it was stored."""
+    # These are checked where they are used, if they are needed at all.
+    exempt = ("env_args", "eval_env_args", "wrap", "init", "encoder_weights")
     for name in config.settings():
-        if name not in needless and has_hidden(value := getattr(config, name)):
+        if name not in exempt and has_hidden(value := getattr(config, name)):
             raise InputError(
                 f"{name} is stored as {value}, as files do not hold secrets, nor a policy file absolute "
                 f"paths; give {flag(name)} again"
@@ -274,6 +288,7 @@ def _refuse_hidden(config: RunConfig) -> None:
 
 
 def stored_config(algo: AlgorithmSource, saved: State) -> RunConfig:
+    """A checkpoint's config. A setting that was added since it was written gets its `before` value."""
     kind = config_class(algo)
     if unknown := sorted(saved["config"].keys() - {item.name for item in fields(kind)}):
         raise InputError(
@@ -293,7 +308,8 @@ def named_preset(algo: AlgorithmSource, name: str) -> dict[str, Any]:
     return named[name]
 
 
-def _known(algo: AlgorithmSource, env: EnvSource | None, given: dict[str, Any]) -> dict[str, Any]:
+def _in_stored_form(algo: AlgorithmSource, env: EnvSource | None, given: dict[str, Any]) -> dict[str, Any]:
+    """Check the names of the given settings, and replace objects and paths by the text that is stored."""
     names = config_class(algo).settings()
     check_names_are_free(config_class(algo), name_of(algo))
     for name in given:

@@ -17,9 +17,9 @@ Build = Callable[[Encoder], BaseAgent]
 
 
 def started_from(checkpoint: State, header: State, recipe: Any, config: RunConfig, build: Build) -> Build:
-    """`build`, and then the weights. The optimisers, schedules, replay and random state begin anew."""
-    is_own = is_same_code(checkpoint["algo"], header["algo"])
-    if header["model"] and not is_own:
+    """Wrap `build` to load the checkpoint's weights. Optimisers, schedules, replay and seeds start afresh."""
+    is_same_algo = is_same_code(checkpoint["algo"], header["algo"])
+    if header["model"] and not is_same_algo:
         raise InputError(
             f"--init gives its layers to the built-in model of {header['algo']}; leave out --model"
         )
@@ -32,10 +32,10 @@ def started_from(checkpoint: State, header: State, recipe: Any, config: RunConfi
         if ("obs" in stored.statistics) != ("obs" in encoder.statistics):
             had = "with" if "obs" in stored.statistics else "without"
             raise InputError(f"--init does not fit: it was trained {had} --wrap ObsNorm; do the same here")
-        if not is_own:
+        if not is_same_algo:
             return recipe.start_from(start, stored, encoder, config, build)
         _check_settings(start["config"], config)
-        _take_statistics(stored, encoder, plays=start["config"].get("dataset") is None)
+        _take_statistics(stored, encoder, is_online=start["config"].get("dataset") is None)
         agent = build(encoder)
         agent.start_from(start["agent"] | {"encoder": start["encoder"]})
         return agent
@@ -44,7 +44,7 @@ def started_from(checkpoint: State, header: State, recipe: Any, config: RunConfi
 
 
 def _policy_for(encoder: Encoder, checkpoint: State) -> State:
-    """The stored policy of the same agents."""
+    """The checkpoint's policy for the agents that this encoder serves."""
     policies = {tuple(each["encoder"].get("agents", ())): each for each in policy_states(checkpoint)}
     if tuple(encoder.agents) not in policies:
         *theirs, ours = (", ".join(agents) or "a single agent" for agents in [*policies, encoder.agents])
@@ -65,18 +65,19 @@ def _check_settings(stored: State, config: RunConfig) -> None:
             )
 
 
-def _take_statistics(stored: Encoder, encoder: Encoder, plays: bool) -> None:
+def _take_statistics(stored: Encoder, encoder: Encoder, is_online: bool) -> None:
     if list(stored.observed) != list(encoder.observed):
         raise InputError(
             f"--init does not fit: it observes {', '.join(stored.observed)}, and this run "
             f"{', '.join(encoder.observed)}; give them in that order"
         )
     theirs, ours = stored.actions, encoder.actions
-    if plays and not (np.array_equal(theirs.low, ours.low) and np.array_equal(theirs.high, ours.high)):
+    if is_online and not (np.array_equal(theirs.low, ours.low) and np.array_equal(theirs.high, ours.high)):
         raise InputError(
             f"--init does not fit: its actions are {theirs.space}, and this run's are {ours.space}"
         )
-    state, own = stored.state_dict(), encoder.state_dict()
+    state = stored.state_dict()
+    own = encoder.state_dict()
     of_this_run = "reward_discount", "reward_unit", "rewards", "critic_width", "profile"
     state |= {name: own[name] for name in of_this_run}
     if own["reward_discount"] is None:

@@ -55,18 +55,183 @@ def train(
     quiet: bool = False,
     **settings: Any,
 ) -> TrainResult:
-    """Train a policy, as `python train.py` does; `settings` are its flags, such as `lr=0.01`.
+    """Train a policy, save it in a run folder, and return a `TrainResult`.
 
-    `config` is a settings file, which the keywords win over. `init` is a run or checkpoint to start from.
-    `dataset` is a path, several, an `Episodes` or a list of dicts; the last two are given again to resume.
+    ```python
+    from parl_agents import train
 
-    `algo="auto"` chooses the algorithm and its settings.
+    result = train("ppo", "CartPole-v1", steps=50_000, output="runs/cartpole")
+    print(result.solved, result.score)
+    ```
 
-    `env` is an id, "module:Id", an environment or a vector one, or a function that makes one. `algo`,
-    `model`, `encoder` and each of `wrap` may be your own, as an object or as "module:Name". Each of
-    `callbacks` is called as `callback(row, agent)` for each row of the log, and stops the run by returning
-    True. One with a parameter `envs` may call `envs.set_attr(name, value)`. After Ctrl-C the run is saved
-    and KeyboardInterrupt raised.
+    This is `python train.py` as a function. Each flag is a keyword, so `--num-envs 8` is `num_envs=8`.
+    After Ctrl-C, the run is saved and `KeyboardInterrupt` is raised.
+
+    Args:
+        algo: The algorithm: "pg" (the default), "ppo", "dqn", "sac", "td3", "bc", "diffusion" or "iql".
+            "auto" chooses an algorithm and its settings. Your own is a `Recipe`, or "module:Name".
+        env: The environment: a Gymnasium id, "module:Id", an environment object, or a class or function that
+            makes one. It may be a vector or PettingZoo environment. The default is Pendulum-v1 for SAC and
+            TD3, none for the algorithms that learn from a dataset, and CartPole-v1 for the others.
+        preset: The name of a set of tuned settings, such as "tutorial", or "none" for the plain defaults.
+            By default, the tuned settings for the environment are used if there are any.
+        model: Your own Model class, or its "module:Name", in place of the algorithm's network.
+        output: A new or empty folder for the run. The default is a new folder under `models/`.
+        resume: The folder of a run to continue. Pass again any code of your own that the run used.
+        config: A YAML file of settings, or a run folder that holds one. Keywords override the file.
+        device: Where to compute: "auto" (the default), "cpu", "gpu", "gpu:N", or another device of Paddle's.
+        actors: The number of Ray workers that collect experience. By default, this process collects it.
+        ray_address: The "HOST:PORT" of the Ray cluster on which those workers run.
+        callbacks: A function, or a list of them. Each is called as `callback(row, agent)` for every row of
+            the log, and stops the run by returning True. One that has a parameter `envs` can change the
+            training environments with `envs.set_attr(name, value)`.
+        quiet: Whether to hide the progress output.
+        **settings: Any of the settings below that the algorithm has. `python train.py --help` shows
+            each algorithm's defaults.
+
+    **Budget and stopping**
+
+    - `steps`: the total budget in environment steps, or in updates for BC, diffusion and IQL.
+    - `episodes`: the total budget in episodes, in place of `steps`.
+    - `minutes`: the total budget in time. With `steps` or `episodes`, the run ends at whichever comes first.
+    - `target`: the score at which the task counts as solved.
+    - `early_stop`: whether to stop once the task is solved.
+
+    **Environment**
+
+    - `env_args`: a dict of arguments for the environment's constructor.
+    - `wrap`: a list of wrappers, each as `"NAME[:ARG]"`, `"module:Name[:ARG]"` or a callable.
+    - `max_episode_steps`: the length at which episodes are truncated.
+    - `mask`: whether to keep to the environment's action mask. By default, a mask is used if there is one.
+    - `workers`: the number of subprocesses that step the environments.
+    - `single_env`: whether training and evaluation share one instance of the simulator.
+    - `max_env_errors`: spec_fields many failures of the environment the run survives. Each loses one episode.
+    - `step_timeout`: the seconds after which a step or reset counts as a failure.
+
+    **Evaluation and logging**
+
+    - `score`: what an episode is scored by: "return", "max_reward" or "info/KEY".
+    - `eval_every`: the interval between evaluations, in steps (in episodes for policy gradient).
+    - `eval_episodes`: the number of episodes in each evaluation.
+    - `eval_env`: another environment to evaluate in.
+    - `eval_env_args`: constructor arguments for the evaluation environment only.
+    - `log_every`: the interval between rows of `metrics.csv`, in the unit of `eval_every`.
+    - `save_every`: the interval between numbered checkpoints, in the same unit.
+    - `verbose`: whether to print every row of the log, and not only evaluations.
+    - `tensorboard`: whether to write the log for TensorBoard too.
+    - `visualdl`: whether to write the log for VisualDL too.
+
+    **Network and optimiser**
+
+    - `hidden`: the widths of the hidden layers, such as `(64, 64)`.
+    - `lr`: the learning rate.
+    - `batch_size`: the size of a minibatch (not for policy gradient).
+    - `max_grad_norm`: the norm to which gradients are clipped (PPO, DQN, SAC and TD3).
+    - `init`: a run or checkpoint whose weights and normalisation statistics the new run starts from.
+    - `seed`: the seed of the weights, the exploration and the environments.
+    - `threads`: the number of CPU threads for each matrix product.
+
+    **Online algorithms: policy gradient, PPO, DQN, SAC and TD3**
+
+    - `num_envs`: the number of environments that are stepped together.
+    - `gamma`: the discount factor.
+    - `auto_scale`: whether to normalise observations, actions and rewards.
+
+    **Policy gradient**
+
+    - `baseline`: whether to subtract the mean return at each time step, and rescale.
+    - `momentum`: Adam's beta1.
+
+    **PPO**
+
+    - `rollout_steps`: the steps of each environment in one rollout.
+    - `epochs`: the number of passes over each rollout.
+    - `gae_lambda`: the lambda of generalised advantage estimation.
+    - `clip_range`: spec_fields far the probability ratio may move from 1.
+    - `entropy_coef`: the weight of the entropy bonus.
+    - `value_coef`: the weight of the value loss.
+    - `target_kl`: the KL divergence per rollout to which the learning rate is adapted. 0 fixes the rate.
+    - `anneal_steps`: the steps over which the learning rate and the clip range decay.
+    - `activation`: "tanh" or "relu".
+    - `recurrent`: whether the policy is recurrent.
+    - `memory_size`: the size of a recurrent policy's hidden state.
+    - `sequence_steps`: the length of backpropagation through time.
+    - `policies`: with several agents, "shared" among those with the same spaces, or "separate" for each.
+
+    **Off-policy algorithms: DQN, SAC and TD3**
+
+    - `buffer_size`: the capacity of the replay buffer, in transitions.
+    - `learning_starts`: the steps of random actions before the first update.
+    - `train_every`: the steps between rounds of updates.
+    - `gradient_steps`: the number of updates in each round.
+    - `n_step`: the length of n-step returns.
+    - `hindsight`: the relabelled goals for each transition, in hindsight experience replay. 0 turns it off.
+    - `persistence`: spec_fields strongly exploration is correlated from one step to the next.
+
+    **DQN**
+
+    - `sync_every`: the steps between copies to the target network.
+    - `exploration_steps`: the steps over which epsilon falls from 1 to `final_epsilon`.
+    - `final_epsilon`: the share of random actions after that.
+    - `cut_returns`: whether an n-step return ends before an action that was not greedy.
+    - `dueling`: whether to use a dueling network.
+    - `prioritized`: whether to use prioritised replay.
+    - `priority_exponent`: the alpha of prioritised replay. 0 samples uniformly.
+    - `correction_steps`: the steps over which its importance-sampling exponent grows from 0.4 to 1.
+
+    **SAC and TD3**
+
+    - `tau`: the rate of the Polyak update of the target networks.
+    - `temperature`: the initial entropy weight, which is then learned (SAC).
+    - `target_entropy`: the target entropy for each action dimension (SAC).
+    - `action_noise`: the standard deviation of the exploration noise (TD3).
+    - `target_noise`: the standard deviation of the noise that smooths the target action (TD3).
+    - `noise_clip`: the limit on that noise (TD3).
+    - `policy_delay`: the critic updates for each update of the actor and the targets (TD3).
+
+    **Learning from a dataset: BC, diffusion and IQL**
+
+    - `dataset`: a path or a list of paths, an `Episodes`, or a list of dicts. To resume, pass either of the
+      last two again.
+    - `split`: the split of the dataset to learn from, such as "train".
+    - `exclude_episodes`: the episodes to leave out, such as "3,7-9".
+    - `trim_idle`: whether to leave out the steps before each episode's motion starts.
+    - `validation`: the share of episodes held out for the validation loss.
+    - `observe`: the fields that the policy sees, each as `"[ENV_FIELD=]FIELD[:FIRST-LAST]"`.
+    - `obs_horizon`: the number of recent observations that the policy sees.
+    - `pred_horizon`: the number of actions that it predicts.
+    - `action_horizon`: the number of those actions that it takes before it predicts again.
+    - `frame`: the coordinates that the network works in: "world", "raw" or "pusht".
+    - `relative_to`: an observed `"FIELD[:FIRST-LAST]"` from which actions are learned as offsets.
+    - `angles`: the columns that hold angles in radians, each as `"FIELD[:FIRST-LAST]"`.
+    - `by_task`: whether the policy is told each step's task. By default, it is if there are several.
+    - `task`: which of several tasks to evaluate in `env`.
+    - `decay_steps`: the updates over which the learning rate decays. By default, it does not decay.
+
+    **Cameras in a dataset**
+
+    - `encoder`: the image encoder: "keypoints", "resnet18", "stacked", or your own class or "module:Name".
+    - `encoder_weights`: its pretrained weights, as a file or "hf://OWNER/MODEL".
+    - `freeze_after`: the number of updates after which the encoder is frozen.
+    - `resolution`: frames are shrunk until their longer side is at most this.
+    - `camera_steps`: spec_fields many of the most recent observations include frames. The default is all.
+    - `shift`: the largest random shift of a training frame, as a share of its side.
+    - `color_jitter`: the largest random change in a training frame's brightness, contrast and colour.
+
+    **Diffusion**
+
+    - `noise_levels`: the steps of the DDPM noise schedule.
+    - `sampling_steps`: the DDIM steps from noise to actions.
+    - `noise_draws`: the number of noisy versions of each training sample in a batch.
+    - `ema_decay`: the decay of the moving average of the weights. The policy acts with that average.
+    - `temperature`: the scale of the noise that `predict` starts from.
+
+    **IQL**
+
+    - `expectile`: the expectile of the value loss.
+    - `beta`: the inverse temperature of the advantage weights. 0 is behaviour cloning.
+    - `endings`: "terminated" or "truncated", for a dataset that does not say spec_fields its episodes end.
+    - `gamma`, `n_step` and `tau`: as above.
     """
     named = {"algo": algo, "env": env, "preset": preset, "model": model, "output": output}
     if isinstance(settings.get("dataset"), Iterator):  # such as Path.glob gives
@@ -78,8 +243,10 @@ def train(
     algo, env, preset, model, output, actors = (settings.pop(name, None) for name in [*named, "actors"])
     device = select_device(settings.pop("device", "auto"))
     output = None if output is None else user_path(output)
-    is_remote = actors is not None or ray_address
-    actors = checked("actors", 1 if actors is None else actors, PROCESSES) if is_remote else 0
+    if actors is None and not ray_address:
+        actors = 0
+    else:
+        actors = checked("actors", 1 if actors is None else actors, PROCESSES)
     with reporting_hangs(), ExitStack() as cleanup:
         resumed = None if resume is None else _open_run(run_to_resume(resume), output, cleanup)
         if resumed:
@@ -96,6 +263,7 @@ def train(
             own_code.check_model(saved, model)
             algo = own_code.algorithm_for(saved, algo)
             chosen = resumed_settings(algo, saved, env, preset, settings, cleanup)
+            # Having solved the old target says nothing about a new one.
             saved["progress"]["solved"] &= chosen.config.target == saved["config"].get("target")
         else:
             if algo == AUTO:
@@ -106,25 +274,30 @@ def train(
             if output is not None:
                 refuse_used(output)
         give_encoder(chosen.config, settings.get("encoder"))
-        how: dict[str, Any] = {
+        spec_fields: dict[str, Any] = {
             "device": device,
             "output": output,
             "actors": actors,
             "ray_address": ray_address,
+            "callbacks": _callbacks(callbacks, chosen.config, chosen.task),
+            "quiet": quiet,
+            "episodes": episodes,
+            "start": start,
+            "hold": cleanup,
         }
-        how |= {"callbacks": _callbacks(callbacks, chosen.config, chosen.task), "quiet": quiet}
-        how |= {"episodes": episodes, "start": start, "hold": cleanup}
-        outcome = _run(chosen, model, resumed=resumed, **how)
+        outcome = _run(chosen, model, resumed=resumed, **spec_fields)
         while isinstance(outcome, Stalled):  # only under --algo auto
             chosen = automatic.next_settings(chosen, outcome.progress)
-            outcome = _run(chosen, model, stalled=outcome, **how)
+            outcome = _run(chosen, model, stalled=outcome, **spec_fields)
         return outcome
 
 
-def _run(chosen: Settings, model: Any, **how: Any) -> TrainResult | Stalled:
-    """`how` holds the fields of the RunSpec that the settings do not decide."""
-    algo, config, start = name_of(chosen.algo), chosen.config, how["start"]
-    _check_resources(algo, config, chosen.task, how["actors"])
+def _run(chosen: Settings, model: Any, **spec_fields: Any) -> TrainResult | Stalled:
+    """Train one algorithm. `spec_fields` holds the fields of the RunSpec that the settings do not decide."""
+    algo = name_of(chosen.algo)
+    config = chosen.config
+    start = spec_fields["start"]
+    _check_resources(algo, config, chosen.task, spec_fields["actors"])
     use_threads(config.threads)
     keep_freed_memory()
     header = {"algo": algo, "config": asdict(config), "model": model and name_of(model)}
@@ -148,7 +321,7 @@ def _run(chosen: Settings, model: Any, **how: Any) -> TrainResult | Stalled:
         start_agent=started_from(start, header, algorithm, config, build) if start else None,
         has_stalled=partial(has_stalled, settings=asdict(config)) if has_alternative else None,
         builder_for=builder_for,
-        **how,
+        **spec_fields,
     )
     with ExitStack() as cleanup:
         run = Run(spec, cleanup)
@@ -179,7 +352,7 @@ def _check_resources(algo: str, config: RunConfig, task: EnvFactory | None, acto
             f"--workers {config.workers} has only --num-envs {config.num_envs} to share; raise that",
             stacklevel=1,
         )
-    chosen_boards(config)  # before a folder is made
+    chosen_boards(config)  # reports a missing extra before a folder is made
 
 
 def _open_run(path: Path, output: Path | None, cleanup: ExitStack) -> Resumed:
@@ -204,13 +377,13 @@ def _callbacks(given: Any, config: RunConfig, task: EnvFactory | None) -> list[C
                 "a callback takes envs, and this algorithm trains in none; leave out that parameter"
             )
         if more and task:
-            task.vector_twin = None  # it may not have the attributes that the ordinary form has
+            task.vector_twin = None  # the vectorised form may lack the attributes that the callback sets
         try:
             inspect.signature(callback).bind("row", "agent", **more)
         except TypeError as error:
             raise InputError(
                 f"a callback is called as callback(row, agent), which {callback!r} does not take"
             ) from error
-        except ValueError:  # a built-in, such as print, that does not tell
+        except ValueError:  # a built-in, such as print, has no signature to check
             continue
     return callbacks

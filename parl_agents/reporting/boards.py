@@ -11,7 +11,7 @@ MODULES = {"tensorboard": "tensorboardX", "visualdl": "visualdl"}
 
 
 def chosen_boards(config: Any) -> list[str]:
-    """Refused if one's extra is missing."""
+    """The names of the boards that the config turns on. It raises if one's extra is not installed."""
     return [name for name, module in MODULES.items() if getattr(config, name) and require(module, name)]
 
 

@@ -44,7 +44,8 @@ def write_contact_sheet(
 
     width = len(steps) * max(row[0].width + 2 for row in rows)
     sheet = Image.new("RGB", (width, sum(row[0].height + 2 * CAPTION_HEIGHT for row in rows)), "white")
-    draw, top = ImageDraw.Draw(sheet), 0
+    draw = ImageDraw.Draw(sheet)
+    top = 0
     for name, row in zip(cameras, rows, strict=True):
         draw.text((2, top + 1), name, "black")
         for column, (step, tile) in enumerate(zip(steps, row, strict=True)):
@@ -100,10 +101,11 @@ def _finite(frames: np.ndarray) -> np.ndarray:
 
 
 def write_video(episodes: Episodes, index: int, path: Path, overwrite: bool) -> list[str]:
-    """The cameras side by side."""
+    """Write a video of one episode, with its cameras side by side. Returns notes for the user."""
     from PIL import Image
 
-    cameras, fps = cameras_to_draw(episodes), episodes.metadata.get("fps")
+    cameras = cameras_to_draw(episodes)
+    fps = episodes.metadata.get("fps")
     blocks = list(
         spans(int(episodes.lengths[index]), sum(step_bytes(episodes.fields[name]) for name in cameras))
     )

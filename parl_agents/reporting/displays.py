@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from parl_agents.console import ProgressBar, say
-from parl_agents.notebook import Spot, is_notebook
+from parl_agents.notebook import CellOutput, is_notebook
 
 
 class ConsoleDisplay(ProgressBar):
@@ -16,17 +16,23 @@ class ConsoleDisplay(ProgressBar):
         say(line)
 
     def show_curve(self, path: Path) -> None:
-        """The file is all there is."""
+        """A console cannot show a picture."""
 
 
 class CellDisplay:
     """One bar, with the latest scores beside it, and one curve."""
 
-    draw_every_seconds, bar_every_seconds = 3.0, 0.25
+    draw_every_seconds = 3.0
+    bar_every_seconds = 0.25
 
     def __init__(self, total: int, unit: str, done: int) -> None:
-        self._total, self._unit, self._done, self._scores = total, unit, done, ""
-        self._bar, self._curve, self._shown_at = Spot(), Spot(), -math.inf
+        self._total = total
+        self._unit = unit
+        self._done = done
+        self._scores = ""
+        self._bar = CellOutput()
+        self._curve = CellOutput()
+        self._shown_at = -math.inf
 
     def move_to(self, done: int) -> None:
         self._done = min(done, self._total)

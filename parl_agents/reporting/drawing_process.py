@@ -17,7 +17,7 @@ _running: list[Any] = []
 
 @contextmanager
 def drawing_process() -> Iterator[None]:
-    """Inside, `draw` uses another process. It ends with this one, however that ends."""
+    """Inside this block, `draw` runs in a child process. The child ends with its parent, even on a crash."""
     process = subprocess.Popen(
         [sys.executable, "-c", _START, *sys.path],
         stdin=subprocess.PIPE,
@@ -36,7 +36,7 @@ def drawing_process() -> Iterator[None]:
 
 
 def draw(function: Callable[..., None], *arguments: Any) -> None:
-    """Call it in the drawing process. If there is none, or it fails, call it here."""
+    """Call `function` in the drawing process, or in this process if there is none or it fails."""
     if _running:
         process = _running.pop()
         with suppress(OSError, EOFError, pickle.UnpicklingError):
@@ -49,7 +49,8 @@ def draw(function: Callable[..., None], *arguments: Any) -> None:
 
 
 def serve() -> None:
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    answers = sys.stdout.buffer
+    sys.stdout = sys.stderr
     from parl_agents.reporting.plots import new_figure
 
     new_figure(figsize=(1, 1)).add_subplot().figure.savefig(io.BytesIO())  # loads the fonts and the renderer

@@ -19,12 +19,13 @@ from parl_agents.reporting.fonts import make_legible
 from parl_agents.reporting.plots import PICTURES, new_figure
 from parl_agents.transforms.images import is_image
 
-LINES_IN_PANEL, MAX_PANELS = 8, 16
+LINES_IN_PANEL = 8
+MAX_PANELS = 16
 EPISODES_SIDE_BY_SIDE = 3
 
 
 def show_episode(episodes: Episodes, index: int, output: StrPath, overwrite: bool = False) -> list[str]:
-    """The file's suffix chooses between the two. Returns notes on what is left out."""
+    """Write an episode as curves or as a video, by the file's suffix. Returns notes for the user."""
     check_episode(episodes, index)
     path = user_path(output)
     if path.suffix.lower() in (".mp4", ".gif"):
@@ -84,13 +85,15 @@ def draw_actions(
     path: Path,
     overwrite: bool,
 ) -> None:
-    """For some episodes side by side, each column of the demonstrated and of the predicted actions."""
-    shown, labels = list(pairs)[:EPISODES_SIDE_BY_SIDE], labels[:MAX_PANELS]
+    """Plot demonstrated against predicted actions: a row for each action value, a column for each episode."""
+    shown = list(pairs)[:EPISODES_SIDE_BY_SIDE]
+    labels = labels[:MAX_PANELS]
     figure = new_figure(figsize=(1 + 4 * len(shown), 1.2 + 1.7 * len(labels)), layout="constrained")
     grid = figure.subplots(len(labels), len(shown), sharex="col", sharey="row", squeeze=False)
     for (row, column), axes in np.ndenumerate(grid):
         for name, values in zip(("demonstrated", "predicted"), pairs[shown[column]], strict=True):
-            style = {"drawstyle": "steps-mid" if discrete else "default", "marker": "." * (len(values) < 30)}
+            marker = "." if len(values) < 30 else ""
+            style = {"drawstyle": "steps-mid" if discrete else "default", "marker": marker}
             axes.plot(values[:, row], label=name, linewidth=2.2 if name == "demonstrated" else 1.1, **style)
         axes.grid(alpha=0.3)
         grid[0, column].set_title(f"episode {shown[column]}", fontsize="medium")

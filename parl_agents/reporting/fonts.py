@@ -6,6 +6,7 @@ from typing import Any
 
 
 def make_legible(figure: Any, more: Sequence[Any] = ()) -> None:
+    """Add fallback fonts to the figure's non-ASCII texts, and to those in `more`."""
     from matplotlib.text import Text
 
     # The artists of the axes alone: listing a figure's would first lay out every tick.
@@ -21,14 +22,16 @@ def _families(text: str) -> list[str]:
     from matplotlib import font_manager
 
     own = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
-    missing, families = set(map(ord, text)) - own.get_charmap().keys(), list[str]()
+    missing = set(map(ord, text)) - own.get_charmap().keys()
+    families: list[str] = []
     # From the disk, as Matplotlib's list leaves out what was installed since its first use.
     for path in sorted(font_manager.findSystemFonts(), key=_is_fancy) if missing else []:
         try:
             font = font_manager.get_font(path)
             if missing and (found := missing & font.get_charmap().keys()) and "Last" not in font.family_name:
                 font_manager.fontManager.addfont(path)
-                missing, families = missing - found, [*families, font.family_name]
+                missing = missing - found
+                families.append(font.family_name)
         except (OSError, RuntimeError):  # a damaged font, or one of bitmaps alone
             continue
     return families

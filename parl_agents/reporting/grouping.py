@@ -20,17 +20,19 @@ def read_header(folder: Path) -> State:
 
 
 def differences(headers: Sequence[State], ignored: Collection[str]) -> list[dict[str, Any]]:
-    """Each run's "algo" and "env", and the settings in which runs of that algorithm differ there."""
-    runs, kinds = [], dict[str, list[Any]]()
+    """For each run, its "algo" and "env", and the settings that vary among runs with the same two."""
+    runs = []
+    kinds: dict[str, list[Any]] = {}
     for header in headers:
         config = header["config"] | {"model": header["model"], "mask": bool(header["config"].get("mask"))}
         arguments = config.pop("env_args", None)
         name = with_arguments(config.pop("env") or "", None if "env_args" in ignored else arguments)
-        # Two lambdas, say, have one name.
+        # Different environments can share a name, as two lambdas do. Their stored traces tell them apart.
         known = kinds.setdefault(name, [])
         identity = None if "env_args" in ignored else header.get("environment")
         kind = next((n for n, other in enumerate(known) if not traces_differ(other, identity)), len(known))
-        known += [identity] * (kind == len(known))
+        if kind == len(known):
+            known.append(identity)
         runs.append((header["algo"], name, kind, config))
     alike: dict[tuple[str, str, int], list[State]] = {}
     for algo, name, kind, config in runs:
@@ -39,7 +41,8 @@ def differences(headers: Sequence[State], ignored: Collection[str]) -> list[dict
     found = []
     for algo, name, kind, config in runs:
         settings = {key: config.get(key) for key in varied[algo, name, kind]}
-        found.append({"algo": algo, "env": name + f" #{kind + 1}" * (len(kinds[name]) > 1), **settings})
+        env = f"{name} #{kind + 1}" if len(kinds[name]) > 1 else name
+        found.append({"algo": algo, "env": env, **settings})
     return found
 
 

@@ -14,13 +14,14 @@ from parl_agents.types import Row
 
 
 class MetricsLog:
-    """The file is open only for each write, so another program may read it, lock it or save it meanwhile."""
+    """Appends to metrics.csv. It is open only during a write, so other programs may read, lock or save it."""
 
     def __init__(self, folder: RunFolder, keep_rows: int, steps: int, boards: Sequence[str] = ()) -> None:
         """Open the log at a checkpoint. Later rows are dropped, because the run will write them again."""
-        self._folder, self._path = folder, folder.location / METRICS
+        self._folder = folder
+        self._path = folder.location / METRICS
         self._waiting: list[dict[str, str]] = []
-        self._left_as: tuple[int, ...] = ()
+        self._left_as: tuple[int, ...] = ()  # the file's stamp after our last write, to notice other writers
         table = LogTable.read(self._path) if self._path.exists() else LogTable()
         table.rows = [row for row in table.rows[:keep_rows] if float(row["steps"]) <= steps]
         self._replace(table)
@@ -65,14 +66,16 @@ class MetricsLog:
             with self._path.open("a", newline="", encoding="utf-8") as file:
                 self._folder.check_held()
                 csv.DictWriter(file, self._columns, lineterminator="\n").writerows(self._waiting)
-            self._written, self._left_as = self.rows, self._stamp()
+            self._written = self.rows
+            self._left_as = self._stamp()
         self._waiting = []
 
     def _reread(self) -> LogTable:
         try:
             table = LogTable.read(self._path) if self._path.exists() else LogTable()
         except InputError:
-            table, kept = LogTable(), self._folder.set_aside(METRICS, "edited")
+            table = LogTable()
+            kept = self._folder.set_aside(METRICS, "edited")
             warnings.warn(
                 f"{METRICS} was saved in a form that cannot be continued; it is now {kept}", stacklevel=1
             )
@@ -85,7 +88,9 @@ class MetricsLog:
     def _replace(self, table: LogTable) -> None:
         with self._folder.writing(METRICS) as draft:
             table.write(draft)
-        self._columns, self._written, self._left_as = table.columns, len(table.rows), self._stamp()
+        self._columns = table.columns
+        self._written = len(table.rows)
+        self._left_as = self._stamp()
 
     def _stamp(self) -> tuple[int, ...]:
         status = self._path.stat() if self._path.exists() else None

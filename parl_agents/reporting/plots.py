@@ -17,7 +17,7 @@ from parl_agents.reporting.log import read_metrics
 from parl_agents.startup import large_import
 from parl_agents.storage.folder import CURVE, RunFolder
 
-# Runs that differ only in these follow one curve, further or less far.
+# Runs that differ only in these follow the same curve, though some stop sooner.
 _SAME_CURVE = INCIDENTAL | {*BUDGETS, "early_stop", "target", "eval_every", "eval_episodes"}
 _AXIS_LABELS = {"eval_mean": "greedy score", "val_loss": "validation loss"}
 PICTURES = (".png", ".svg", ".pdf", ".jpg")
@@ -55,7 +55,8 @@ def plot_runs(folders: Sequence[Path], output: StrPath, overwrite: bool, column:
     groups: dict[str, list[Any]] = {}
     labels = map(label, differences([read_header(folder) for folder in folders], _SAME_CURVE))
     for folder, name, log in zip(folders, labels, logs, strict=True):
-        if column not in (filled := [name for name, (steps, _) in log.items() if steps]):
+        filled = [name for name, (steps, _) in log.items() if steps]
+        if column not in filled:
             raise InputError(
                 f"{folder} has no {column} values to plot; train it further, leave it out, or choose a "
                 f"--column from: {', '.join(filled)}"
@@ -65,7 +66,8 @@ def plot_runs(folders: Sequence[Path], output: StrPath, overwrite: bool, column:
     axes = _new_axes("")
     for name, curves in groups.items():
         steps, values = aligned(curves)
-        name += f" ({len(curves)} runs)" * (len(curves) > 1)
+        if len(curves) > 1:
+            name += f" ({len(curves)} runs)"
         (line,) = axes.plot(
             steps, values.mean(axis=0), marker="." if len(steps) < 100 else "", label=name.replace("$", r"\$")
         )
@@ -76,14 +78,14 @@ def plot_runs(folders: Sequence[Path], output: StrPath, overwrite: bool, column:
 
 
 def aligned(curves: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """The steps of all the curves, and each one's values there. A run that stopped keeps its last."""
+    """Interpolate the curves onto common steps. A run that stopped early keeps its last value."""
     steps = np.unique(np.concatenate([x for x, _ in curves]))
     steps = steps[steps >= max(x[0] for x, _ in curves)]
     return steps, np.array([np.interp(steps, x, y) for x, y in curves])
 
 
 def new_figure(**options: Any) -> Any:
-    # Paddle turns on everyone's log, and Matplotlib logs that it is listing fonts.
+    # Paddle turns on logging for every library, and Matplotlib logs that it is listing fonts.
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
     with large_import():
         from matplotlib.figure import Figure

@@ -63,11 +63,11 @@ class LogTable:
 
 
 def _as_written(cell: str, has_decimal_commas: bool) -> str:
-    """A number as training wrote it. A note stays as it is."""
+    """Undo a spreadsheet's formatting of a number. Other text stays as it is."""
     if to_number(cell) is not None:
         return cell
     plain = plain_number(cell, has_decimal_commas)
-    if re.fullmatch(r"-?[1-9]\d{,2},\d{3}", plain):  # every log has decimals, and here they have points
+    if re.fullmatch(r"-?[1-9]\d{,2},\d{3}", plain):  # the file has decimal points, so this is thousands
         plain = plain.replace(",", "")
     return cell if to_number(plain) is None else plain
 

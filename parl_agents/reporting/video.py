@@ -19,7 +19,7 @@ LONGEST_DELAY = 65535
 
 @contextmanager
 def recording(path: Path, fps: float, overwrite: bool) -> Iterator[Callable[[np.ndarray], None]]:
-    """Gives the function that takes each frame. The file appears when all went well."""
+    """Yield a function that takes each frame. The file appears only if the block ends without an error."""
     kind: Any = {".gif": _Gif, ".mp4": _Mp4}.get(path.suffix.lower())
     if kind is None:
         raise InputError(f"--video must end in .gif or .mp4, not {path.name!r}")
@@ -28,11 +28,13 @@ def recording(path: Path, fps: float, overwrite: bool) -> Iterator[Callable[[np.
 
 
 class _Gif:
-    """Pillow's `save` would hold every frame. Here each waits only for the next, which ends it."""
+    """Writes frames as they come, where Pillow's `save` holds them all. The next frame sets each delay."""
 
     def __init__(self, path: Path, fps: float) -> None:
-        self._file, self._fps = path.open("wb"), fps
-        self._seen, self._written_until = 0, 0
+        self._file = path.open("wb")
+        self._fps = fps
+        self._seen = 0  # frames
+        self._written_until = 0  # in hundredths of a second
         self._waiting: Image.Image | None = None
         self._shown: Image.Image | None = None
 
@@ -68,12 +70,14 @@ class _Gif:
         chunks = GifImagePlugin.getdata(patch, changed[:2], duration=10 * delay, include_color_table=True)
         self._file.writelines(chunks)
         chunks.clear()  # some releases of Pillow keep this list for the next call
-        self._shown, self._written_until = picture, self._written_until + delay
+        self._shown = picture
+        self._written_until += delay
 
 
 class _Mp4:
     def __init__(self, path: Path, fps: float) -> None:
-        self._av, self._rate = require("av", "video"), Fraction(float(fps)).limit_denominator(1001)
+        self._av = require("av", "video")
+        self._rate = Fraction(float(fps)).limit_denominator(1001)
         self._container = self._av.open(str(path), "w")
         self._stream: Any = None
 

@@ -23,7 +23,9 @@ class Window:
     def __init__(self, title: str, fps: float) -> None:
         import pygame
 
-        self.pygame, self.fps, self.clock = pygame, fps, pygame.time.Clock()
+        self.pygame = pygame
+        self.fps = fps
+        self.clock = pygame.time.Clock()
         self.screen: Any = None
         pygame.display.init()
         pygame.display.set_caption(title)
