@@ -2,9 +2,13 @@
 
     from parl_agents.compat import parl
 
-Nothing in PARL is modified. For the length of its one import, six things around it are:
-its search for a framework is answered without a child process, the backend is named outright, $DEBUG is
-hidden, `parl.remote` and PyTorch are not loaded, and `scipy.signal` is left for SciPy to load on first use.
+PARL itself is not modified. These things are changed only while it is imported:
+
+- its search for a framework is answered without a child process;
+- its backend is set to Paddle;
+- $DEBUG is hidden;
+- `parl.remote`, PyTorch and `scipy.signal` are replaced by stubs, so that they do not load.
+
 docs/porting.md shows what each of these prevents.
 """
 
@@ -31,12 +35,12 @@ with large_import():
 
 __all__ = ["parl"]
 
-# Those on which the calls in nn/private.py have been checked. They change after 3.3.
+# The versions on which the private Paddle calls in nn/private.py are checked. Those calls change after 3.3.
 PADDLE_VERSIONS = ("3.3.0", "3.3.1")
 
 
 def check_paddle(version: str) -> None:
-    """pip does not see a build for a GPU or another device, as that has a name of its own."""
+    """Refuse an unsupported Paddle. pip does not check a GPU build, whose package has another name."""
     if not any(re.match(rf"{re.escape(known)}($|\.post|\+)", version) for known in PADDLE_VERSIONS):
         name = device_build() or "paddlepaddle"
         raise MissingExtra(

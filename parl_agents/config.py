@@ -1,4 +1,4 @@
-"""The settings that every algorithm has, and the one check of a setting's value. Each is also a flag."""
+"""The settings that algorithms share, and how a setting's value is checked. Each setting is also a flag."""
 
 import math
 import re
@@ -14,20 +14,27 @@ MAX_WIDTH = 8192
 MAX_EPISODES = 1_000_000  # in one evaluation
 MAX_REPEATS = 1_000_000  # updates or passes in one round of learning
 MAX_STEPS_AT_ONCE = 100_000_000  # in one batch or rollout
+BUDGETS = ("episodes", "steps", "minutes")
 # Keywords and flags of `train` itself, which no setting can share.
 TAKEN = {"algo", "preset", "model", "output", "resume", "device", "actors", "ray_address", "callbacks"}
 TAKEN |= {"quiet", "json", "help", "config"}
 
 
 class Rule(NamedTuple):
-    """What a setting may be: its type, that in words for the error, and a test of the value."""
+    """The values that a setting accepts.
+
+    Attributes:
+        kind: The type of the value, or of each item if the setting is a tuple.
+        wanted: The accepted values in words. It completes the error message "--flag must be ...".
+        holds: A function that returns whether a value of that type is accepted.
+    """
 
     kind: type  # of the value, or of each item of a tuple
     wanted: str
     holds: Callable[[Any], bool] = lambda value: True
 
     def check(self, label: str, value: Any) -> Any:
-        """`value` as a plain Python value of the rule's kind."""
+        """Return `value` as a plain Python value of the rule's type, or raise an error that names `label`."""
         wider = {int: Integral, float: Real}.get(self.kind, self.kind)
         fits = isinstance(value, wider) and isinstance(value, bool) == (self.kind is bool)
         if not (fits and (self.kind is not float or math.isfinite(value)) and self.holds(value)):  # type: ignore[arg-type]
@@ -44,16 +51,23 @@ def one_of(*choices: str) -> Rule:
 
 
 COUNT = Rule(int, "a whole number of at least 1", lambda value: value >= 1)
+"""The rule for a whole number of at least 1."""
 NATURAL = Rule(int, "a whole number of at least 0", lambda value: value >= 0)
+"""The rule for a whole number of at least 0."""
 NUMBER = Rule(float, "a finite number")
+"""The rule for any finite number."""
 POSITIVE = Rule(float, "a finite number above 0", lambda value: value > 0)
-BUDGETS = ("episodes", "steps", "minutes")
+"""The rule for a finite number above 0."""
 MINUTES = Rule(float, "minutes, above 0 and at most a million", lambda value: 0 < value <= 1e6)
 SECONDS = Rule(float, "seconds, above 0 and at most a million", lambda value: 0 < value <= 1e6)
 NON_NEGATIVE = Rule(float, "a finite number of at least 0", lambda value: value >= 0)
+"""The rule for a finite number of at least 0."""
 FRACTION = Rule(float, "a number from 0 to 1", lambda value: 0 <= value <= 1)
+"""The rule for a number from 0 to 1, both included."""
 BELOW_ONE = Rule(float, "at least 0 and below 1", lambda value: 0 <= value < 1)
+"""The rule for a number that is at least 0 and below 1."""
 SWITCH = Rule(bool, "true or false")
+"""The rule for True or False. Its flags are `--NAME` and `--no-NAME`."""
 TEXT = Rule(str, "text")
 ARGUMENTS = Rule(dict, "a dict with text for keys", lambda value: all(isinstance(key, str) for key in value))
 DISCOUNT = Rule(float, "above 0 and at most 1", lambda value: 0 < value <= 1)
@@ -81,20 +95,41 @@ def setting(
     shapes: bool = False,
     repeatable: bool = False,
 ) -> Any:
-    """A checked field. A `resumable` one may be changed on resume, as it does not alter what is learned.
+    """Declare a field of a Config. It becomes a checked keyword of `train`, and a flag.
 
-    Training refuses a value above `most`; a run that was stored with one still opens. A run that was stored
-    without the setting gets `before`, or else the default. One that `shapes` the network or its input
-    cannot change when a run starts from another's weights. A `repeatable` one is a tuple only if given twice.
+    ```python
+    @dataclass
+    class Config(OnlineConfig):
+        entropy_coef: float = setting(0.01, NON_NEGATIVE, "the weight of the entropy bonus")
+    ```
+
+    Args:
+        default: The default value. A tuple makes the setting a list of values, and None makes it optional.
+        rule: The values that are accepted, such as `COUNT` or `POSITIVE`.
+        help: The text that `--help` shows.
+        resumable: Whether a resumed run may change the value.
+        most: The largest value that training accepts. A run that was stored with a larger one still opens.
+        before: The value for runs that were stored before the setting existed. If omitted, `default`.
+        shapes: Whether the setting shapes the network or its input. If so, it cannot change when a run
+            starts from another run's weights.
+        repeatable: Whether the flag may be repeated. The value is a tuple only if there are two or more.
     """
-    about = {"rule": rule, "help": help, "resumable": resumable, "most": most, "before": before}
-    about |= {"many": isinstance(default, tuple), "optional": default is None, "shapes": shapes}
-    about["repeatable"] = repeatable
+    about = {
+        "rule": rule,
+        "help": help,
+        "resumable": resumable,
+        "most": most,
+        "before": before,
+        "many": isinstance(default, tuple),
+        "optional": default is None,
+        "shapes": shapes,
+        "repeatable": repeatable,
+    }
     return field(default=default, metadata=about)
 
 
 def policies_setting() -> Any:
-    about = "with several agents: shared by those with the same spaces, or separate for each"
+    about = "with several agents: shared (one policy for agents with the same spaces) or separate (one each)"
     return setting("shared", one_of("shared", "separate"), about, shapes=True)
 
 
@@ -114,14 +149,14 @@ def count(text: str) -> int:
 
 
 def checked(name: str, value: Any, rule: Rule) -> Any:
-    """The value of a flag or its keyword. A count may be written as 1e6."""
+    """Check the value of a flag or keyword against its rule. A whole number may be a float, such as 1e6."""
     is_count = rule.kind is int and isinstance(value, float) and value.is_integer()
     return rule.check(flag(name), int(value) if is_count else value)
 
 
 @dataclass
 class RunConfig:
-    """An algorithm's Config adds fields, and changes a default by assigning the field again."""
+    """The settings of every run. A subclass adds fields, and changes a default by declaring it again."""
 
     unit: ClassVar[str] = "steps"  # what eval_every and log_every count
     plays_several_agents: ClassVar[bool] = False
@@ -131,7 +166,9 @@ class RunConfig:
         (), TEXT, "a wrapper, as NAME[:ARG] or module:Name[:ARG]; repeat the flag for more"
     )
     max_episode_steps: int | None = setting(
-        None, COUNT, "cut episodes here (default: the environment's limit; if they never end, 10,000)"
+        None,
+        COUNT,
+        "truncate episodes at N steps (default: the environment's limit; if they never end, 10,000)",
     )
     seed: int = setting(0, SEED, "the seed of the weights, the exploration and the environments")
     episodes: int | None = setting(None, COUNT, "the run's total budget in episodes", resumable=True)
@@ -143,7 +180,7 @@ class RunConfig:
         None, NUMBER, "the score that counts as solved (default: the reward threshold)", resumable=True
     )
     score: str = setting(
-        "return", SCORE, "what an episode scores: return, max_reward, or info/KEY from its last info"
+        "return", SCORE, "score episodes by return, max_reward, or info/KEY (a number in the last info)"
     )
     lr: float = setting(1e-3, POSITIVE, "the learning rate")
     hidden: tuple[int, ...] = setting(
@@ -152,7 +189,7 @@ class RunConfig:
     eval_every: int | None = setting(
         10_000,
         COUNT,
-        "steps (episodes, for pg) between greedy evaluations; ppo, dqn, sac and td3 let the gap grow",
+        "steps (episodes, for pg) between evaluations; if unset, the interval grows with training",
         resumable=True,
     )
     eval_episodes: int = setting(10, COUNT, "episodes in each evaluation", resumable=True, most=MAX_EPISODES)
@@ -161,7 +198,7 @@ class RunConfig:
     tensorboard: bool = setting(False, SWITCH, "also write TensorBoard event files", resumable=True)
     visualdl: bool = setting(False, SWITCH, "also write the log for VisualDL", resumable=True)
     threads: int = setting(
-        1, PROCESSES, "CPU threads for each matrix product; for more than two cores", resumable=True
+        1, PROCESSES, "CPU threads for each matrix product; try more with over two cores", resumable=True
     )
     _: KW_ONLY
     minutes: float | None = setting(
@@ -175,17 +212,19 @@ class RunConfig:
     )
     eval_env: str | None = setting(None, TEXT, "evaluate on this environment instead", resumable=True)
     eval_env_args: Mapping[str, Any] | None = setting(
-        None, ARGUMENTS, "an argument for evaluation alone, such as held-out data", resumable=True
+        None, ARGUMENTS, "like --env-arg, for the evaluation environment only", resumable=True
     )
     workers: int = setting(0, WORKERS, "step the environments in N subprocesses", resumable=True)
-    single_env: bool = setting(False, SWITCH, "for a simulator that can exist only once")
+    single_env: bool = setting(
+        False, SWITCH, "use one instance for training and evaluation, if the simulator can exist only once"
+    )
     mask: bool | None = setting(
-        None, SWITCH, "play only the actions that the environment allows (default: if it offers a mask)"
+        None, SWITCH, "keep to the environment's action mask (default: if it has one)"
     )
     max_env_errors: int = setting(
         0,
         NATURAL,
-        "this many failures of the environment cost an episode each, and not the run",
+        "survive up to N failures of the environment; each loses one episode",
         resumable=True,
     )
     step_timeout: float | None = setting(
@@ -193,7 +232,7 @@ class RunConfig:
     )
     init: str | None = setting(None, TEXT, "start from the weights and statistics of this run or checkpoint")
     save_every: int | None = setting(
-        None, COUNT, "keep a numbered policy after every N steps (episodes, for pg)", resumable=True
+        None, COUNT, "save a numbered checkpoint every N steps (episodes, for pg)", resumable=True
     )
 
     def __post_init__(self) -> None:
@@ -212,7 +251,7 @@ class RunConfig:
 
     @property
     def budget(self) -> tuple[str, int]:
-        """What the budget counts, and how many. Of two budgets, the one that is not time."""
+        """The budget's unit and amount. A budget in steps or episodes comes before one in time."""
         if self.minutes and not (self.episodes or self.steps):
             return "seconds", math.ceil(60 * self.minutes)
         return ("episodes", self.episodes) if self.episodes else ("steps", self.steps or 0)
@@ -223,7 +262,7 @@ class RunConfig:
 
     @classmethod
     def for_start(cls, start: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings that suit the checkpoint of another algorithm, if this one can start from that."""
+        """The settings for starting from another algorithm's checkpoint. By default, that is refused."""
         raise InputError(
             f"--init names a policy of {start['algo']}, whose networks this algorithm has no place for; "
             "leave out --algo. Only ppo starts from another algorithm, which is bc"
@@ -238,7 +277,7 @@ class RunConfig:
 
     @classmethod
     def settings(cls) -> dict[str, Mapping[str, Any]]:
-        """Each field's rule and help. A field that no class declared with `setting` goes by its type."""
+        """Each setting's metadata, by name. A field declared without `setting` gets a rule from its type."""
         ancestors = [base for base in cls.__mro__ if issubclass(base, RunConfig)]
         declared = {
             item.name: item.metadata for base in ancestors[::-1] for item in fields(base) if item.metadata
@@ -249,35 +288,46 @@ class RunConfig:
 
 @dataclass
 class OnlineConfig(RunConfig):
-    """The base of the Config of an algorithm that learns by playing. Each field is a flag."""
+    """The base class for the Config of an algorithm that learns by interacting with an environment.
 
-    scales_values: ClassVar[bool] = False  # whether it normalises its values itself, in place of the rewards
+    Derive a dataclass from it, and declare more fields with `setting`. Each field is a flag, and a keyword of
+    `train`. It also has the fields that every algorithm shares, such as `steps`, `lr`, `hidden` and `seed`,
+    which `train` explains.
+
+    Attributes:
+        env: The name of the environment.
+        num_envs: The number of environments that are stepped together.
+        gamma: The discount factor.
+        auto_scale: Whether observations, actions and rewards are normalised.
+    """
+
+    scales_values: ClassVar[bool] = False  # whether it normalises value targets in place of rewards
 
     env: str | None = "CartPole-v1"
     num_envs: int = setting(1, NUM_ENVS, "copies of the environment, stepped together")
     gamma: float = setting(0.99, DISCOUNT, "the discount")
     _: KW_ONLY
-    auto_scale: bool = setting(
-        True, SWITCH, "bring observations, actions and rewards to unit scale", before=False
-    )
+    auto_scale: bool = setting(True, SWITCH, "normalise observations, actions and rewards", before=False)
 
     def for_agents(self, roster: Any) -> dict[str, Any]:
         """The settings that suit a team or a game, given its `Roster`."""
         return {}
 
     def for_num_envs(self, size: int) -> dict[str, Any]:
-        """The settings that suit this many environments, where they are for another number."""
+        """The settings to change when there are `size` environments in place of `num_envs`."""
         if self.unit != "episodes":
             return {"num_envs": size}
         if size <= self.num_envs:  # whole episodes can be played one after another
             return {}
-        growth = size // self.num_envs
-        return {"num_envs": size} | ({"episodes": self.episodes * growth} if self.episodes else {})
+        changes = {"num_envs": size}
+        if self.episodes:  # each update takes more episodes, so the budget grows too
+            changes["episodes"] = self.episodes * (size // self.num_envs)
+        return changes
 
 
 @dataclass
 class AutoConfig(OnlineConfig):
-    """What may be set under --algo auto. Whichever algorithm it chooses gets the settings that are given."""
+    """The settings that --algo auto accepts. Those that the user gives go to the chosen algorithm."""
 
     plays_several_agents: ClassVar[bool] = True
 
@@ -291,22 +341,23 @@ class AutoConfig(OnlineConfig):
 class ReplayConfig(OnlineConfig):
     """For algorithms that learn from replay. Steps count all environments together."""
 
-    batch_size: int = setting(64, COUNT, "steps in each update", most=MAX_STEPS_AT_ONCE)
-    max_grad_norm: float = setting(10.0, POSITIVE, "the limit on the norm of all gradients together")
+    batch_size: int = setting(64, COUNT, "transitions in each minibatch", most=MAX_STEPS_AT_ONCE)
+    max_grad_norm: float = setting(10.0, POSITIVE, "clip the global norm of the gradients to this")
     buffer_size: int = setting(100_000, COUNT, "transitions kept for replay")
-    learning_starts: int = setting(1000, NATURAL, "steps of random play before the first update")
-    train_every: int = setting(16, COUNT, "steps between rounds of learning", most=MAX_STEPS_AT_ONCE)
+    learning_starts: int = setting(1000, NATURAL, "steps of random actions before the first update")
+    train_every: int = setting(16, COUNT, "steps between rounds of updates", most=MAX_STEPS_AT_ONCE)
     gradient_steps: int = setting(8, COUNT, "updates in each round", most=MAX_REPEATS)
     hindsight: int = setting(
         0,
         NATURAL,
-        "copies of each step with a goal that was reached later (default: 4, given goals)",
+        "hindsight replay: relabelled goals for each transition; 4 is used if the environment has goals",
         most=100,
     )
 
     def for_goals(self) -> dict[str, Any]:
         """The settings that suit a goal-conditioned environment."""
-        # The later actions of a longer return pursued another goal, and each step has more to teach.
+        # An n-step return would include actions that pursued another goal.
+        # Relabelling gives more data for each step, which is worth more updates.
         return {
             "hindsight": 4,
             "n_step": 1,
@@ -316,7 +367,7 @@ class ReplayConfig(OnlineConfig):
 
 @dataclass
 class ControlConfig(ReplayConfig):
-    """For those with continuous actions, a pair of critics and targets that follow slowly."""
+    """For off-policy algorithms with continuous actions, twin critics and Polyak-averaged targets."""
 
     env: str | None = "Pendulum-v1"
     steps: int | None = 100_000
@@ -330,12 +381,12 @@ class ControlConfig(ReplayConfig):
     buffer_size: int = 1_000_000
     gradient_steps: int = 4
     n_step: int = setting(3, COUNT, "rewards summed before bootstrapping", most=10_000)
-    tau: float = setting(0.02, DISCOUNT, "how far the targets move towards the networks in each update")
+    tau: float = setting(0.02, DISCOUNT, "the rate of the Polyak update of the target networks")
     persistence: float = setting(0.0, BELOW_ONE, "the correlation of exploration noise from step to step")
 
 
 def spent_share(settings: Mapping[str, Any], totals: Mapping[str, Any]) -> float:
-    """Of the budget that is nearest its end. `totals` holds episodes, steps and seconds."""
+    """The used share of the budget that is nearest its end. `totals` holds episodes, steps and seconds."""
     counts = {"episodes": totals["episodes"], "steps": totals["steps"], "minutes": totals["seconds"] / 60}
     return float(max(counts[name] / settings[name] for name in BUDGETS if settings.get(name)))
 
@@ -346,6 +397,7 @@ def check_names_are_free(kind: type[RunConfig], algorithm: str) -> None:
 
 
 def _inferred(item: Field[Any]) -> Mapping[str, Any]:
+    """The metadata of a plain field, from its annotation. It is empty if the field cannot be a flag."""
     annotation = item.type.__name__ if isinstance(item.type, type) else str(item.type)
     kinds = [kind for kind in _PLAIN_RULES if kind.__name__ in re.findall(r"\w+", annotation)]
     is_list = isinstance(item.default, tuple)

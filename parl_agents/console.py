@@ -1,4 +1,4 @@
-"""Messages and progress on standard error. Losing the reader of a pipe never ends the work."""
+"""Messages and progress on standard error. A closed pipe never stops the work."""
 
 import errno
 import os
@@ -44,7 +44,7 @@ class Forgiving:
 
 
 def say(message: str) -> None:
-    """A line above the progress bar."""
+    """Print a line to standard error, above the progress bar and without secrets."""
     message = safe_message(message)
     if _can_redraw():
         from tqdm import tqdm
@@ -72,7 +72,8 @@ class ProgressBar:
 
             self._bar = tqdm(total=total, initial=done, unit=f" {unit}", leave=False, miniters=0)
         self._total, self._unit = total, unit
-        self._in_lines, self._said_at = shown and self._bar is None, time.monotonic()
+        self._in_lines = shown and self._bar is None
+        self._said_at = time.monotonic()
 
     def move_to(self, done: float) -> None:
         done = min(done, self._total)

@@ -4,7 +4,11 @@ from parl_agents.redaction import safe_message
 
 
 class InputError(ValueError):
-    """A user's mistake. The message names the cause and the fix."""
+    """A mistake in what the user gave. It is a `ValueError`, and the command line exits with status 2.
+
+    Args:
+        message: The cause, and how to fix it. Passwords and tokens in it are hidden.
+    """
 
     def __init__(self, message: object = "") -> None:
         super().__init__(safe_message(str(message)))

@@ -1,4 +1,4 @@
-"""What is optional is imported on use: other packages, and parts of this one."""
+"""Lazy imports, of optional packages and of the heavy parts of this one."""
 
 import importlib.util
 from collections.abc import Callable
@@ -23,7 +23,7 @@ def require(module: str, extra: str) -> Any:
 
 
 def how_to_add(extra: str) -> str:
-    """Installing the project again would put Paddle's CPU build over one for a GPU."""
+    """The pip command for an extra. With a GPU build of Paddle, it avoids reinstalling the CPU build."""
     if not device_build():
         return f'In the parl-agents checkout, run: pip install -e ".[{extra}]"'
     from packaging.requirements import Requirement
@@ -43,7 +43,7 @@ def device_build() -> str | None:
 
 
 def on_first_use(package: str, **homes: str) -> Callable[[str], Any]:
-    """A package's `__getattr__`, which takes each of these names from the submodule given for it.
+    """Make a package's `__getattr__`, which imports each name in `homes` from its submodule on first use.
 
     Submodules are attributes too, as they would be if the package had imported them.
     """

@@ -11,11 +11,11 @@ from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 PARTIAL = ".partial-"
-HELD_SECONDS = 1.5
+HELD_SECONDS = 1.5  # how long to wait for another program to close a file
 
 
 def user_path(path: StrPath) -> Path:
-    """A path as the user means it. A shell leaves the ~ in --output=~/run alone, and Python has no shell."""
+    """Expand a leading ~, which a shell leaves alone in --output=~/run."""
     return Path(os.path.expanduser(path))
 
 
@@ -52,9 +52,10 @@ def atomic(
         refuse_existing(path, overwrite)
         if draft.is_file():
             sync(draft)
-        for file in draft.rglob("*") if durable else ():
-            if file.is_file():
-                sync(file)
+        if durable:
+            for file in draft.rglob("*"):
+                if file.is_file():
+                    sync(file)
         if path.is_dir():
             check_folder(path)
         old = Path(scratch, f"old-{path.name}")
@@ -69,7 +70,7 @@ def atomic(
 
 @contextmanager
 def scratch_in(folder: Path) -> Iterator[Path]:
-    """Not from `tempfile`: on Windows, what is made in its folders stays the owner's alone once moved out."""
+    """A temporary folder. It avoids `tempfile`, whose files on Windows stay private after they are moved."""
     scratch = folder / f"{PARTIAL}{uuid.uuid4().hex[:8]}"
     scratch.mkdir()
     try:
@@ -79,7 +80,7 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 
 
 def replace(path: Path, draft: Path) -> None:
-    """Windows refuses while any program has the file open. A scanner or a reader soon lets go."""
+    """Move `draft` to `path`. It retries briefly, as Windows refuses while any program has the file open."""
     deadline = time.monotonic() + HELD_SECONDS
     while True:
         try:
@@ -92,7 +93,7 @@ def replace(path: Path, draft: Path) -> None:
 
 
 def sync(path: Path) -> None:
-    """Wait until a file is on the disk. A full one may not complain before this."""
+    """Wait until a file is on the disk. A full disk may raise no error before this."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
@@ -111,7 +112,8 @@ def remove_partials(folder: Path) -> None:
 
 def free_name(path: Path, label: str) -> Path:
     """STEM-LABEL.SUFFIX beside `path`, with a number if that is taken."""
-    candidate, number = path.with_stem(f"{path.stem}-{label}"), 1
+    candidate = path.with_stem(f"{path.stem}-{label}")
+    number = 1
     while candidate.exists():
         number += 1
         candidate = path.with_stem(f"{path.stem}-{label}-{number}")

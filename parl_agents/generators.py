@@ -1,4 +1,4 @@
-"""Random generators of every kind: their state, and private streams of the ones that a program shares."""
+"""Saving, restoring and seeding random generators, and isolating the global ones."""
 
 import pickle
 import random
@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-# Behind the functions of `np.random` and `random`. Neither has a public name for it.
+# The generators behind the functions of `np.random` and `random`. Neither has a public name.
 GLOBAL_GENERATORS = (np.random.mtrand._rand, random._inst)  # type: ignore[attr-defined]
-# Runs take their seeds from here up, so that `evaluate`, which counts from small ones, plays new episodes.
-FIRST_RUN_SEED, SEED_LIMIT = 1_000_000, 2**31
+# Training draws its seeds from here up. `evaluate` counts from 0, so its episodes are new ones.
+FIRST_RUN_SEED = 1_000_000
+SEED_LIMIT = 2**31
 _SMALL_BITS = np.random.SFC64(0)
 
 
@@ -36,7 +37,7 @@ def set_state(generator: Any, state: Any) -> None:
         generator.bit_generator.state = state
     elif isinstance(generator, random.Random):
         generator.setstate(state)
-    elif "key" in state["state"]:  # NumPy reads a list ten times sooner than an array
+    elif "key" in state["state"]:  # NumPy reads a list ten times faster than an array
         generator.set_state({**state, "state": {**state["state"], "key": state["state"]["key"].tolist()}})
     else:
         generator.set_state(state)
@@ -62,13 +63,13 @@ def seed_globals(seed: int, generators: Sequence[Any] = GLOBAL_GENERATORS) -> No
 
 
 class PrivateStreams:
-    """Inside `with`, these shared generators continue streams of their own. Outside, nothing has moved."""
+    """Isolates global generators. Inside `with`, they continue a private stream, and on exit are restored."""
 
     def __init__(self, seed: int, generators: Sequence[Any] = GLOBAL_GENERATORS) -> None:
         self.generators = generators
         self._parked: list[Any] = [None] * len(generators)  # the streams that are not in use
-        self._seed: int | None = seed
-        self._as_seeded: list[int] = []
+        self._seed: int | None = seed  # applied at the next entry
+        self._as_seeded: list[int] = []  # the fingerprints just after seeding
         self._was_used = False
 
     def seed(self, seed: int) -> None:
@@ -116,10 +117,10 @@ def _exchange(generator: Any, stream: Any) -> Any:
 
 
 def _exchange_numpys(bits: np.random.BitGenerator, spare: Any) -> tuple[np.random.BitGenerator, Any]:
-    """Copying the state of `np.random` takes longer than a simple step, so its bit generator is exchanged.
+    """Swap the bit generator of `np.random`. Copying its state would take longer than a simple step.
 
-    Normal values are drawn in pairs. The `spare` one is only reachable together with a bit generator's state,
-    so a small one stands in meanwhile.
+    NumPy draws normal values in pairs, and caches the `spare` one. That can only be read or set together with
+    a bit generator's state, so a bit generator with a small state stands in meanwhile.
     """
     generator: Any = GLOBAL_GENERATORS[0]
     former_bits, generator._bit_generator = generator._bit_generator, _SMALL_BITS

@@ -1,4 +1,4 @@
-"""A user's code by name, `module:Name`. Only the user names code to import; a stored name is only shown."""
+"""Finding the user's code by `module:Name`. Only what the user names is imported, never a stored name."""
 
 import difflib
 import importlib
@@ -16,7 +16,7 @@ from parl_agents.errors import EnvCrash, InputError
 
 
 class CodeNotNamed(InputError):
-    """`words` are the flags to add, if the command line can name all that is missing."""
+    """A run needs the user's code again. `words` are the flags to add, if flags can name all of it."""
 
     def __init__(self, message: str, words: Sequence[str] = ()) -> None:
         super().__init__(message)
@@ -78,7 +78,7 @@ def short_name(name: str) -> str:
 
 
 def is_same_code(first: str, second: str) -> bool:
-    """Whether two names mean the same. A module may have been renamed."""
+    """Whether two names mean the same code. Modules are ignored, as one may have been renamed."""
     return first == second or (":" in first and ":" in second and short_name(first) == short_name(second))
 
 

@@ -35,7 +35,7 @@ _SECRETS_IN_TEXT = [
 _ASSIGNMENT = re.compile(rf"(?<![\w-])([\w-]+)=(?!{HIDDEN}|VALUE\b|\.\.\.|[\w-]+=[^=\s])([^\s;&'\"]+)")
 _CONTROL_CODE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SHORTEST_REMEMBERED = 4
-_remembered: set[str] = set()  # so that they are found in the messages of other people's code too
+_remembered: set[str] = set()  # secrets seen so far, to hide them in other libraries' messages too
 
 
 def hide_secrets(value: Any, name: str = "") -> Any:
@@ -51,7 +51,7 @@ def hide_secrets(value: Any, name: str = "") -> Any:
 
 
 def hide_in_flags(words: list[str]) -> list[str]:
-    """A command's words. Here the value of KEY=VALUE is known to be the whole rest of its word."""
+    """Hide the secrets in a command line. The value of KEY=VALUE is the whole rest of its word."""
     parts = [re.fullmatch(r"(--[\w-]+=)?([\w-]+)=(.*)", word) for word in words]
     return [
         f"{found[1] or ''}{found[2]}={hide_secrets(found[3], found[2])}" if found else hide_secrets(word)
@@ -73,7 +73,7 @@ def map_text(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def escape_controls(text: str) -> str:
-    """A file's text could otherwise move the cursor, set the window's title or write to the clipboard."""
+    """Escape control codes, with which a file's text could move the cursor or write to the clipboard."""
     return _CONTROL_CODE.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
 
 
@@ -87,7 +87,7 @@ def safe_message(text: str) -> str:
 
 @contextmanager
 def safe_errors() -> Iterator[None]:
-    """Clean the messages of an exception and its causes. A simulator's often quote what it was given."""
+    """Hide secrets in an exception and its causes. A simulator's errors often quote its arguments."""
     try:
         yield
     except Exception as raised:

@@ -20,7 +20,7 @@ _MEMORY_FILES = [
 
 
 def require_memory(size: float, what: str, fix: str) -> None:
-    """The system hands out pages only as they are written, so without this a run would die hours in."""
+    """Refuse `size` bytes that would not fit. Pages are allocated lazily, so a run would die hours later."""
     if size < SURELY_FITS_BYTES:  # asking the system takes time
         return
     if size > (available := available_memory()):
@@ -53,7 +53,7 @@ def available_cores() -> int:
 
 
 def _file_cache(folder: Path, prefix: str) -> int:
-    """It counts as used, and the system gives it up on demand."""
+    """The bytes of file cache. A cgroup counts them as used, but the system frees them on demand."""
     with suppress(OSError):
         figures = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
         return sum(int(figures.get(prefix + name, 0)) for name in ("active_file", "inactive_file"))

@@ -71,6 +71,7 @@ def rebuild(stored: Space) -> Any:
 
 
 def compact(node: Space) -> Space:
+    """Store a Box's bounds as plain lists, or as one number where a bound is uniform."""
     if node.get("type") != "Box":
         return node
     bounds = {end: np.asarray(node[end]) for end in ("low", "high")}

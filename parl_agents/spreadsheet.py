@@ -16,11 +16,11 @@ Row = tuple[int, list[str]]  # its line, and its cells
 
 
 class NotATable(ValueError):
-    """It says what is wrong, and leaves naming the file to the caller."""
+    """The file cannot be read as a table. The caller adds the file's name to the message."""
 
 
 def plain_number(cell: str, comma_is_point: bool) -> str:
-    """A cell as `float` reads it, if it is a number. A lone comma before three digits stays in doubt."""
+    """Remove a number's local formatting, so that `float` reads it. "1,234" needs `comma_is_point`."""
     text = unicodedata.normalize("NFKC", cell).replace("−", "-")
     grouped = re.fullmatch(r"([-+]?\d{1,3}(?:([,. ])\d{3})(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", text)
     if grouped and (grouped[3] or grouped[2] == " " or text.count(grouped[2]) > 1):
@@ -29,7 +29,7 @@ def plain_number(cell: str, comma_is_point: bool) -> str:
 
 
 class Sheet:
-    """`errors` says what becomes of bytes that are not text, as for `open`."""
+    """A CSV file whose encoding, separator and header row are detected. `errors` is as for `open`."""
 
     def __init__(self, path: Path, errors: str = "strict") -> None:
         self._path, self._errors = path, errors
@@ -38,11 +38,15 @@ class Sheet:
         self.separator, self._header_place = self._find_header()
 
     def rows(self) -> Iterator[Row]:
-        """From the header on, without the empty ones."""
+        """The header and the rows after it, without the empty ones."""
         return itertools.islice(self._rows(self.separator), self._header_place, None)
 
     def has_decimal_commas(self, cells: Iterable[str]) -> bool:
-        """Not if a number has a point, nor, unless semicolons separate, if all could be thousands."""
+        """Whether commas in these cells are decimal marks.
+
+        They are not if any number has a decimal point. Commas that could all separate thousands count as
+        decimal marks only in a file that is separated by semicolons.
+        """
         commas = []
         for cell in cells:
             if re.fullmatch(r"[-+]?\d*\.\d+([eE][-+]?\d+)?", cell):
@@ -66,8 +70,9 @@ class Sheet:
                     ) from None
 
     def _find_header(self) -> tuple[str, int]:
-        """The separator, and the place among the rows, that give the most names above a row as wide."""
-        best, found = 1, None
+        """The separator and the header's index: the row with the most names above a row of similar width."""
+        best = 1
+        found = None
         for separator in SEPARATORS:
             rows = [cells for _, cells in itertools.islice(self._rows(separator, False), HEADER_WITHIN)]
             for place, (cells, below) in enumerate(itertools.zip_longest(rows, rows[1:])):

@@ -25,7 +25,7 @@ def choose_matrix_kernel(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc returns each batch's large tensors to the system, and mapping them again takes half an update."""
+    """Stop glibc from returning large tensors to the system. Mapping them again takes half an update."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
@@ -34,20 +34,20 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def large_import() -> Iterator[None]:
-    """Importing Paddle or Matplotlib makes many thousands of objects. None is garbage, so skip the scans."""
+    """Pause the garbage collector during an import, such as Paddle's, that makes many long-lived objects."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         if was_enabled:
-            if not gc.get_freeze_count():  # or the program has frozen objects of its own
+            if not gc.get_freeze_count():  # leave alone any objects that the program has frozen
                 gc.freeze()
                 gc.unfreeze()  # into the oldest generation, which is seldom scanned
             gc.enable()
 
 
 def collect_garbage_rarely() -> None:
-    """Scanning those objects again and again, and once more at exit, costs a sixth of a CartPole run."""
+    """Scanning the imported objects again and again, and at exit, costs a sixth of a CartPole run."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -22,6 +22,6 @@ class StoredArray:
 
 
 def stand_in(values: Any) -> Any:
-    """For checking a shape and dtype without reading anything."""
+    """An array with a StoredArray's shape and dtype, made without reading it. Other values pass through."""
     is_stored = isinstance(values, StoredArray)
     return np.broadcast_to(np.zeros((), values.dtype), values.shape) if is_stored else values

@@ -1,4 +1,4 @@
-"""Whether the values of a field are what its spec or space says. `label` names the field to the user."""
+"""Checking a field's values against its spec or space. `label` names the field in error messages."""
 
 from typing import Any
 
@@ -30,12 +30,12 @@ def refuse_outside(label: str, outside: np.ndarray, space: Any, advice: str) -> 
 
 
 def choice_counts(space: Any) -> np.ndarray:
-    """For each column of a Discrete or MultiDiscrete space."""
+    """The number of choices in each column of a Discrete or MultiDiscrete space."""
     return np.ravel(space.nvec if space.shape else space.n)
 
 
 def checked_choices(label: str, values: np.ndarray, space: Any, advice: str) -> np.ndarray:
-    """Values of a Discrete or MultiDiscrete space, a row for each step, counted from 0."""
+    """Check values of a Discrete or MultiDiscrete space, and return them counted from 0, a row per step."""
     rows = values.reshape(len(values), -1)
     index = rows.astype(np.float64) - np.ravel(space.start)
     wrong = (index < 0) | (index >= choice_counts(space)) | (index != np.rint(index))

@@ -10,7 +10,15 @@ from parl_agents.cli.shell import COMMANDS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, as in `main(["train", "--seed", "1"])`, and return its exit status."""
+    """Run a `parl-agents` command from Python, and return its exit status.
+
+    ```python
+    status = main(["train", "--seed", "1"])
+    ```
+
+    Args:
+        argv: The command and its flags. The default is this process's command line.
+    """
     words = sys.argv[1:] if argv is None else list(argv)
     parser = argparse.ArgumentParser("parl-agents", description="Reinforcement learning on Paddle and PARL.")
     parser.add_argument("--version", action="version", version=metadata.version("parl-agents"))

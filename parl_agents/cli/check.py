@@ -26,13 +26,14 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("env", help="a Gymnasium id, or module:Id for your own")
     add_environment(parser)
     add("--wrap", action="extend", nargs="+", metavar="NAME[:ARG]", help="check it inside this wrapper")
-    add("--max-episode-steps", type=count, metavar="N", help="cut episodes here")
+    add("--max-episode-steps", type=count, metavar="N", help="truncate episodes at N steps")
     add("--json", action="store_true", help="print the result as one JSON object")
 
 
 def _in_words(report: Report) -> str:
     found = len(report.problems)
-    lines = [f"{report.env}: {found or 'no'} problem{'s' * (found != 1)}"]
+    noun = "problem" if found == 1 else "problems"
+    lines = [f"{report.env}: {found or 'no'} {noun}"]
     lines += [f"  {number}. {problem}" for number, problem in enumerate(report.problems, 1)]
     lines += [f"Note: {note}" for note in report.notes]
     if report.random_score is not None:

@@ -29,7 +29,12 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add("paths", nargs="+", metavar="RUN_OR_SWEEP", help="run folders, or folders of them")
     add("--episodes", type=count, default=100, metavar="N", help="fresh episodes for each run (default: 100)")
     add("--seed", type=count, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
-    add("--target", type=float, metavar="X", help="count steps and time to this score (default: each run's)")
+    add(
+        "--target",
+        type=float,
+        metavar="X",
+        help="report the steps and time needed to reach this score (default: each run's target)",
+    )
     add("--ignore", action="append", default=[], metavar="NAME", help="pool runs that differ in this setting")
     add("--format", choices=list(TEXTS.values()), default="table", help="what to print (default: table)")
     add("--json", action="store_const", const="json", dest="format", help="the same as --format json")
@@ -39,8 +44,9 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     add("--overwrite", action="store_true", help="replace existing files")
     for name in CODE:
-        also = ", or another for all of them to play" * (name == "env")
-        text = f"name the runs' own again{also}; repeat for more"
+        text = f"your own code, if a run was trained with --{name}; repeat for more"
+        if name == "env":
+            text += ". Or name one environment in which to evaluate all the runs"
         add(f"--{name}", action="append", default=[], metavar="MODULE:NAME", help=text)
     add_environment(parser)
     add("--workers", type=count, default=0, metavar="N", help="step the environments in N subprocesses")

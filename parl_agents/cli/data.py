@@ -36,8 +36,10 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     info.add_argument("--frames", type=count, default=8, metavar="N", help="frames to draw (default: 8)")
 
-    check = commands.add_parser("check", help="read everything, and name what would spoil training")
-    show = commands.add_parser("show", help="draw an episode's states and actions, or film its cameras")
+    check = commands.add_parser("check", help="read the whole dataset, and list problems for training")
+    show = commands.add_parser(
+        "show", help="plot an episode's states and actions, or write a video of its cameras"
+    )
     show.add_argument(
         "--episode", type=count, default=0, metavar="N", help="the episode to show (default: 0)"
     )
@@ -65,10 +67,10 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         help="leave out the steps before each episode's motion starts (default: keep them)",
     )
     convert.add_argument(
-        "--rename-task", action="append", metavar="OLD=NEW", help="give a task another text; repeatable"
+        "--rename-task", action="append", metavar="OLD=NEW", help="change a task's description; repeatable"
     )
     convert.add_argument(
-        "--fps", type=float, help="resample to this lower rate; or the rate, if the source does not say"
+        "--fps", type=float, help="resample to this lower frame rate, or set the rate if the source has none"
     )
     convert.add_argument(
         "--video",
@@ -84,10 +86,16 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
             help="only these fields or groups, such as obs,action",
         )
         command.add_argument(
-            "--rename", action="append", metavar="OLD=NEW", help="repeatable; x,y=obs makes one vector of two"
+            "--rename",
+            action="append",
+            metavar="OLD=NEW",
+            help="rename a field, or join several, as in x,y=obs; repeatable",
         )
         command.add_argument(
-            "--episode-length", type=_length, metavar="N|all", help="cut a flat table that marks no episodes"
+            "--episode-length",
+            type=_length,
+            metavar="N|all",
+            help="split a table that marks no episodes into episodes of N steps; all makes one episode",
         )
         command.add_argument("--split", metavar="NAME", help="read one split (RLDS, robomimic, LeRobot)")
         command.add_argument(
@@ -182,7 +190,8 @@ def _convert(episodes: Episodes, args: argparse.Namespace) -> Result:
         progress=True,
         warn=False,
     )
-    count, steps = len(episodes), int(episodes.lengths.sum())
+    count = len(episodes)
+    steps = int(episodes.lengths.sum())
     result = {
         "format": args.format,
         "path": args.destination,

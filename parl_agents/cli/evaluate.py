@@ -28,7 +28,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         help="a run folder or a checkpoint (default: the newest run, or the shipped policy)",
     )
-    add("--env", help="play this environment (default: the one it was trained on)")
+    add("--env", help="evaluate in this environment (default: the one it was trained on)")
     add_environment(parser)
     add("--workers", type=count, default=0, metavar="N", help="step the environments in N subprocesses")
     add("--max-env-errors", type=count, metavar="N", help="replace up to N episodes that fail")
@@ -39,29 +39,39 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="random|RUN|module:function",
         help="with several agents: play each seat in turn against this (default: random, in a game)",
     )
-    add("--task", metavar="TEXT", help="what to do, for a policy that learnt several tasks")
+    add("--task", metavar="TEXT", help="the task to perform, for a policy that learnt several tasks")
     add(
         "--replan-every",
         type=count,
         metavar="N",
-        help="make a new chunk every N steps, and blend the overlap",
+        help="predict a new action chunk every N steps, and blend chunks that overlap",
     )
     add(
         "--dataset",
         action="append",
         metavar="PATH",
-        help="play nothing: compare actions on held-out episodes",
+        help="compare the policy's actions with this dataset's held-out episodes, with no environment",
     )
     add("--plot", metavar="FILE", help="where to draw that comparison (default: actions-TIME.png)")
-    add("--episodes", type=count, metavar="N", help="how many to play (default: 100, or 1 when watched)")
+    add(
+        "--episodes",
+        type=count,
+        metavar="N",
+        help="episodes to run (default: 100, or 1 with --render or --video)",
+    )
     add("--seed", type=count, default=0, metavar="N", help="episode i is seeded with N + i (default: 0)")
     add("--num-envs", type=count, default=50, metavar="N", help="episodes played at once (default: 50)")
-    add("--max-episode-steps", type=count, metavar="N", help="cut episodes here (default: as in training)")
+    add(
+        "--max-episode-steps",
+        type=count,
+        metavar="N",
+        help="truncate episodes at N steps (default: as in training)",
+    )
     add("--sample", action="store_true", help="draw actions as in training (default: take the greedy one)")
     add("--render", action="store_true", help="watch in a window; with no display, write a GIF")
     add("--video", metavar="FILE", help="write a .gif or .mp4")
     add("--record", metavar="PATH", help="save the episodes as a dataset")
-    add("--format", choices=FORMATS, help="the layout for --record")
+    add("--format", choices=FORMATS, help="the dataset format for --record")
     add("--overwrite", action="store_true", help="replace an existing video, plot or dataset")
     add("--device", default="auto", help=DEVICE_HELP)
     add("--json", action="store_true", help="print the result as one JSON object")
@@ -87,10 +97,10 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
         return
     if returns:
         digits = ".3g" if 0 < max(map(abs, returns)) < 10 and any(value % 1 for value in returns) else ".1f"
+        noun = "episode" if len(returns) == 1 else "episodes"
         shell.show(
             f"{result.env}: mean {result.mean:{digits}}, std {result.std:{digits}}, range "
-            f"{min(returns):{digits}} to {max(returns):{digits}}, over {len(returns)} "
-            f"episode{'s' * (len(returns) > 1)}"
+            f"{min(returns):{digits}} to {max(returns):{digits}}, over {len(returns)} {noun}"
         )
         if result.scored_by == "max_reward":
             shell.show(f"Score, the mean of each episode's best reward: {result.score:.3f}")
@@ -98,9 +108,10 @@ def _run(args: argparse.Namespace, shell: Shell) -> None:
             shell.show(f"Score, the mean of {result.scored_by}: {result.score:.4g}")
         for key, mean in result.info.items():
             had = sum(key in numbers for numbers in result.infos)
-            shell.show(
-                f"info/{key}: mean {mean:.4g}" + f", in the {had} episodes that had it" * (had < len(returns))
-            )
+            line = f"info/{key}: mean {mean:.4g}"
+            if had < len(returns):
+                line += f", in the {had} episodes that had it"
+            shell.show(line)
         if result.env_errors:
             shell.show(f"The environment failed {result.env_errors:,} times; those episodes were replaced.")
     else:
@@ -121,6 +132,7 @@ def _show_comparison(result: Any, as_json: bool, shell: Shell) -> None:
         shell.show(json.dumps(listed, default=str))
         return
     rows = zip(result.columns, result.error, result.constant_error, strict=True)
-    shell.show(f"Over {len(result.episodes):,} {'held-out ' * result.held_out}episodes:")
+    which = "held-out episodes" if result.held_out else "episodes"
+    shell.show(f"Over {len(result.episodes):,} {which}:")
     shell.show(tabulate(rows, ["", "mean error", "that of a constant action"], "plain", floatfmt=".4g"))
     shell.show(f"Plot: {result.plot}")

@@ -27,7 +27,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--noise",
         action="store_true",
-        help="paddle: make diffusion's noise an input; in ONNX it is an optional one",
+        help="make a diffusion policy's noise an input of the Paddle model (in ONNX, it is always optional)",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace existing files")
 

@@ -14,7 +14,8 @@ from parl_agents.storage.settings_file import stored_algorithm
 
 def add_choices(parser: argparse.ArgumentParser) -> None:
     """The flags that `train` and `sweep` have besides the settings."""
-    parser.argument_default, add = argparse.SUPPRESS, parser.add_argument
+    parser.argument_default = argparse.SUPPRESS
+    add = parser.add_argument
     parser.epilog = "Defaults are for an unknown environment; well-known ones have tuned settings."
     add(
         "--algo",
@@ -22,13 +23,13 @@ def add_choices(parser: argparse.ArgumentParser) -> None:
     )
     add("--model", metavar="MODULE:NAME", help="your own Model class, in place of the algorithm's")
     add("--preset", help="a named set of settings, such as tutorial; none for the plain defaults")
-    add("--config", metavar="FILE", help="read settings from this YAML file; flags win over it")
+    add("--config", metavar="FILE", help="read settings from this YAML file; flags override it")
     add("--device", help=DEVICE_HELP)
-    add("--actors", type=count, metavar="N", help="play in N Ray workers")
+    add("--actors", type=count, metavar="N", help="collect experience in N Ray workers")
 
 
 def add_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
-    """Every algorithm's flags. Where two share a name, it has the type that the chosen one gives it."""
+    """Add every algorithm's flags. A name that several share gets its type from the chosen algorithm."""
     chosen = chosen_algorithm(words)
     kinds = {chosen: config_class(chosen)} | {
         algo: config_class(algo) for algo in FOLDERS if ":" not in chosen
@@ -49,6 +50,7 @@ def add_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
 
 
 def chosen_algorithm(words: Sequence[str]) -> str:
+    """Find the algorithm before the full parse, as it decides which flags exist."""
     early = argparse.ArgumentParser("parl-agents train", add_help=False, allow_abbrev=False)
     for name in ("algo", "resume", "config", "init", "env", "eval-env", "model", "encoder", "wrap"):
         early.add_argument(f"--{name}")
@@ -64,7 +66,10 @@ def chosen_algorithm(words: Sequence[str]) -> str:
 
 
 def _add_setting(group: Any, name: str, about: Mapping[str, Any], defaults: dict[str, Any]) -> None:
-    kind, names = about["rule"].kind, [flag(name)] + ["--max-episodes"] * (name == "episodes")
+    kind = about["rule"].kind
+    names = [flag(name)]
+    if name == "episodes":
+        names.append("--max-episodes")
     shown = {
         algo: ",".join(map(str, v)) if isinstance(v, tuple) else v
         for algo, v in defaults.items()
@@ -72,9 +77,8 @@ def _add_setting(group: Any, name: str, about: Mapping[str, Any], defaults: dict
     }
     same = len(shown) == len(defaults) and len(set(shown.values())) == 1
     listed = str(next(iter(shown.values()))) if same else ", ".join(f"{a} {v}" for a, v in shown.items())
-    options: dict[str, Any] = {
-        "help": (about["help"] + f" (default: {listed})" * bool(listed)).replace("%", "%%")
-    }
+    text = f"{about['help']} (default: {listed})" if listed else about["help"]
+    options: dict[str, Any] = {"help": text.replace("%", "%%")}
     convert = count if kind is int else kind
     if kind is bool:
         options["action"] = argparse.BooleanOptionalAction

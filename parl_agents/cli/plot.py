@@ -17,7 +17,7 @@ def main(words: Sequence[str], own_process: bool = True) -> int:
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs", nargs="+", metavar="RUN", help="runs or sweeps; those that differ only in seed share a band"
+        "runs", nargs="+", metavar="RUN", help="runs or sweeps; runs that differ only in seed are averaged"
     )
     parser.add_argument("--column", metavar="NAME", help="any column of metrics.csv (default: eval_mean)")
     parser.add_argument("--output", default="curves.png", metavar="FILE", help="default: curves.png")

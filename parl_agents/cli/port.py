@@ -26,9 +26,10 @@ def main(words: Sequence[str], own_process: bool = True) -> int:
             extra = {"diff": result.patch.decode(errors="replace")} if options.diff else {}
             shell.show(json.dumps({"findings": list(map(asdict, result.findings)), **extra}))
         elif options.diff:
-            patch, left = result.patch, [found for found in result.findings if not found.patched]
-            verdict = f"The patch leaves {len(left)} of {len(result.findings)} findings."
-            say("\n".join([*_listed(left), verdict]))
+            patch = result.patch
+            left = [found for found in result.findings if not found.patched]
+            summary = f"The patch leaves {len(left)} of {len(result.findings)} findings."
+            say("\n".join([*_listed(left), summary]))
         else:
             shell.show("\n".join([*_listed(result.findings), _summary(result)]))
     if patch and sys.stdout.isatty():
@@ -40,19 +41,20 @@ def main(words: Sequence[str], own_process: bool = True) -> int:
 
 
 def _listed(findings: list[Finding]) -> list[str]:
-    """A run of findings of one kind shares its fix."""
+    """A line for each finding. Consecutive findings with the same fix show it once."""
     lines = []
     for (fix, link), same in itertools.groupby(findings, lambda found: (found.fix, found.link)):
         for found in same:
-            lines.append(
-                f"{found.file}:{f'cell {found.cell}:' if found.cell else ''}{found.line}: {found.problem}"
-            )
+            cell = f"cell {found.cell}:" if found.cell else ""
+            lines.append(f"{found.file}:{cell}{found.line}: {found.problem}")
         lines.append(f"    Fix: {fix}{f' See {link}' if link else ''}")
     return lines
 
 
 def _summary(result: Review) -> str:
-    found, patched = len(result.findings), sum(finding.patched for finding in result.findings)
-    read = f"{result.files:,} file{'s' * (result.files != 1)}"
+    found = len(result.findings)
+    patched = sum(finding.patched for finding in result.findings)
+    findings = "finding" if found == 1 else "findings"
+    files = "file" if result.files == 1 else "files"
     offer = f" --diff patches {patched}." if patched else ""
-    return f"{found or 'No'} finding{'s' * (found != 1)} in {read}.{offer}"
+    return f"{found or 'No'} {findings} in {result.files:,} {files}.{offer}"

@@ -1,4 +1,4 @@
-"""parl-agents run. The process becomes the script's, so its output and exit status are left alone."""
+"""parl-agents run. The script runs in this process, and keeps its own output and exit status."""
 
 import argparse
 from collections.abc import Sequence
@@ -12,10 +12,18 @@ from parl_agents.porting.launch.start import run
 def main(words: Sequence[str], own_process: bool = True) -> int:
     parser = argparse.ArgumentParser("parl-agents run", description=COMMANDS["run"], allow_abbrev=False)
     parser.add_argument(
-        "--gym", metavar="RELEASE", help="such as 0.18 or 0.26 (default: as the script shows)"
+        "--gym",
+        metavar="RELEASE",
+        help="the Gym release that the script expects, such as 0.18 or 0.26 (default: detected)",
     )
-    parser.add_argument("script", metavar="SCRIPT [ARG...]", help="all that follows the script is its own")
-    ours = 3 if words[:1] == ["--gym"] else 2 if words and words[0].startswith("--gym=") else 1
+    parser.add_argument(
+        "script", metavar="SCRIPT [ARG...]", help="the script, and the arguments to pass to it"
+    )
+    ours = 1  # how many of the words are for this command, up to the script's name
+    if words[:1] == ["--gym"]:
+        ours = 3
+    elif words and words[0].startswith("--gym="):
+        ours = 2
     options = parser.parse_args(words[:ours])
     try:
         return run(options.script, list(words[ours:]), options.gym)

@@ -18,7 +18,7 @@ from parl_agents.startup import collect_garbage_rarely
 
 COMMANDS = {
     "train": "train a policy, or resume a run",
-    "check": "play an environment briefly, and say what would spoil training",
+    "check": "run an environment briefly, and list problems for training",
     "evaluate": "score, watch or record a policy",
     "export": "write a policy for use without this package",
     "sweep": "train several seeds of a grid of settings, or search for good ones",
@@ -33,20 +33,21 @@ Entered = TypeVar("Entered", bound="Shell")
 
 
 class Shell:
-    """In `with Shell(...) as shell:`, a user's mistake becomes a message and `shell.status`.
+    """Runs one command. In `with Shell(...) as shell:`, a user's mistake becomes a message and a `status`.
 
-    Whatever else is printed meanwhile, from C too, goes to standard error; `shell.show` gives the result.
-    In a process of its own, --json leaves standard output diverted to the end.
+    Only what is passed to `shell.show` reaches standard output. Everything else that is printed, even from C,
+    goes to standard error. With --json and `own_process`, that lasts until the process exits.
     """
 
     def __init__(self, command: str, words: Sequence[str], own_process: bool) -> None:
-        self.command, self.status = command, 0
+        self.command = command
+        self.status = 0
         self.words = [_hyphenated(word) for word in words]
-        self._shown_words = hide_in_flags(self.words)  # which also keeps their secrets out of any message
+        self._shown_words = hide_in_flags(self.words)  # this also hides their secrets in later messages
         self.parser = _Parser(f"parl-agents {command}", description=COMMANDS[command], allow_abbrev=False)
         if own_process:
             sys.excepthook = show_traceback
-        self._for_good = own_process and "--json" in self.words
+        self._stays_diverted = own_process and "--json" in self.words
         self._result = io.StringIO()
         self._stack = ExitStack()
 
@@ -67,9 +68,11 @@ class Shell:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
         self._stack.close()
         if isinstance(error, InputError | OSError):
-            say(f"error: {error}{self._mended_command(error)}")
-        self.status = {KeyboardInterrupt: 130, InputError: 2, OSError: 2}.get(_family(error), self.status)
-        return _family(error) is not None
+            say(f"error: {error}{self._corrected_command(error)}")
+        self.status = {KeyboardInterrupt: 130, InputError: 2, OSError: 2}.get(
+            _handled_kind(error), self.status
+        )
+        return _handled_kind(error) is not None
 
     @contextmanager
     def _diverted(self) -> Iterator[None]:
@@ -86,10 +89,10 @@ class Shell:
             os.dup2(output, 1)
             os.close(output)
             print(self._result.getvalue(), end="", file=Forgiving(sys.stdout), flush=True)
-            if self._for_good:  # a simulator may say more as it is unloaded
+            if self._stays_diverted:  # a simulator may say more as it is unloaded
                 os.dup2(2, 1)
 
-    def _mended_command(self, error: Exception) -> str:
+    def _corrected_command(self, error: Exception) -> str:
         words = error.words if isinstance(error, CodeNotNamed) else ()
         return f"\n  {spelled([self.command, *self._shown_words, *words])}" if words else ""
 
@@ -100,24 +103,28 @@ class _Parser(argparse.ArgumentParser):
 
 
 def add_own_code(parser: argparse.ArgumentParser, *names: str) -> None:
-    """The flags that name a stored run's own code again."""
+    """Add the flags with which the user names a stored run's own code again."""
     for name in names:
         options: dict[str, Any] = {"action": "extend", "nargs": "+"} if name == "wrap" else {}
-        parser.add_argument(f"--{name}", metavar="MODULE:NAME", help="name the run's own again", **options)
+        text = f"your own code, if the run was trained with --{name}"
+        parser.add_argument(f"--{name}", metavar="MODULE:NAME", help=text, **options)
 
 
 def add_environment(parser: argparse.ArgumentParser) -> None:
     """The flags that say how to build and play an environment, for commands other than `train`."""
     add = parser.add_argument
     add(
-        "--env-arg", action=KeyValues, dest="env_args", help="an argument of its constructor; repeat for more"
+        "--env-arg",
+        action=KeyValues,
+        dest="env_args",
+        help="an argument of the environment's constructor; repeat for more",
     )
     add(
         "--mask",
         action=argparse.BooleanOptionalAction,
-        help="play only allowed actions (default: if it has a mask)",
+        help="keep to the environment's action mask (default: if it has one)",
     )
-    add("--single-env", action="store_true", help="for a simulator that can exist only once")
+    add("--single-env", action="store_true", help="use one instance, if the simulator can exist only once")
 
 
 class KeyValues(argparse.Action):
@@ -134,7 +141,7 @@ class KeyValues(argparse.Action):
         setattr(namespace, self.dest, (getattr(namespace, self.dest, None) or {}) | given)
 
 
-def _family(error: BaseException | None) -> Any:
+def _handled_kind(error: BaseException | None) -> Any:
     return next((kind for kind in (KeyboardInterrupt, InputError, OSError) if isinstance(error, kind)), None)
 
 

@@ -14,7 +14,7 @@ from parl_agents.storage.folder import LAST
 from parl_agents.storage.own_code import as_header, own_code
 
 if TYPE_CHECKING:
-    from parl_agents.study.sweep import Swept
+    from parl_agents.study.sweep import SweepResult
 
 
 def main(words: Sequence[str], own_process: bool = True) -> int:
@@ -42,23 +42,24 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
         "a range, as lr=1e-4..1e-2; repeat for more",
     )  # fmt: skip
     add(
-        "--trials", type=count, metavar="N", help="search with Optuna, then confirm the winner on fresh seeds"
+        "--trials",
+        type=count,
+        metavar="N",
+        help="search N trials with Optuna, then retrain the best on new seeds",
     )
     add("--jobs", type=count, default=1, metavar="N", help="runs at a time (default: 1)")
     add("--json", action="store_true", help="print the result as one JSON object")
     add_choices(parser)
     add("--output", metavar="DIR", help="the sweep's folder (default: under models/, named by the command)")
-    add("--ray-address", metavar="HOST:PORT", help="place whole runs on this Ray cluster")
+    add("--ray-address", metavar="HOST:PORT", help="train each run on a node of this Ray cluster")
 
 
-def _report(swept: "Swept", as_json: bool, shell: Shell) -> None:
+def _report(swept: "SweepResult", as_json: bool, shell: Shell) -> None:
     from parl_agents.study import compare, tables
     from parl_agents.study.sweep import WINNER
 
-    folder, entries = (
-        swept.sweep_state.folder.path,
-        {name: swept.sweep_state.entries[name] for name in swept.names},
-    )
+    folder = swept.sweep_state.folder.path
+    entries = {name: swept.sweep_state.entries[name] for name in swept.names}
     code = list(dict.fromkeys(p for entry in entries.values() for p in own_code(as_header(entry.options))))
     code = [("env" if keyword == "eval_env" else keyword, name) for keyword, name in code]
     finished = [name for name, entry in entries.items() if entry.result]
@@ -89,8 +90,8 @@ def _report(swept: "Swept", as_json: bool, shell: Shell) -> None:
     shell.show(json.dumps(report, default=str) if as_json else "\n".join(lines))
 
 
-def _secret_arguments(swept: "Swept") -> dict[str, Any]:
-    """The environment's arguments that the runs' files do not hold."""
+def _secret_arguments(swept: "SweepResult") -> dict[str, Any]:
+    """The environment's secret arguments. The runs' files do not hold them, so they are passed again."""
     options = swept.sweep_state.entries[swept.names[0]].options
     given = {} if options.get("eval_env") else options.get("env_args", {})
     given = given | options.get("eval_env_args", {})

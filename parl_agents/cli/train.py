@@ -21,7 +21,7 @@ def main(words: Sequence[str], own_process: bool = True) -> int:
 
 
 class TrainCommand(Shell):
-    """Flags in, and a summary out. What happens between is `train`."""
+    """Parses the flags of `train`, and prints the summary of its result."""
 
     def __init__(self, words: Sequence[str], own_process: bool = True) -> None:
         super().__init__("train", words, own_process)
@@ -57,12 +57,14 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", metavar="DIR", help="a new folder for the run (default: under models/)")
     add("--resume", metavar="DIR", help="continue the run in this folder")
-    add("--ray-address", metavar="HOST:PORT", help="find the workers on this Ray cluster")
+    add("--ray-address", metavar="HOST:PORT", help="run the actors on this Ray cluster")
     add("--json", action="store_true", help="print the result as one JSON object")
 
 
 def _summary(result: TrainResult) -> str:
-    spent = f"{result.episodes:,} episodes, " * bool(result.episodes) + f"{result.steps:,} steps"
+    spent = f"{result.steps:,} steps"
+    if result.episodes:
+        spent = f"{result.episodes:,} episodes, {spent}"
     if result.score is None:
         outcome = f"Trained for {spent}"
         if result.val_loss is not None:

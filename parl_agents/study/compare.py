@@ -1,4 +1,4 @@
-"""Runs in groups of the same settings, each with its scores, and what those do and do not show."""
+"""Grouping runs by their settings, scoring each group, and testing whether the groups differ."""
 
 import math
 import warnings
@@ -20,8 +20,8 @@ from parl_agents.storage import own_code
 from parl_agents.storage.folder import BEST
 from parl_agents.study import statistics
 from parl_agents.study.scoring import (
-    Protocol,
     Scored,
+    ScoringRules,
     evaluated_on,
     has_crashed,
     is_finished,
@@ -78,7 +78,7 @@ def compare(
     sweeps: Sequence[Path] = (),
     **options: Any,
 ) -> list[Group]:
-    """`named` is the user's code by flag, and `options` are those of `evaluate`."""
+    """Score runs, and group them. `named` is the user's code by flag, and `options` go to `evaluate`."""
     headers = {folder: read_header(folder) for folder in folders}
     for sweep in sweeps:
         headers |= _failed_runs(sweep, headers)
@@ -91,29 +91,32 @@ def compare(
         listed = ", ".join(map(str, stopped))
         warnings.warn(f"left out, as they were stopped before any evaluation: {listed}", stacklevel=1)
     headers = {folder: header for folder, header in headers.items() if folder not in stopped}
-    protocol = Protocol(named, _other_env(named["env"], list(headers.values())), target, options)
+    rules = ScoringRules(named, _other_env(named["env"], list(headers.values())), target, options)
     for folder, header in headers.items():
         evaluated = header | {"config": header["config"] | {"env": evaluated_on(header), "eval_env": None}}
-        own_code.require_named(evaluated, str(folder), **own_code_of(header, protocol))
+        own_code.require_named(evaluated, str(folder), **own_code_of(header, rules))
 
     groups: list[Group] = []
     with closing(ProgressBar(len(headers), "runs", len(headers) > 1)) as bar:
         for done, (folder, settings) in enumerate(zip(headers, _settings(headers, ignored), strict=True), 1):
-            if not (group := next((group for group in groups if group.settings == settings), None)):
-                groups.append(group := Group(settings, []))
+            group = next((group for group in groups if group.settings == settings), None)
+            if group is None:
+                group = Group(settings, [])
+                groups.append(group)
             seed = headers[folder]["config"]["seed"]
-            if not ignored and (twin := next((run for run in group.runs if run.seed == seed), None)):
+            twin = next((run for run in group.runs if run.seed == seed), None)
+            if twin and not ignored:
                 warnings.warn(
                     f"{folder} is left out: it has the settings and the seed of {twin.folder}", stacklevel=1
                 )
             else:
-                group.runs.append(score_run(folder, headers[folder], protocol))
+                group.runs.append(score_run(folder, headers[folder], rules))
             bar.move_to(done)
     return sorted(groups, key=lambda group: [_order(value) for value in group.settings.values()])
 
 
 def _failed_runs(sweep: Path, headers: Mapping[Path, State]) -> dict[Path, State]:
-    """The headers of a sweep's failed runs. One that left no folder takes that of another seed."""
+    """The headers of a sweep's failed runs. A run that left no folder borrows the header of another seed."""
     try:
         _, entries = read_sweep(sweep)
     except InputError as error:
@@ -135,51 +138,58 @@ def _failed_runs(sweep: Path, headers: Mapping[Path, State]) -> dict[Path, State
 
 
 def by_environment(groups: Sequence[Group]) -> dict[str, list[Group]]:
-    """Scores can be set against each other only within one of these."""
+    """The groups by environment and measure. Scores are comparable only within one of these."""
     found: dict[str, list[Group]] = {}
     for group in groups:
         number = group.settings.get("env", "").partition(" #")[2]
         first = group.runs[0]
-        found.setdefault(first.env + f" #{number}" * bool(number) + first.measure, []).append(group)
+        env = f"{first.env} #{number}" if number else first.env
+        found.setdefault(env + first.measure, []).append(group)
     return found
 
 
 def verdicts(groups: Sequence[Group]) -> list[str]:
-    said = [
-        f"{crashed} of the {len(group.runs)} runs of {group.label} crashed, or are still training. Each "
-        "counts with its best policy, or as random actions if it has none."
+    """Sentences that say which groups differ significantly, and what limits the comparison."""
+    sentences = [
+        f"{group.crashed} of the {len(group.runs)} runs of {group.label} crashed, or are still training. "
+        "Each counts with its best policy, or as random actions if it has none."
         for group in groups
-        if (crashed := group.crashed)
+        if group.crashed
     ]
     if (fewest := min(len(group.runs) for group in groups)) < statistics.ENOUGH_RUNS:
-        said.append(
+        sentences.append(
             f"Too few runs to tell groups apart: a group has only {fewest}, and with under "
             f"{statistics.ENOUGH_RUNS} its interval is too narrow. Add seeds."
         )
     for rivals in by_environment(groups).values():
         rivals = [group for group in rivals if len(group.runs) >= statistics.ENOUGH_RUNS]
         if len(rivals) > 1:
-            said.append(_verdict(rivals, "scores higher than", "In score", lambda run: run.score))
+            sentences.append(_verdict(rivals, "scores higher than", "In score", lambda run: run.score))
             runs = [run for group in rivals for run in group.runs]
             if len({run.target for run in runs}) == 1 and any(run.steps_to_target < math.inf for run in runs):
                 words = "reaches the target in fewer steps than", "In steps to the target"
-                said.append(_verdict(rivals, *words, lambda run: -run.steps_to_target))
-    return said
+                sentences.append(_verdict(rivals, *words, lambda run: -run.steps_to_target))
+    return sentences
 
 
 def _verdict(groups: Sequence[Group], beats: str, measure: str, objective: Callable[[Scored], float]) -> str:
     objectives = {group.label: list(map(objective, group.runs)) for group in groups}
     leader = max(objectives, key=lambda name: (median(objectives[name]), fmean(objectives[name])))
-    ours = objectives.pop(leader)
-    beaten = [name for name in objectives if statistics.is_above(ours, objectives[name], len(groups))]
-    said = [f"{leader} {beats} {'; '.join(beaten)}."] * bool(beaten)
+    leading = objectives.pop(leader)
+    beaten = [name for name in objectives if statistics.is_above(leading, objectives[name], len(groups))]
+    sentences = []
+    if beaten:
+        sentences.append(f"{leader} {beats} {'; '.join(beaten)}.")
     if close := [name for name in objectives if name not in beaten]:
-        said.append(f"{measure}, these runs are too few to tell {leader} from {'; '.join(close)}.")
-    return " ".join(said)
+        sentences.append(f"{measure}, these runs are too few to tell {leader} from {'; '.join(close)}.")
+    return " ".join(sentences)
 
 
 def _settings(headers: Mapping[Path, State], ignored: Collection[str]) -> list[dict[str, Any]]:
-    """A run that was stopped on purpose stands apart. One that crashed counts against its settings."""
+    """The settings that decide each run's group.
+
+    Runs that were stopped on purpose are grouped separately. A crashed run stays with its settings.
+    """
     known = {name for header in headers.values() for name in header["config"]} | {"model", "finished"}
     if unknown := sorted(set(ignored) - known - {"env"}):
         raise InputError(f"--ignore {unknown[0]} is no setting of these runs; see their settings.yaml")
@@ -193,12 +203,12 @@ def _settings(headers: Mapping[Path, State], ignored: Collection[str]) -> list[d
 
 
 def _other_env(names: Sequence[str], headers: Sequence[State]) -> str | None:
-    """An --env that names no run's own again is one to play them all in."""
+    """The environment in which to score all runs, if --env does more than name a run's own code again."""
     stored = {header["config"].get(key) or "" for header in headers for key in ("env", "eval_env")}
     others = [name for name in names if not any(is_same_code(name, own) for own in stored)]
     if others and len(names) > 1:
         raise InputError(f"no run was trained on {others[0]}; to score them all in it, give no other --env")
-    # One that only some of the runs have is for all of them too, unless it is there to name their code.
+    # A plain id that only some runs were evaluated on applies to all of them too.
     is_shared = len(names) == 1 and ":" not in names[0] and any(evaluated_on(h) != names[0] for h in headers)
     return names[0] if others or is_shared else None
 

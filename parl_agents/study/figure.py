@@ -15,7 +15,9 @@ from parl_agents.study.statistics import interquartile_mean, interval
 # Okabe and Ito's colours, which the colour-blind can tell apart; the dashes do the same in grey print.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 DASHES = ["-", "--", "-.", ":"]
-POINTS, BAND_RESAMPLES, LABEL_WIDTH = 150, 1000, 36
+POINTS = 150
+BAND_RESAMPLES = 1000
+LABEL_WIDTH = 36
 STYLE: Any = {"font.size": 8, "pdf.fonttype": 42, "svg.fonttype": "none", "text.parse_math": False}
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False}
 
@@ -46,14 +48,16 @@ def _draw_curve(axes: Any, group: Group, style: dict[str, str]) -> None:
     spaced = np.geomspace(1, len(steps), POINTS), np.linspace(1, len(steps), POINTS)
     kept = np.unique(np.concatenate(spaced).round().astype(int)) - 1
     steps, values = steps[kept], values.T[kept]
-    axes.plot(steps, interquartile_mean(values), linewidth=1.3, marker="o" * (len(steps) == 1), **style)
+    marker = "o" if len(steps) == 1 else ""
+    axes.plot(steps, interquartile_mean(values), linewidth=1.3, marker=marker, **style)
     if len(curves) > 1:
         band = interval(values, interquartile_mean, BAND_RESAMPLES)
         axes.fill_between(steps, *band, color=style["color"], alpha=0.15, linewidth=0)
 
 
 def _draw_scores(axes: Any, group: Group, place: int, style: dict[str, str]) -> None:
-    summary, colour = group.summary(), style["color"]
+    summary = group.summary()
+    colour = style["color"]
     axes.plot(group.scores, [place + 0.22] * len(group.runs), ".", color=colour, alpha=0.5, markersize=4)
     if summary["low"] is not None:
         axes.plot([summary["low"], summary["high"]], [place] * 2, linewidth=1.6, **style)
@@ -71,7 +75,8 @@ def _label(curves: Any, scores: Any, env: str, groups: Sequence[Group], labels: 
     for target in {group.runs[0].target for group in groups} - {None}:
         curves.axhline(target, color="grey", linewidth=0.6, zorder=0)
     counts = sorted({len(group.runs) for group in groups})
-    runs = f"{counts[0]}{f' to {counts[-1]}' * (len(counts) > 1)} run{'s' * (counts[-1] > 1)}"
+    runs = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
+    runs += " runs" if counts[-1] > 1 else " run"
     scores.set(title=f"IQM of {runs}, 95% interval", xlabel="score on fresh episodes")
     scores.set_yticks(range(len(groups)), labels)
     scores.set_ylim(len(groups) - 0.4, -0.5)

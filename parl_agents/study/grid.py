@@ -55,7 +55,7 @@ def grid(varied: Varied, seeds: Sequence[int]) -> list[Options]:
     check_size(math.prod(map(len, axes.values())))
     combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     ((name, sharers),) = Counter(folder_name(values).lower() for values in combinations).most_common(1)
-    if sharers > 1:  # on Windows and macOS, a folder's name has no case
+    if sharers > 1:  # on Windows and macOS, folder names ignore case
         raise InputError(f"two values of --vary would share the folder {name}; give each a sweep of its own")
     return combinations
 
@@ -81,7 +81,7 @@ def in_words(values: Options) -> str:
 
 
 def folder_name(values: Options) -> str:
-    """Such as lr=0.01,hidden=64x64,seed=2. Where that would lose something, a hash makes up for it."""
+    """A run's folder, such as lr=0.01,hidden=64x64,seed=2. A hash is added if the name could be ambiguous."""
     shown = {name: "x".join(map(str, v)) if isinstance(v, list) else v for name, v in values.items()}
     seed = shown.pop("seed")
     text = ",".join(f"{name}={value}" for name, value in shown.items())

@@ -17,7 +17,7 @@ from parl_agents.files import PARTIAL, replace, scratch_in, sync
 from parl_agents.storage import tree
 from parl_agents.storage.folder import LAST, LOCK
 
-Event = dict[str, Any]  # as worker.py tells them; the last is {"exit": status}
+Event = dict[str, Any]  # as worker.py sends them; the last is {"exit": status}
 CHUNK_BYTES = 1 << 24
 
 
@@ -47,7 +47,8 @@ class LocalJob:
                 command, stderr=log, env=variables, start_new_session=True, **pipes
             )
         process.stdin.write(f"{tree.to_json(options)}\n".encode())
-        self._process, self._lines = process, queue.SimpleQueue[bytes]()
+        self._process = process
+        self._lines = queue.SimpleQueue[bytes]()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -80,7 +81,7 @@ class ClusterJob:
         self._ray, self._folder = ray, folder
         folder.parent.mkdir(parents=True, exist_ok=True)
         device = options.get("device", "auto")
-        # Without a card of its own, every run would take the first.
+        # Reserve a GPU, or every run would use the first one.
         gpus = int(device.startswith("gpu") or (device == "auto" and "GPU" in ray.cluster_resources()))
         self._node = ray.remote(num_cpus=options.get("threads", 1), num_gpus=gpus)(_Node).remote(folder.name)
         sent = [self._node.put.remote(*part) for part in _parts(folder)]
@@ -94,7 +95,8 @@ class ClusterJob:
         if self._ray.wait(self._waiting, num_returns=len(self._waiting), timeout=0)[1]:
             return []
         try:
-            events, self._is_placed = self._ray.get(self._waiting)[-1] or [], True
+            events = self._ray.get(self._waiting)[-1] or []
+            self._is_placed = True
             if events and "exit" in events[-1]:
                 self._fetch()
                 self.kill()
@@ -116,13 +118,14 @@ class ClusterJob:
         self._ray.kill(self._node)
 
     def _fetch(self) -> None:
-        """File by file, so that what the user has added meanwhile stays."""
+        """Copy the run back file by file, so that files which the user has added meanwhile stay."""
         with scratch_in(self._folder.parent) as scratch:
             while part := self._ray.get(self._node.take.remote()):
                 _append(scratch, *part)
             fetched = scratch / self._folder.name
             files = [path for path in fetched.rglob("*") if path.is_file()]
-            # A folder with no checkpoint cannot be resumed, and a checkpoint must not be ahead of the rest.
+            # In case this is interrupted: a new folder gets its checkpoint first, so that it can be resumed.
+            # An existing one gets it last, so that the checkpoint is never ahead of the other files.
             is_new = not (self._folder / LAST).exists()
             for file in sorted(files, key=lambda file: file.name == LAST, reverse=is_new):
                 place = self._folder / file.relative_to(fetched)
@@ -134,6 +137,8 @@ class ClusterJob:
 
 
 class _Node:
+    """The Ray actor that holds a copy of the run's folder, and trains in it."""
+
     def __init__(self, name: str) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="parl-agents-"), name)
 
@@ -141,7 +146,8 @@ class _Node:
         _append(self._folder.parent, name, data)
 
     def start(self, options: dict[str, Any]) -> None:
-        self._job, self._left = LocalJob(options, self._folder), _parts(self._folder, with_log=True)
+        self._job = LocalJob(options, self._folder)
+        self._left = _parts(self._folder, with_log=True)  # a generator: the files are listed at `take`
 
     def poll(self) -> list[Event]:
         return self._job.poll()
@@ -156,8 +162,11 @@ class _Node:
 
 
 def _parts(folder: Path, with_log: bool = False) -> Iterator[tuple[str, bytes]]:
-    """The files of a run, in pieces, each under its path from the folder above."""
-    for path in [*folder.rglob("*"), *[log_of(folder)] * with_log]:
+    """The files of a run in chunks, each with its path relative to the run's parent folder."""
+    paths = list(folder.rglob("*"))
+    if with_log:
+        paths.append(log_of(folder))
+    for path in paths:
         name = path.relative_to(folder.parent).as_posix()
         if path.is_file() and path.name != LOCK and PARTIAL not in name:
             with path.open("rb") as file:

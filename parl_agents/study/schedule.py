@@ -17,7 +17,9 @@ Launch = Callable[[dict[str, Any], Path], Job]
 
 class Schedule:
     def __init__(self, sweep_state: SweepState, launch: Launch, jobs: int) -> None:
-        self.sweep_state, self._launch, self._jobs = sweep_state, launch, jobs
+        self.sweep_state = sweep_state
+        self._launch = launch
+        self._jobs = jobs
         self._running: dict[str, Job] = {}
         self._spent: dict[str, float] = {}  # the share of its budget, for each that is running
         self._notes: set[str] = set()
@@ -26,21 +28,20 @@ class Schedule:
     def run(
         self, names: Iterable[str], total: int, should_prune: Callable[[str], bool] = lambda name: False
     ) -> None:
-        """`names` is asked for each run when there is room for it. The rest of the `total` are done."""
+        """Train the named runs, skipping finished ones. The next name is drawn only when a job is free."""
         waiting = iter(names)
         self.sweep_state.save()
         with ExitStack() as cleanup:
             cleanup.callback(self.sweep_state.save)
             cleanup.callback(self._kill_all)
-            cleanup.enter_context(self._listening())
+            cleanup.enter_context(self._handling_signals())
             bar = cleanup.enter_context(closing(ProgressBar(total, "runs", True)))
             done = 0
             while True:
-                while (
-                    len(self._running) < self._jobs
-                    and not self._is_stopping
-                    and (name := next(waiting, None))
-                ):
+                while len(self._running) < self._jobs and not self._is_stopping:
+                    name = next(waiting, None)
+                    if not name:
+                        break
                     if self.sweep_state.is_done(name):
                         done += 1
                     else:
@@ -52,7 +53,7 @@ class Schedule:
                     if self._is_stopping:
                         job.stop()
                     for event in job.poll():
-                        self._take(name, event, should_prune)
+                        self._handle_event(name, event, should_prune)
                     if name not in self._running and (outcome := self._outcome(name)):
                         done += 1
                         say(f"[{done}/{total}] {name}: {outcome}")
@@ -66,7 +67,7 @@ class Schedule:
         self.sweep_state.note(name)
         self._running[name] = self._launch(entry.options, self.sweep_state.folder.path / name)
 
-    def _take(self, name: str, event: Event, should_prune: Callable[[str], bool]) -> None:
+    def _handle_event(self, name: str, event: Event, should_prune: Callable[[str], bool]) -> None:
         entry = self.sweep_state.entries[name]
         if "note" in event and event["note"] not in self._notes:
             self._notes.add(event["note"])
@@ -78,7 +79,8 @@ class Schedule:
                 if not entry.is_pruned and should_prune(name):
                     entry.is_pruned = True
                     self._running[name].stop()
-        entry.result, entry.error = event.get("result", entry.result), event.get("error", entry.error)
+        entry.result = event.get("result", entry.result)
+        entry.error = event.get("error", entry.error)
         if "exit" in event:
             del self._running[name]
             self._spent.pop(name, None)
@@ -94,11 +96,17 @@ class Schedule:
         if not entry.result:
             return "pruned" if entry.is_pruned else None
         score, loss = entry.result["score"], entry.result["val_loss"]
-        best = f"score {score:.4g}" if score is not None else "done" if loss is None else f"loss {loss:.4g}"
-        return f"{'solved, ' * entry.result['solved']}{best} after {entry.result['steps']:,} steps"
+        if score is not None:
+            best = f"score {score:.4g}"
+        elif loss is not None:
+            best = f"loss {loss:.4g}"
+        else:
+            best = "done"
+        solved = "solved, " if entry.result["solved"] else ""
+        return f"{solved}{best} after {entry.result['steps']:,} steps"
 
     @contextmanager
-    def _listening(self) -> Iterator[None]:
+    def _handling_signals(self) -> Iterator[None]:
         before = {kind: signal.signal(kind, self._stop) for kind in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
@@ -117,7 +125,10 @@ class Schedule:
 
 
 def _note_objective(entry: Entry, spent: float, objective: float) -> None:
-    """Only records are kept, and the latest share of the budget. A resumed run may tell some again."""
+    """Record the best objective so far. Only new bests and the latest point are kept.
+
+    A resumed run may report a part of its budget again, and then replaces those points.
+    """
     best = max([objective, *(earlier for at, earlier in entry.merits if at <= spent)])
     kept = [pair for pair in entry.merits if pair[0] < spent]
     if len(kept) > 1 and kept[-1][1] == kept[-2][1]:

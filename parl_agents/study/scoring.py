@@ -19,7 +19,7 @@ from parl_agents.types import State
 
 
 @dataclass(frozen=True)
-class Protocol:
+class ScoringRules:
     """How every run is scored."""
 
     named: Mapping[str, Sequence[str]]  # the user's code, under its flag's name; a run takes what it needs
@@ -40,24 +40,24 @@ class Scored:
     seconds_to_target: float
     curve: tuple[list[float], list[float]]  # of the evaluations in training
     has_crashed: bool = False
-    measure: str = ""  # what else sets this score apart from others in that environment
+    measure: str = ""  # how the score was measured, if not as the plain return
 
 
 def evaluated_on(header: State) -> str | None:
     return header["config"].get("eval_env") or header["config"]["env"]
 
 
-def own_code_of(header: State, protocol: Protocol) -> dict[str, Any]:
-    """Keywords of `evaluate`. What the user has not named is None, or left out of the wrappers."""
+def own_code_of(header: State, rules: ScoringRules) -> dict[str, Any]:
+    """The run's own code, as keywords of `evaluate`. Code that the user has not named is None or left out."""
     found: dict[str, Any] = {"algo": None, "model": None, "encoder": None, "wrap": []}
     for keyword, stored in own_code(header):
         if keyword == "wrap":
-            found["wrap"] += _named(stored, protocol.named["wrap"])
+            found["wrap"] += _named(stored, rules.named["wrap"])
         elif keyword in found:
-            found[keyword] = next(iter(_named(stored, protocol.named.get(keyword, []))), None)
-    env = protocol.other_env or evaluated_on(header)
-    is_own = env and ":" in env and not protocol.other_env
-    return found | {"env": next(iter(_named(env or "", protocol.named["env"])), None) if is_own else env}
+            found[keyword] = next(iter(_named(stored, rules.named.get(keyword, []))), None)
+    env = rules.other_env or evaluated_on(header)
+    is_own = env and ":" in env and not rules.other_env
+    return found | {"env": next(iter(_named(env or "", rules.named["env"])), None) if is_own else env}
 
 
 def is_finished(header: State) -> bool:
@@ -66,27 +66,29 @@ def is_finished(header: State) -> bool:
 
 
 def has_crashed(header: State) -> bool:
-    """Whether it broke off without being asked to. One that is still training looks the same."""
+    """Whether the run ended early without being stopped. A run that is still training looks the same."""
     return not (is_finished(header) or header["stopped"])
 
 
-def score_run(folder: Path, header: State, protocol: Protocol) -> Scored:
+def score_run(folder: Path, header: State, rules: ScoringRules) -> Scored:
     """A run that crashed before it had a policy scores as random actions do."""
-    config, options = header["config"], dict(protocol.options)
-    if not (protocol.other_env or evaluated_on(header)):
+    config = header["config"]
+    options = dict(rules.options)
+    if not (rules.other_env or evaluated_on(header)):
         raise InputError(f"{folder} was trained with no environment; name one to score it in, with --env")
-    if not protocol.other_env:  # held-out data, if the run was evaluated on that
+    if not rules.other_env:  # held-out data, if the run was evaluated on that
         options["env_args"] = (config.get("eval_env_args") or {}) | (options.get("env_args") or {})
     policy = folder if (folder / BEST).exists() else AtRandom(header)
-    played = evaluate(policy, **own_code_of(header, protocol), **options)
-    targets = protocol.target, config.get("target"), None if protocol.other_env else played.threshold
+    played = evaluate(policy, **own_code_of(header, rules), **options)
+    targets = rules.target, config.get("target"), None if rules.other_env else played.threshold
     target = next((value for value in targets if value is not None), None)
 
     log = read_metrics(folder) if (folder / METRICS).exists() else {}
     curve = log.get("eval_mean", ([], []))
     steps = seconds = math.inf
     if reached := [at for at, mean in zip(*curve, strict=True) if target is not None and mean >= target]:
-        steps, seconds = reached[0], float(np.interp(reached[0], *log["seconds"]))
+        steps = reached[0]
+        seconds = float(np.interp(reached[0], *log["seconds"]))
     measure = "" if played.scored_by == "return" else f", by {played.scored_by}"
     if config["max_episode_steps"]:
         measure += f", in at most {config['max_episode_steps']:,} steps"
@@ -97,5 +99,5 @@ def score_run(folder: Path, header: State, protocol: Protocol) -> Scored:
 
 
 def _named(stored: str, names: Sequence[str]) -> list[str]:
-    """That very name, or else the same in a module that was renamed."""
+    """The given name that matches a stored one, exactly or but for its module. Empty if there is none."""
     return [stored] if stored in names else [name for name in names if is_same_code(name, stored)][:1]

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-CONFIDENCE, RESAMPLES = 0.95, 9999
+CONFIDENCE = 0.95
+RESAMPLES = 9999
 ENOUGH_RUNS = 5  # with fewer, a bootstrap interval is far too narrow
 
 
@@ -28,7 +29,10 @@ def interval(scores: ArrayLike, statistic: Callable[..., Any], resamples: int = 
 
 
 def is_above(first: Sequence[float], second: Sequence[float], groups: int) -> bool:
-    """By the Mann-Whitney test. The leader is picked after looking, so every pair of groups is counted."""
+    """Whether `first` is significantly higher, by the Mann-Whitney test.
+
+    The leader is picked after seeing the scores, so the Bonferroni correction counts every pair of groups.
+    """
     test = stats.mannwhitneyu(first, second)
     is_higher = test.statistic > len(first) * len(second) / 2
     return bool(is_higher and test.pvalue * math.comb(groups, 2) < 1 - CONFIDENCE)

@@ -30,7 +30,7 @@ JOBS = up_to(1024)
 
 
 @dataclass
-class Swept:
+class SweepResult:
     sweep_state: SweepState
     names: list[str]  # of the runs to compare
     winner: str | None = None  # the trial that they repeat
@@ -47,20 +47,23 @@ def sweep(
     trials: int | None,
     jobs: int,
     ray_address: str | None,
-) -> Swept:
+) -> SweepResult:
     """`given` holds the keywords of `train`. The same call continues a sweep that was stopped."""
-    jobs, given = checked("jobs", jobs, JOBS), dict(given)
+    jobs = checked("jobs", jobs, JOBS)
+    given = dict(given)
     file = given.pop("config", None)
     settled = gather(given, file).options
     varied = grid.parse_varied(vary, settled.get("algo") or owner_of(settled.get("preset")))
-    if both := sorted(
-        varied.keys() & given.keys() | ({"seed"} & varied.keys() if seeds or trials else set())
-    ):
+    fixed = set(given)
+    if seeds or trials:
+        fixed.add("seed")
+    if both := sorted(varied.keys() & fixed):
         raise InputError(f"{both[0]} is both varied and set by another flag; leave out one of the two")
     for name, choices in varied.items():
         if not isinstance(choices, grid.Range) and any(hide_secrets(v, name) != v for v in choices):
             raise InputError(f"--vary {name} would put a secret into the names of folders; give it as a flag")
-    first_seed, seeds = settled.get("seed", 0), checked("seeds", 3 if seeds is None else seeds, COUNT)
+    first_seed = settled.get("seed", 0)
+    seeds = checked("seeds", 3 if seeds is None else seeds, COUNT)
     trials = None if trials is None else checked("trials", trials, COUNT)
     grid.check_size(seeds + (trials or 0))
     checked("seed", first_seed + seeds, SEED)
@@ -69,7 +72,7 @@ def sweep(
     combinations = [] if trials else grid.grid(varied, range(first_seed, first_seed + seeds))
 
     def options_for(values: Options) -> Options:
-        """Whole, so that a run depends on no settings file, and a later change to one is noticed."""
+        """All of a run's options, with the settings file merged in, so that a later edit of it is noticed."""
         options = gather(grid.with_values(given, values), file).options
         return {name: value for name, value in options.items() if name != "output"}
 
@@ -84,8 +87,10 @@ def sweep(
         if not (path / SWEEP).exists():
             refuse_used(path, "choose another --output")
         path.mkdir(parents=True, exist_ok=True)
-        cleanup.callback((folder := RunFolder(path)).close)
-        schedule = Schedule(sweep_state := SweepState(folder, shared), launch, jobs)
+        folder = RunFolder(path)
+        cleanup.callback(folder.close)
+        sweep_state = SweepState(folder, shared)
+        schedule = Schedule(sweep_state, launch, jobs)
         say(f"Sweeping in {path}, {jobs} at a time. If it is stopped, the same command continues it.")
         winner = search.run(schedule) if search else None
         if winner:
@@ -98,11 +103,11 @@ def sweep(
         schedule.run(planned, len(planned))
         if winner:
             _write_winner(folder, winner)
-        return Swept(sweep_state, list(planned), winner)
+        return SweepResult(sweep_state, list(planned), winner)
 
 
 def _default_folder(shared: Options, varied: grid.Varied) -> Path:
-    """Named by the command, so that the same one finds it again. More seeds or values go in it too."""
+    """A folder named by the settings, so that the same command finds it, even with more seeds or values."""
     mark = zlib.crc32(repr([sorted(as_recorded(shared).items()), sorted(varied)]).encode())
     return MODELS / as_file_name(f"sweep-{shared.get('env', '')}-{shared.get('algo', '')}-{mark:08x}")
 

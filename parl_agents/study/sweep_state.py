@@ -25,13 +25,16 @@ class Entry:
     result: dict[str, Any] | None = None
     error: str | None = None
     is_pruned: bool = False
-    merits: list[list[float]] = field(default_factory=list)  # the share of the budget, and the score there
+    # Pairs of a share of the budget, and the best objective up to there. The name is a key of sweep.json.
+    merits: list[list[float]] = field(default_factory=list)
 
 
 class SweepState:
     def __init__(self, folder: RunFolder, shared: dict[str, Any]) -> None:
         """`shared` is what all the runs have in common. A sweep is continued only with the same."""
-        self.folder, self._shared, self.entries = folder, shared, dict[str, Entry]()
+        self.folder = folder
+        self._shared = shared
+        self.entries: dict[str, Entry] = {}
         if (folder.location / SWEEP).exists():
             before, self.entries = read_sweep(folder.location)
             _refuse_changes(before, shared, folder)
@@ -39,7 +42,7 @@ class SweepState:
     def enter(self, name: str, options: dict[str, Any], values: dict[str, Any]) -> None:
         entry = self.entries.setdefault(name, Entry(options, values))
         _refuse_changes(entry.options, options, self.folder)
-        entry.options, entry.values = options, values  # the file has no secrets
+        entry.options, entry.values = options, values  # the stored ones lack their secrets
 
     def is_done(self, name: str) -> bool:
         """A failed run is tried again, and so is one whose folder was deleted."""
@@ -47,13 +50,13 @@ class SweepState:
         return entry.is_pruned or bool(entry.result and (self.folder.location / name / LAST).exists())
 
     def note(self, name: str) -> None:
-        """Put one run's entry on the disk."""
+        """Append one run's entry to the journal."""
         self.folder.check_held()
         with (self.folder.location / JOURNAL).open("a", encoding="utf-8") as journal:
             journal.write(f"{tree.to_json({name: as_recorded(asdict(self.entries[name]))})}\n")
 
     def save(self) -> None:
-        """Write the whole file, which makes the journal needless."""
+        """Write the whole file, and delete the journal."""
         runs = {name: as_recorded(asdict(entry)) for name, entry in self.entries.items()}
         content = {"format_version": FORMAT_VERSION, "shared": as_recorded(self._shared), "runs": runs}
         with self.folder.writing(SWEEP) as draft:
@@ -62,7 +65,7 @@ class SweepState:
 
 
 def as_recorded(settings: dict[str, Any]) -> dict[str, Any]:
-    """Without secrets, and the same after the project has been moved."""
+    """Settings as they are stored: without secrets, and with paths that survive a move of the project."""
     return dict(relative_to_here(hide_secrets(settings)))
 
 

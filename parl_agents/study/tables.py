@@ -18,7 +18,8 @@ HEADINGS = ["Runs", "Mean (95%)", "IQM (95%)", "Steps", "Target", "Reached", "St
 
 
 def as_text(groups: Sequence[Group], form: str) -> str:
-    summaries, notes = [group.summary() for group in groups], verdicts(groups)
+    summaries = [group.summary() for group in groups]
+    notes = verdicts(groups)
     if form == "json":
         return json.dumps({"groups": summaries, "notes": notes})
     names = list(dict.fromkeys(name for group in groups for name in group.settings))
@@ -28,7 +29,7 @@ def as_text(groups: Sequence[Group], form: str) -> str:
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow([f"setting_{name}" if name in NUMBERS else name for name in names] + NUMBERS)
         for row, summary in zip(cells, summaries, strict=True):
-            writer.writerow([*map(_inert, row), *(summary[name] for name in NUMBERS)])
+            writer.writerow([*map(_csv_safe, row), *(summary[name] for name in NUMBERS)])
         return text.getvalue().removesuffix("\n")
 
     escape = _escaped if form == "markdown" else str
@@ -61,8 +62,8 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula."""
+def _csv_safe(value: Any) -> Any:
+    """Quote text that begins like a formula, which a spreadsheet would run."""
     if isinstance(value, int | float) or value is None:
         return value
     return re.sub(r"^(?=[=+\-@\t\r])", "'", shown(value))

@@ -14,8 +14,9 @@ from parl_agents.study.grid import Range, Varied
 from parl_agents.study.schedule import Schedule
 from parl_agents.study.sweep_state import Entry
 
-STAGES = 10  # of its budget, at which a trial may be pruned
-FIRST_STAGE, RANDOM_TRIALS = 3, 5
+STAGES = 10  # a trial's budget is split into this many stages
+FIRST_STAGE = 3  # the earliest at which a trial may be pruned
+RANDOM_TRIALS = 5  # before the TPE sampler takes over
 RANDOM_DRAWS = 200  # in search of settings that have not been tried
 SOLVED = 1e12  # above any score
 
@@ -26,7 +27,9 @@ class Search:
     ) -> None:
         self._optuna = require("optuna", "tune")
         self._optuna.logging.set_verbosity(self._optuna.logging.ERROR)
-        self._varied, self._seed, self._options_for = varied, seed, options_for
+        self._varied = varied
+        self._seed = seed
+        self._options_for = options_for
         self._space = {name: self._distribution(values) for name, values in varied.items()}
         self._all = _combinations(varied, trials)
         self._names = [f"trials/{number}" for number in range(min(trials, len(self._all) or trials))]
@@ -48,7 +51,7 @@ class Search:
         return max(finished, key=lambda name: _objective(entries[name]))
 
     def _trials(self) -> Iterator[str]:
-        """Each one's settings are drawn when its turn comes, from all that has ended by then."""
+        """Yield the trials' names. Each one's settings are drawn as it starts, from the results so far."""
         for number, name in enumerate(self._names):
             if name in self._sweep_state.entries:
                 values: Options | None = self._sweep_state.entries[name].values
@@ -127,7 +130,7 @@ class Search:
 
 
 def _combinations(varied: Varied, trials: int) -> list[Options]:
-    """All that there are, if random draws might miss the last untried ones. Otherwise none."""
+    """Every combination, if there are so few that random draws might miss the last untried ones."""
     axes: list[Sequence[Any]] = []
     for values in varied.values():
         if not isinstance(values, Range):
@@ -142,7 +145,7 @@ def _combinations(varied: Varied, trials: int) -> list[Options]:
 
 
 def _objective(entry: Entry) -> float:
-    """Only its order counts: the solved, by how soon; the others, by their best score; then the failed."""
+    """A number that ranks trials: solved ones first, by fewest steps; then by score; failed ones last."""
     if not entry.result:
         return -sys.float_info.max
     if entry.result["solved"]:
@@ -153,9 +156,14 @@ def _objective(entry: Entry) -> float:
 
 def _stages(entry: Entry, is_over: bool) -> dict[int, float]:
     """The best score by each stage that the trial has reached. One that is over keeps its last."""
-    reached = STAGES if is_over else int(STAGES * entry.merits[-1][0]) if entry.merits else 0
+    if is_over:
+        reached = STAGES
+    elif entry.merits:
+        reached = int(STAGES * entry.merits[-1][0])
+    else:
+        reached = 0
     known = {
         stage: [objective for spent, objective in entry.merits if STAGES * spent <= stage]
         for stage in range(1, reached + 1)
     }
-    return {stage: max(merits) for stage, merits in known.items() if merits}
+    return {stage: max(objectives) for stage, objectives in known.items() if objectives}

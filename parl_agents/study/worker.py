@@ -27,7 +27,7 @@ from parl_agents.storage.folder import LAST, LOCK
 from parl_agents.types import Row
 
 LOCK_SECONDS = 60  # for the process of a killed sweep to save the run and leave
-TELL_EVERY_SECONDS = 0.5
+SEND_EVERY_SECONDS = 0.5
 
 
 def main(folder: Path) -> None:
@@ -35,13 +35,13 @@ def main(folder: Path) -> None:
     events = os.dup(1)
     os.dup2(2, 1)  # an environment may print
 
-    def tell(**event: Any) -> None:
+    def send(**event: Any) -> None:
         with suppress(OSError):
             os.write(events, f"{json.dumps(event)}\n".encode())
 
     def note(message: Any, *origin: Any, **more: Any) -> None:
         say(f"note: {message}")
-        tell(note=str(message))
+        send(note=str(message))
 
     options = tree.from_json(sys.stdin.readline())
     threading.Thread(target=_stop_when_closed, args=[_take_stdin()], daemon=True).start()
@@ -49,18 +49,21 @@ def main(folder: Path) -> None:
 
     warnings.showwarning = note
     try:
-        result = train(**options, **_place(folder), callbacks=_reporter(tell))
-        tell(result={name: getattr(result, name) for name in ("score", "val_loss", "solved", "steps")})
+        result = train(**options, **_output_or_resume(folder), callbacks=_reporter(send))
+        send(result={name: getattr(result, name) for name in ("score", "val_loss", "solved", "steps")})
     except KeyboardInterrupt:
         pass
     except Exception as error:
         show_traceback(type(error), error, error.__traceback__)
         cause = error if isinstance(error, InputError | OSError) else repr(error.__cause__ or error)
-        tell(error=safe_message(str(cause)))
+        send(error=safe_message(str(cause)))
 
 
 def _take_stdin() -> int:
-    """On Windows, a library that looks at standard input as it loads hangs while a thread is reading that."""
+    """Move standard input to a private descriptor.
+
+    On Windows, a library that inspects standard input as it loads hangs while a thread is reading from it.
+    """
     pipe = os.dup(0)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -73,23 +76,23 @@ def _stop_when_closed(pipe: int) -> None:
     signal.raise_signal(signal.SIGTERM)
 
 
-def _place(folder: Path) -> dict[str, Any]:
-    """Where to train, or to go on."""
+def _output_or_resume(folder: Path) -> dict[str, Any]:
+    """The keyword of `train` for this folder: `resume` if it holds a checkpoint, and otherwise `output`."""
     if not folder.is_dir():
         return {"output": folder}
     with FileLock(folder / LOCK, timeout=LOCK_SECONDS):
         return {"resume" if (folder / LAST).exists() else "output": folder}
 
 
-def _reporter(tell: Callable[..., None]) -> Callable[[Row, Any], None]:
-    told_at = 0.0
+def _reporter(send: Callable[..., None]) -> Callable[[Row, Any], None]:
+    sent_at = 0.0
 
     def report(row: Row, agent: Any) -> None:
-        nonlocal told_at
+        nonlocal sent_at
         objective = row.get("eval_mean", -row["val_loss"] if "val_loss" in row else None)
-        if objective is not None or time.monotonic() - told_at > TELL_EVERY_SECONDS:
-            told_at = time.monotonic()
-            tell(spent=min(spent_share(agent.header["config"], row), 1), objective=objective)
+        if objective is not None or time.monotonic() - sent_at > SEND_EVERY_SECONDS:
+            sent_at = time.monotonic()
+            send(spent=min(spent_share(agent.header["config"], row), 1), objective=objective)
 
     return report
 
