@@ -1,6 +1,7 @@
-"""MkDocs hooks. The pages link as they lie in the repository, so that they read well there too.
+"""MkDocs hooks that build the site from the repository's files.
 
-Here the READMEs, the changelog, the notebooks and each linked source file become pages of the site.
+Links in the pages are relative to the repository, so that they work there too. These hooks turn the READMEs,
+the changelog, the notebooks and each linked source file into pages, and point the links at those.
 """
 
 import json
@@ -19,7 +20,7 @@ LINK = re.compile(r'(```.*?```|`[^`\n]*`)|(\]\(|src=")(?!http|data:|#)([^)"#]+)'
 
 
 class MarkStable(griffe.Extension):
-    """The reference lists stable names only. A search leads past its preface, so each says so."""
+    """Label every entry of the reference as stable, as a reader who comes by search skips the preface."""
 
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
         obj.labels.add("stable")
@@ -38,6 +39,7 @@ def on_files(files: Any, config: Any) -> None:
 
 
 def _address(path: Path) -> str:
+    """The path of a file's page within the site."""
     if path.is_relative_to(DOCS):
         return path.relative_to(DOCS).as_posix().replace(".ipynb", ".md")
     name = path.relative_to(ROOT).as_posix()
@@ -45,25 +47,30 @@ def _address(path: Path) -> str:
 
 
 def _relinked(text: str, folder: Path, linked: set[Path]) -> str:
+    """Point a page's links at the site's pages, and add their targets to `linked`."""
+
     def replace(match: re.Match[str]) -> str:
         if match[1]:  # code
             return match[1]
-        linked.add(target := (folder / match[3]).resolve(strict=True))
+        target = (folder / match[3]).resolve(strict=True)
+        linked.add(target)
         return match[2] + _address(target)
 
     return LINK.sub(replace, text)
 
 
 def _listing(path: Path) -> str:
+    """A page that shows a source file, or the files of a folder."""
     parts = [f"---\nsearch:\n  exclude: true\n---\n# `{path.relative_to(ROOT).as_posix()}`"]
     for file in sorted(path.glob("[!_]*.*")) if path.is_dir() else [path]:
-        parts += [f"## `{file.name}`"] * path.is_dir()
+        if path.is_dir():
+            parts.append(f"## `{file.name}`")
         parts.append(f"````{file.suffix[1:] or 'text'}\n{file.read_text('utf-8')}````")
     return "\n\n".join(parts)
 
 
 def _cells(notebook: Path) -> Iterator[str]:
-    """As Markdown, with the outputs that the notebook was saved with."""
+    """A notebook's cells as Markdown, with the outputs that it was saved with."""
     for cell in json.loads(notebook.read_text("utf-8"))["cells"]:
         source = "".join(cell["source"])
         yield source if cell["cell_type"] == "markdown" else f"```python\n{source}\n```"

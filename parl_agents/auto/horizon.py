@@ -1,4 +1,4 @@
-"""What a little random play shows of how far an action's consequences reach."""
+"""Measuring with random actions how long episodes last, and whether actions have delayed effects."""
 
 import math
 import time
@@ -16,13 +16,13 @@ from parl_agents.envs.vector.base import Step, VecEnv, rollout
 from parl_agents.types import Fields
 
 MOST_STEPS = 1000  # of one episode
-SHARE_OF_BUDGET = 0.05  # that all the play may take
-TRIALS = 5  # episodes that must all agree before actions are taken to have no future
+SHARE_OF_BUDGET = 0.05  # the most that the measurement may use
+TRIALS = 5  # episodes that must all agree before the task is taken for a bandit
 UNCHANGED = np.zeros(MOST_STEPS, bool)
 
 
 class Horizon(NamedTuple):
-    time_limit: int | None  # if random play lasts that long; at most MOST_STEPS
+    time_limit: int | None  # where a random episode was truncated, if it was; at most MOST_STEPS
     has_future: bool  # whether an action may change anything but its own reward
     step_seconds: float
 
@@ -36,7 +36,7 @@ class RandomPlay:
         self._deadline = time.monotonic() + SHARE_OF_BUDGET * 60 * (config.minutes or math.inf)
 
     def episode(self, seed: int, changed: np.ndarray = UNCHANGED) -> Iterator[Step]:
-        """At least one step. Two plays from a seed take the same actions, except at the `changed` steps."""
+        """Yield at least one step. The same seed gives the same actions, except at the `changed` steps."""
         moments = enumerate(changed)
 
         def act(obs: Fields) -> Action:
@@ -54,10 +54,11 @@ class RandomPlay:
 
 def measure(task: EnvFactory, config: RunConfig) -> Horizon:
     with one_env(task) as envs:
-        play, began = RandomPlay(envs, config), time.perf_counter()
+        play = RandomPlay(envs, config)
+        began = time.perf_counter()
         episode = list(play.episode(FIRST_SEED))
         step_seconds = (time.perf_counter() - began) / len(episode)
-        # A seed that does not repeat cannot show that there is none.
+        # Ruling out delayed effects needs an environment that repeats an episode from its seed.
         has_future = not task.repeats or _has_future(play, episode)
     last = episode[-1]
     is_cut = (last.truncated[0] or len(episode) == MOST_STEPS) and not last.terminated[0]
@@ -65,20 +66,20 @@ def measure(task: EnvFactory, config: RunConfig) -> Horizon:
 
 
 def _has_future(play: RandomPlay, first_episode: list[Step]) -> bool:
-    """Play episodes again, with other actions at half of the steps, and see whether anything else differs."""
+    """Whether an action affects more than its own reward: replay episodes with half the actions changed."""
     has_mattered = False
     for seed in range(FIRST_SEED, FIRST_SEED + TRIALS):
         episode = first_episode if seed == FIRST_SEED else list(play.episode(seed))
         changed = np.random.default_rng(seed).random(len(episode)) < 0.5
         changed[-1] = False  # so that a reward for the whole episode shows
         for one, other, is_changed in zip(episode, play.episode(seed, changed), changed, strict=False):
-            pays_alike = one.reward[0] == other.reward[0]
-            if not (_looks_alike(one, other) and (pays_alike or is_changed)):
+            same_reward = one.reward[0] == other.reward[0]
+            if not (_looks_alike(one, other) and (same_reward or is_changed)):
                 return True
-            has_mattered |= not pays_alike
+            has_mattered |= not same_reward
         if not other.episodes:  # it was not played to its end
             return True
-    return not has_mattered  # it may be that random play never gets anywhere
+    return not has_mattered  # if no reward ever differed, it may only be sparse
 
 
 def _looks_alike(one: Step, other: Step) -> bool:

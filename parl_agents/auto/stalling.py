@@ -9,16 +9,16 @@ import numpy as np
 from parl_agents.config import spent_share
 from parl_agents.reporting.log import read_metrics
 
-# As shares of the budget:
-PATIENCE, LATEST = 0.25, 0.6
-LEAST_ROWS = 3  # with a training return, in each half of that patience
-SMALL_GAIN = 0.05  # of all that training has gained
+PATIENCE = 0.25  # the share of the budget that may pass without a new best evaluation
+LATEST = 0.6  # after this share of the budget, it is too late to switch algorithms
+LEAST_ROWS = 3  # the log rows with a training return that each half of that period needs
+SMALL_GAIN = 0.05  # a rise below this share of the total gain so far counts as none
 
 
 def has_stalled(folder: Path, settings: Mapping[str, Any]) -> bool:
-    """If for PATIENCE no evaluation has set a record, and the training return has hardly risen.
+    """Whether, over the last PATIENCE of the budget, neither evaluations nor training returns have improved.
 
-    It goes by the log alone, so a resumed run decides as an unbroken one does.
+    It reads only the log, so a resumed run decides as an uninterrupted one does.
     """
     log = read_metrics(folder)
     totals = {name: dict(zip(*log[name], strict=True)) for name in ("episodes", "steps", "seconds")}

@@ -60,8 +60,9 @@ def dump(state: State, path: Path) -> None:
     with path.open("rb+") as file:
         found = _checksums(file)
         assert found
-        file.seek(found[0])
-        file.write(found[2])
+        offset, _, checksum = found
+        file.seek(offset)
+        file.write(checksum)
 
 
 def read(path: StrPath, skip: Collection[str] = (), leave_replay: bool = False) -> State:
@@ -143,7 +144,7 @@ def _version(path: Path, metadata: dict[str, str], checked: bool) -> int:
 
 
 def _checksums(file: BinaryIO) -> tuple[int, bytes, bytes] | None:
-    """Where the checksum lies, what it says, and what the whole file gives. None if the file has none."""
+    """The checksum's offset, its stored value and its computed value. None if the file has no checksum."""
     head = file.read(8)
     head += file.read(min(int.from_bytes(head, "little"), MAX_HEADER_BYTES))
     found = re.search(rb'"crc32": ?"([0-9a-f]{8})"', head)

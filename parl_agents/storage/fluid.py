@@ -1,6 +1,7 @@
-"""The checkpoints of PARL 1.x: fluid's tensors one after another, in the order of names that are not stored.
+"""Reading and writing the checkpoints of PARL 1.x, which Paddle's old fluid API wrote.
 
-Each is a header, a protobuf with its type and shape, and its values.
+A file holds tensors one after another, sorted by names that are not stored. Each tensor is a header, a
+protobuf with its type and shape, and its values.
 """
 
 import itertools
@@ -32,7 +33,9 @@ def is_fluid(path: Path) -> bool:
 def read_tensors(path: Path) -> list[np.ndarray]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over 1 GiB, the limit for a PARL 1.x checkpoint")
-    data, at, arrays = path.read_bytes(), 0, []
+    data = path.read_bytes()
+    at = 0
+    arrays = []
     try:
         while at < len(data):
             start, length = struct.unpack_from("<16sI", data, at)
@@ -62,7 +65,7 @@ def write_tensors(path: Path, arrays: Sequence[np.ndarray]) -> None:
 
 
 def read_weights(path: Path) -> dict[str, np.ndarray]:
-    """Without the target network's. The layers are named conv1, ... and fc1, ... in order."""
+    """The weights, without those of a target network. Layers are named conv1, ... and fc1, ... in order."""
     groups = list(_groups(path, _without_optimizer(read_tensors(path))))
     shapes = [[weight.shape for weight, _ in group] for group in groups]
     # The names of a target network sort first, and its layers are like some of those that follow.
@@ -94,7 +97,7 @@ def renamed(weights: Mapping[str, np.ndarray], like: Mapping[str, Any], path: Pa
 
 
 def _groups(path: Path, arrays: list[np.ndarray]) -> Iterator[list[Layer]]:
-    """Layers that share a name, such as fc, have all their biases before all their weights."""
+    """Pair weights with biases. Layers with one prefix, such as fc, store all biases before all weights."""
     runs = [list(run) for _, run in itertools.groupby(arrays, lambda array: array.ndim == 1)]
     for biases, weights in itertools.zip_longest(runs[::2], runs[1::2], fillvalue=list[np.ndarray]()):
         outputs = [weight.shape[1:] if weight.ndim == 2 else weight.shape[:1] for weight in weights]
@@ -108,12 +111,14 @@ def _groups(path: Path, arrays: list[np.ndarray]) -> Iterator[list[Layer]]:
 
 
 def _without_optimizer(arrays: list[np.ndarray]) -> list[np.ndarray]:
-    """`save_persistables` puts Adam's two powers and two moments after each, and learning rates last."""
-    kept, at = [], 0
+    """Drop Adam's state: two powers and two moments after each parameter, and the learning rates last."""
+    kept = []
+    at = 0
     while at < len(arrays):
         array, following = arrays[at], arrays[at + 1 : at + 5]
         has_slots = [each.shape for each in following] == [(1,), (1,), array.shape, array.shape]
-        kept += [array] if array.dtype.kind == "f" else []
+        if array.dtype.kind == "f":
+            kept.append(array)
         at += 5 if has_slots and 0 <= following[0] <= following[1] < 1 and following[3].min() >= 0 else 1
     while kept and kept[-1].shape == (1,):
         kept.pop()

@@ -16,8 +16,13 @@ from parl_agents.files import StrPath, atomic, free_name, is_scratch, remove_par
 
 MODELS = Path("models")
 FLUID_WEIGHTS = "learn_program"  # in the folder that PARL 1.4 saves
-BEST, LAST, METRICS, CURVE = "best.safetensors", "last.safetensors", "metrics.csv", "curve.png"
-SETTINGS, NUMBERED, SWEEP = "settings.yaml", "checkpoints", "sweep.json"
+BEST = "best.safetensors"
+LAST = "last.safetensors"
+METRICS = "metrics.csv"
+CURVE = "curve.png"
+SETTINGS = "settings.yaml"
+NUMBERED = "checkpoints"
+SWEEP = "sweep.json"
 JOURNAL = ".sweep-journal"
 LOCK = ".lock"
 SHIPPED = "cartpole.safetensors"
@@ -63,11 +68,12 @@ class RunFolder:
             raise InputError(
                 f"another process is training in {path}; stop it, or use another folder"
             ) from None
-        self._token = (self.location / LOCK).open("rb")  # while this is open, no other file gets its number
+        self._token = (self.location / LOCK).open("rb")  # while this is open, its inode is not reused
         remove_partials(self.location)
         remove_partials(self.location / NUMBERED)
 
     def check_held(self) -> None:
+        """Raise if the folder at this path is no longer the one that was locked."""
         try:
             is_held = os.path.samestat(os.fstat(self._token.fileno()), os.stat(self.location / LOCK))
         except FileNotFoundError:
@@ -80,12 +86,12 @@ class RunFolder:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """Like `atomic`, and only into the folder that was locked, not a later one of its name."""
+        """Like `atomic`, but it refuses to write if the folder was moved, deleted or replaced."""
         self.check_held()
         try:
             with atomic(self.location / name) as draft:
                 yield draft
-                self.check_held()  # the draft is in the folder now, and would go with it
+                self.check_held()  # after this check, a move of the folder takes the draft along
         except OSError:
             self.check_held()
             raise
@@ -102,7 +108,7 @@ class RunFolder:
         return kept
 
     def write_keeping_edits(self, name: str, content: bytes, *replaceable: bytes) -> None:
-        """A file that holds anything but this content, or one of `replaceable`, is set aside first."""
+        """Write a file. An existing one is set aside first, unless it holds `content` or a `replaceable`."""
         if (path := self.location / name).exists() and path.read_bytes() not in (content, *replaceable):
             self.set_aside(name, "earlier")
         with self.writing(name) as draft:
@@ -137,7 +143,7 @@ def policy_file(path: StrPath) -> Path:
 
 
 def runs_in(paths: Sequence[StrPath]) -> list[Path]:
-    """Each path is a run, or a folder of runs such as a sweep. None is listed twice."""
+    """The run folders in these paths, each once. A path is a run, or a folder of runs such as a sweep."""
     found: dict[Path, Path] = {}
     for path in map(user_path, paths):
         if path.name == SWEEP or (path.suffix == ".log" and path.is_file()):  # as a shell expands SWEEP/*

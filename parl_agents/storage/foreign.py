@@ -1,4 +1,4 @@
-"""Naming another tool's file, so that a sound one is not called damaged."""
+"""Recognising other tools' files, so that an error names them and does not call them damaged."""
 
 import zipfile
 from pathlib import Path
@@ -29,7 +29,7 @@ _BY_SUFFIX = {
 
 
 def kind_of(path: Path) -> str | None:
-    """In words. None if it is of no kind that is known."""
+    """What kind of file this is, in words, or None if the kind is unknown."""
     with path.open("rb") as file:
         start = file.read(32)
     if start.startswith(b"PK") and zipfile.is_zipfile(path):

@@ -33,11 +33,12 @@ def loads(data: bytes, persistent_load: Callable[[Any], Any] | None = None) -> A
 
 
 def as_array(described: Any) -> np.ndarray:
-    """A NumPy array or number, in any of the forms in which they are pickled, or a plain number."""
+    """Rebuild an array from the description of a pickled NumPy array, NumPy scalar or plain number."""
     if not isinstance(described, Inert):
         return np.asarray(described)
     if described.name == "scalar":
-        (kind, data), shape, order = described.arguments, (), "C"
+        kind, data = described.arguments
+        shape, order = (), "C"
     elif described.name == "_frombuffer":
         data, kind, shape, order = described.arguments[:4]
     else:

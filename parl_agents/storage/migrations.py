@@ -48,7 +48,8 @@ def fault_in_format_1(state: State, skipped: Collection[str]) -> str | None:
             _IMITATION_ENCODER if imitates else _ONLINE_ENCODER
         )
         layout |= {"algo": str, "config": {"wrap": list}, "encoder": encoder, "best?": {"steps": int}}
-        layout["agent"] |= _IMITATION_AGENT if imitates else {}
+        if imitates:
+            layout["agent"] |= _IMITATION_AGENT
     if state.get("algo") == "dqn":
         layout["config"] |= {"learning_starts": int, "exploration_steps": int, "final_epsilon": _NUMBER}
     if state.keys() & {"progress", "parts"}:
@@ -60,7 +61,7 @@ def fault_in_format_1(state: State, skipped: Collection[str]) -> str | None:
     fault = next(_misfits(state, layout, ""), None)
     if fault or "encoder" not in layout:
         return fault
-    try:  # only the file's own values are at work here
+    try:  # any error here comes from the file's values
         for space in _encoder(state["encoder"])["spaces"].values():
             rebuild(space)
     except (LookupError, TypeError, ValueError, AssertionError) as error:
@@ -81,17 +82,14 @@ def from_format_1(state: State) -> State:
         state["parts"] = _parts(state)
     if "encoder" in state:
         state["encoder"] = _encoder(state["encoder"])
-    if (
-        state["algo"] == "dqn"
-        and "agent" in state
-        and (reached := state.get("best") or state.get("progress"))
-    ):
+    reached = state.get("best") or state.get("progress")
+    if state["algo"] == "dqn" and "agent" in state and reached:
         state["agent"] = state["agent"] | {"epsilon": _epsilon(state["config"], reached)}
     return state
 
 
 def from_format_2(state: State) -> State:
-    """Its reference episodes had no actions, and it did not say whether a run was stopped or crashed."""
+    """Drop the reference episodes, which had no actions. Runs count as stopped: crashes were not marked."""
     state = {key: value for key, value in state.items() if key != "witness"}
     if "encoder" in state:
         state["encoder"] = _with_channel_order(state["encoder"])
@@ -99,7 +97,7 @@ def from_format_2(state: State) -> State:
 
 
 def _with_channel_order(old: State) -> State:
-    """The channels were at the shorter end, and ObsNorm's statistics had the observation's own shape."""
+    """Format 2 took an image's shorter end for its channels, and did not flatten ObsNorm's statistics."""
     shapes = {name: space.get("shape", []) for name, space in _leaves(old["spaces"]["observation"], "obs")}
     are_last = {name: len(shape) > 2 and shape[-1] < shape[-3] for name, shape in shapes.items()}
     statistics = dict(old["statistics"])
@@ -174,9 +172,10 @@ def _holds_bytes(space: State) -> bool:
 
 
 def _misfits(node: Any, layout: Any, where: str) -> Iterator[str]:
-    """`layout` is a dict of them, a list of one, the text that must be there, or the types that may.
+    """Yield a message for each place where `node` does not match `layout`.
 
-    A key that ends in a question mark may be absent, and so may all keys of a dict that has "?".
+    A layout is a dict of layouts, a list of one layout for all items, an exact string, or the allowed types.
+    A key that ends in a question mark is optional. A dict that has the key "?" may also be empty.
     """
     if isinstance(layout, list) and isinstance(node, list):
         for index, item in enumerate(node):

@@ -15,7 +15,7 @@ from parl_agents.types import State
 
 
 def own_code(header: State) -> list[tuple[str, str]]:
-    """Each piece's keyword, which is also its flag, and its stored name."""
+    """The run's own code, as pairs of a keyword of `train` and the stored name."""
     config = header["config"]
     single = {
         "env": config.get("env"),
@@ -42,7 +42,7 @@ def as_flags(code: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def require_named(header: State, origin: str = "this run", /, **given: Any) -> None:
-    """Refuse unless each of these keywords that the run needs has a value."""
+    """Raise if the run has code of its own for one of the `given` keywords, and its value is empty."""
     missing = [
         (keyword, name) for keyword, name in own_code(header) if keyword in given and not given[keyword]
     ]
@@ -90,7 +90,7 @@ def check_encoder(header: State, given: Any) -> None:
 
 
 def wrappers_for(header: State, given: Any) -> list[WrapperSource]:
-    """The run's wrappers in order, with the user's own taken from `given`. Ours may be left out."""
+    """The run's wrappers in order. The user's own must be in `given`; built-in ones may be left out."""
     stored = list(header["config"]["wrap"])
     given = as_list(given)
     mine = [source for source in given if is_outside(name_of(source))]

@@ -14,12 +14,12 @@ _FOLDER = re.compile(r"^([\w.]+:\w+:|\w+=)?(?:(?:file://)?/[^/]+/|[A-Za-z]:[\\/]
 
 
 def hide_paths(settings: Any) -> Any:
-    """Only each path's last part stays."""
+    """Hide the folders of each absolute path, and keep its last part."""
     return map_text(settings, lambda text: _FOLDER.sub(rf"\1{HIDDEN}/", text))
 
 
 def reveal_paths(config: State, of_run: State) -> State:
-    """A policy's settings, with the paths that its run's last checkpoint has for them."""
+    """Restore the hidden paths in a policy's settings from those of its run's last checkpoint."""
 
     def reveal(value: Any, known: Any) -> Any:
         if isinstance(value, dict) and isinstance(known, dict):
@@ -30,7 +30,7 @@ def reveal_paths(config: State, of_run: State) -> State:
 
 
 def follow_move(config: State, saved_in: str, now_in: Path) -> State:
-    """Take each file that lies where it lay before, as seen from the run's folder."""
+    """Update the paths of a run that has moved, wherever a file exists at the same place relative to it."""
 
     def follow(text: str) -> str:
         with suppress(ValueError):  # on another drive
@@ -43,6 +43,6 @@ def follow_move(config: State, saved_in: str, now_in: Path) -> State:
 
 
 def relative_to_here(settings: Any) -> Any:
-    """Paths inside the current folder, as seen from it."""
+    """Make the paths that lie inside the current folder relative to it."""
     here = os.path.join(os.getcwd(), "")
     return map_text(settings, lambda text: text.removeprefix(here))

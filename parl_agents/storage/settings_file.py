@@ -27,10 +27,12 @@ from parl_agents.storage.folder import SETTINGS, policy_file
 from parl_agents.types import State
 
 FORMAT_VERSION = 1
-MAX_BYTES, MAX_VALUES = 1 << 20, 100_000  # aliases let a short file stand for very many values
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000  # aliases let a short file stand for very many values
 MAX_DEPTH = 100
 ALIASES = {"env_arg": "env_args", "eval_env_arg": "eval_env_args", "max_episodes": "episodes"}
-TUPLE, STANDARD = "!tuple", "tag:yaml.org,2002:"
+TUPLE = "!tuple"
+STANDARD = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {STANDARD + name for name in ("str", "int", "float", "bool", "null", "timestamp", "seq", "map")}
 _UNBOUNDED = {".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf, ".nan": math.nan}
 _PACKAGES = ("parl-agents", "paddlepaddle", "paddlepaddle-gpu", "gymnasium", "numpy")
@@ -44,7 +46,7 @@ def versions() -> dict[str, str]:
 
 
 def as_text(header: State, actors: int = 0) -> str:
-    """Every setting of a run, so that no later default or preset has a say."""
+    """A run's settings as YAML. All are written, so that later defaults or presets do not matter."""
     named = {"algo": header["algo"], "model": header["model"], "preset": "none"}
     settings = {name: list(v) if isinstance(v, tuple) else v for name, v in header["config"].items()}
     about = {"format_version": FORMAT_VERSION, "versions": versions()}
@@ -53,7 +55,7 @@ def as_text(header: State, actors: int = 0) -> str:
 
 
 def read(path: Path) -> dict[str, yaml.Node]:
-    """Each setting under its keyword, to be given to `setting_value`."""
+    """The file's YAML nodes by keyword. `setting_value` converts each to a value."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no settings file at {path}; check the path")
     if path.stat().st_size > MAX_BYTES:
@@ -81,13 +83,13 @@ def read(path: Path) -> dict[str, yaml.Node]:
 
 
 def located(file: StrPath) -> Path:
-    """A run folder means its own settings file."""
+    """The settings file that a path means. For a run folder, that is the one inside it."""
     path = user_path(file)
     return path / SETTINGS if path.is_dir() else path
 
 
 def stored_algorithm(file: StrPath | None, init: StrPath | None) -> str | None:
-    """The algorithm that a settings file names, or else that of the run to start from. It must be ours."""
+    """The algorithm of a settings file, or else of the run to start from. Only a built-in one is accepted."""
     nodes = {} if file is None else read(located(file))
     algo, its_init = (plain_value(nodes[name]) if name in nodes else None for name in ("algo", "init"))
     origin = file
@@ -118,9 +120,11 @@ def parse(text: str | bytes, origin: str) -> yaml.Node | None:
         ) from error
     except RecursionError:  # in a file that only the parser in Python reads
         raise InputError(f"{origin} is nested too deeply to be settings") from None
-    waiting, seen = [root] if root else [], 0
+    waiting = [root] if root else []
+    seen = 0
     while waiting:
-        node, seen = waiting.pop(), seen + 1
+        node = waiting.pop()
+        seen += 1
         if seen > MAX_VALUES:  # through aliases
             raise _too_many(origin)
         if node.tag not in _PLAIN_TAGS | {TUPLE}:
@@ -134,7 +138,7 @@ def parse(text: str | bytes, origin: str) -> yaml.Node | None:
 
 
 def _check_size(text: str | bytes, origin: str) -> None:
-    """With the parser in C, as the one in Python would take many seconds to reach the limit."""
+    """Refuse a huge or deeply nested file. This uses the C parser, as the Python one takes many seconds."""
     values = depth = 0
     with suppress(yaml.YAMLError):  # the other parser says what is wrong
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
@@ -151,7 +155,7 @@ def _too_many(origin: str) -> InputError:
 
 
 def setting_value(node: yaml.Node, about: Mapping[str, Any]) -> Any:
-    """A value for the setting's rule to check. What is not of its kind is left for the rule to refuse."""
+    """Convert a node to the setting's type. A value of another type is left for the rule to refuse."""
     kind = about["rule"].kind
     if node.tag == STANDARD + "null":
         return None
@@ -205,7 +209,8 @@ def _number(text: str, kind: type) -> Any:
 
 
 def _compare_versions(path: Path, then: Any) -> None:
-    now, then = versions(), then if isinstance(then, dict) else {}
+    now = versions()
+    then = then if isinstance(then, dict) else {}
     if others := [f"{name} {then[name]}" for name in now if str(then.get(name, now[name])) != now[name]]:
         listed = escape_controls(", ".join(others))
         warnings.warn(

@@ -71,7 +71,7 @@ class _Array:
 
 
 class _ArrayUnpickler(pickle._Unpickler):
-    """On the Python unpickler, as the C one allocates a memo as large as the file claims."""
+    """Builds only arrays. It extends the Python unpickler, as the C one allocates whatever a file claims."""
 
     def find_class(self, module: str, name: str) -> Any:
         match module.replace("numpy._core", "numpy.core"), name:

@@ -1,4 +1,4 @@
-"""A nested state as JSON and a flat dict of arrays. What JSON would change is tagged."""
+"""Splitting a nested state into JSON and a flat dict of arrays. Types that JSON would lose are tagged."""
 
 import json
 from collections import deque
