@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from parl_agents import train
+from parl_agents.algorithms import FOLDERS, config_class
 from parl_agents.extras import MissingExtra
 from tests.support import ROOT
 
@@ -75,3 +77,8 @@ def test_both_tutorials_have_the_same_code_and_were_saved_with_their_outputs():
             [cell["cell_type"] == "code" and ast.dump(ast.parse("".join(cell["source"]))) for cell in cells]
         )
     assert programs[0] == programs[1]
+
+
+def test_the_docstring_of_train_explains_every_setting():
+    settings = {name for algo in FOLDERS for name in config_class(algo).settings()} - {"env"}
+    assert {name for name in settings if f"`{name}`" not in train.__doc__} == set()

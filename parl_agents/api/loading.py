@@ -33,6 +33,7 @@ from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.storage import checkpoint, fluid, own_code
 from parl_agents.storage.folder import BEST, LAST, NUMBERED, policy_file
 from parl_agents.storage.paths import reveal_paths
+from parl_agents.storage.sb3 import located
 from parl_agents.types import State
 
 BUILT_IN_POLICY = "parl_agents.algorithms.policy_gradient.model:PolicyModel"
@@ -98,7 +99,7 @@ def give_encoder(config: RunConfig, given: Any) -> None:
 
 
 def read_policy(path: StrPath, model: Any) -> State:
-    if found := sb3.located(path):
+    if found := located(path):
         return sb3.as_checkpoint(*found, builder_for)
     file = policy_file(path)
     try:

@@ -1,6 +1,5 @@
 """Converting a Stable-Baselines3 model with an MLP policy to a checkpoint of our matching algorithm."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from gymnasium.spaces import MultiBinary
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.spaces import Spaces
 from parl_agents.errors import InputError
-from parl_agents.files import StrPath, user_path
+from parl_agents.files import user_path
 from parl_agents.runtime.agent import BaseAgent
 from parl_agents.storage import sb3
 from parl_agents.transforms.normalization import WARM_UP
@@ -29,15 +28,6 @@ NETWORKS = {
     "sac": {"actor": ["actor.latent_pi", "actor.mu"], "critic1": ["critic.qf0"], "critic2": ["critic.qf1"]},
     "td3": {"actor": ["actor.mu"], "critic1": ["critic.qf0"], "critic2": ["critic.qf1"]},
 }
-_POLICY_MODULES = {"common": "ppo", "dqn": "dqn", "sac": "sac", "td3": "td3"}
-
-
-def located(path: StrPath) -> tuple[Path, str | None] | None:
-    """Split `MODEL.zip+STATISTICS` into its two parts. None if the path names no Stable-Baselines3 model."""
-    if sb3.is_sb3(file := user_path(path)):
-        return file, None
-    model, plus, statistics = str(path).partition(".zip+")
-    return (file, statistics) if plus and sb3.is_sb3(file := user_path(f"{model}.zip")) else None
 
 
 def as_checkpoint(
@@ -73,11 +63,10 @@ def as_checkpoint(
 
 
 def _algorithm(path: Path, archive: sb3.Archive) -> str:
-    module = archive.settings["policy_class"].get("__module__", "")
-    algo = _POLICY_MODULES.get(re.sub(r"^stable_baselines3\.(\w+)\.policies$", r"\1", module))
+    algo = archive.algorithm
     has_extractor = any("features_extractor" in name for name in archive.weights)
     if not algo:
-        reason = f"the policy of {module}"
+        reason = f"the policy of {archive.policy_module}"
     elif has_extractor or Spaces(archive.observation, archive.action).has_images:
         reason = "images or a features extractor"
     elif archive.settings.get("use_sde") and (algo == "sac" or archive.policy_settings.get("squash_output")):

@@ -18,6 +18,10 @@ CLOCKS = ("timestamp", "timestamps", "time", "source_timestamp")
 MOST_COLUMNS, SAMPLED_EPISODES = 256, 200
 
 
+def is_clock(field: str) -> bool:
+    return field.rpartition("/")[2].lower() in CLOCKS
+
+
 class Trajectories:
     """States and actions as matrices. Images, timestamps and long vectors (embeddings) are left out."""
 
@@ -27,7 +31,7 @@ class Trajectories:
             name: math.prod(spec.shape)
             for name, spec in sorted(episodes.fields.items())
             if spec.dtype.kind in "biuf" and not is_image(spec) and math.prod(spec.shape) <= MOST_COLUMNS
-            if name.rpartition("/")[2] not in CLOCKS
+            if not is_clock(name)
         }
         self.states = [name for name in self.widths if within(name, "obs")]
         self.actions = [name for name in self.widths if within(name, "action")]

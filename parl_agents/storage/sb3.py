@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +15,12 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 
 from parl_agents.errors import InputError
+from parl_agents.files import StrPath, user_path
 from parl_agents.storage.inert_pickle import as_array, loads
 from parl_agents.storage.stock import MAX_BYTES
 
 MARK = "policy.pth"
+ALGORITHMS = {"common": "ppo", "dqn": "dqn", "sac": "sac", "td3": "td3"}  # ours, by the module of its policy
 STORAGES = {"FloatStorage": "<f4", "DoubleStorage": "<f8", "LongStorage": "<i8"}
 
 
@@ -29,6 +32,15 @@ class Archive:
     action: Space
     weights: dict[str, np.ndarray]
 
+    @property
+    def policy_module(self) -> str:
+        return str(self.settings["policy_class"].get("__module__", ""))
+
+    @property
+    def algorithm(self) -> str | None:
+        """Our algorithm that has such a policy, if there is one."""
+        return ALGORITHMS.get(re.sub(r"^stable_baselines3\.(\w+)\.policies$", r"\1", self.policy_module))
+
 
 @dataclass
 class Statistics:
@@ -36,6 +48,14 @@ class Statistics:
     var: np.ndarray
     count: float
     clip: float
+
+
+def located(path: StrPath) -> tuple[Path, str | None] | None:
+    """Split `MODEL.zip+STATISTICS` into its two parts. None if the path names no Stable-Baselines3 model."""
+    if is_sb3(file := user_path(path)):
+        return file, None
+    model, plus, statistics = str(path).partition(".zip+")
+    return (file, statistics) if plus and is_sb3(file := user_path(f"{model}.zip")) else None
 
 
 def is_sb3(path: Path) -> bool:

@@ -22,7 +22,7 @@ from parl_agents.envs.arguments import literal
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath, user_path
 from parl_agents.redaction import escape_controls, hide_secrets
-from parl_agents.storage import checkpoint, own_code
+from parl_agents.storage import checkpoint, own_code, sb3
 from parl_agents.storage.folder import SETTINGS, policy_file
 from parl_agents.types import State
 
@@ -94,6 +94,8 @@ def stored_algorithm(file: StrPath | None, init: StrPath | None) -> str | None:
     algo, its_init = (plain_value(nodes[name]) if name in nodes else None for name in ("algo", "init"))
     origin = file
     if not algo and (origin := init or its_init):
+        if found := sb3.located(str(origin)):
+            return sb3.read_archive(found[0]).algorithm
         algo = checkpoint.read_header(policy_file(str(origin))).get("algo")
     if not algo:
         return None

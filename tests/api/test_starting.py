@@ -175,3 +175,9 @@ def test_numbered_policies_are_those_of_their_moment_and_serve_like_any_other(co
     assert command("evaluate", kept[1], "--json").json["mean"] == evaluate("short/last.safetensors").mean
     assert command("export", kept[1], "--output", "exported").status == 0
     assert command("train", "--init", kept[1], "--steps", 40).status == 0
+
+
+def test_the_command_line_finds_the_algorithm_of_a_stable_baselines3_model(command, no_curve):
+    model = ROOT / "tests" / "porting" / "sb3" / "sac.zip"
+    words = ["--env", "Pendulum-v1", "--steps", 1, "--eval-episodes", 1, "--tau", 0.1, "--json"]
+    assert command("train", "--init", model, *words).json["algo"] == "sac"

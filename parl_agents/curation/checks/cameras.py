@@ -7,7 +7,7 @@ import numpy as np
 from parl_agents.curation.checks.general import EpisodeCheck, Problem, at_steps
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.source import within
-from parl_agents.data.trajectories import CLOCKS
+from parl_agents.data.trajectories import is_clock
 from parl_agents.transforms.images import is_image
 from parl_agents.types import Batch
 
@@ -23,9 +23,7 @@ class CameraCheck(EpisodeCheck):
         observed = [name for name in numeric if within(name, "obs")]
         self._cameras = [name for name in observed if is_image(numeric[name])]
         self._states = [
-            name
-            for name in observed
-            if self._cameras and name not in self._cameras and name.rpartition("/")[2] not in CLOCKS
+            name for name in observed if self._cameras and name not in self._cameras and not is_clock(name)
         ]
         self._recent: dict[str, list[np.ndarray]] = {}
         self._light: list[tuple[int, str, np.ndarray]] = []

@@ -9,7 +9,7 @@ import numpy as np
 
 from parl_agents.data.episodes import Episodes
 from parl_agents.data.source import within
-from parl_agents.data.trajectories import CLOCKS
+from parl_agents.data.trajectories import is_clock
 from parl_agents.types import Batch
 
 GAP = 1.75  # times the usual step; one lost step makes it 2
@@ -83,7 +83,7 @@ class Timestamps(EpisodeCheck):
         return {
             name: values.ravel().astype(np.float64)
             for name, values in block.items()
-            if name.rpartition("/")[2].lower() in CLOCKS and not name.startswith("next_")
+            if is_clock(name) and not name.startswith("next_")
             if values.dtype.kind in "iuf" and values.size == len(values)
         }
 

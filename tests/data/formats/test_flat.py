@@ -163,3 +163,13 @@ def test_a_folder_of_episodes_is_renamed_as_a_file_is(flat, tmp_path):
         file.rename(folder / f"episode_{number}{file.suffix}")
     episodes = load(folder, rename={"qpos": "obs", "torque": "action"})
     assert [episode["obs"][0, 0] for episode in episodes] == [2, 10]
+
+
+def test_text_beside_numbered_episodes_is_saved_again(tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "dump.h5", "w") as file:
+        file.update(version="2.1", num_episodes=2)
+        for number in range(2):
+            arrays = {"observations": OBS, "actions": ACTIONS, "rewards": ACTIONS * 1.0, "terminated": True}
+            file.update({f"{name}_{number}": values for name, values in arrays.items()})
+    save(load(tmp_path / "dump.h5"), tmp_path / "flat.hdf5", "d4rl")
+    assert load(tmp_path / "flat.hdf5").metadata["version"] == "2.1"

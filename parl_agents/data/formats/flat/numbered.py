@@ -85,5 +85,10 @@ class EndToEnd(Table):
         ]
         return np.concatenate(parts)
 
+    def stored_dtype(self, key: str) -> np.dtype:
+        if key == "episode":
+            return self._numbers.dtype
+        return self._table.stored_dtype(self._keys[key][0] if key in self._keys else key)
+
     def close(self) -> None:
         self._table.close()
