@@ -1,4 +1,4 @@
-"""What a program was written for: which gym, which PARL, and the checks by which it insists on them."""
+"""Detecting from its source which gym and PARL a program was written for, and its version checks."""
 
 import ast
 import re
@@ -17,13 +17,16 @@ def is_call_of(node: Any, *methods: str) -> bool:
 
 
 def last_name(node: ast.AST) -> str:
-    """`c` of `a.b.c`, `c[0]` or `c()`."""
+    """The last name in an expression: `c` for `a.b.c`, `c[0]` or `c()`."""
     if isinstance(node, ast.Subscript | ast.Call):
         return last_name(node.value if isinstance(node, ast.Subscript) else node.func)
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def is_first(node: Any) -> bool:
+    """Whether the expression is `something[0]`."""
     return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant) and node.slice.value == 0
 
 
@@ -36,24 +39,31 @@ def unpacked(source: Script, call: ast.Call) -> list[ast.expr]:
 
 
 def gym_version(sources: Iterable[Script]) -> str | None:
-    """None if nothing tells. Five values from `step` settle it, as no older gym gives them unasked."""
-    signs = set()
+    """The gym release that the calls of `step` and `reset` point to, or None if they give no sign."""
+    signs: set[str] = set()
     for source in sources:
         for call in source.every(ast.Call):
-            parts, parent = unpacked(source, call), source.parents[call]
-            signs |= {keyword.arg for keyword in call.keywords} & {"new_step_api", "return_info"}
-            if is_call_of(call, "step") and len(parts) in (4, 5):
-                # A user's own simulator may give a fifth value after `info`.
-                is_gyms = len(parts) == 4 or not re.search("info", last_name(parts[3]))
-                signs |= {len(parts)} if is_gyms else set()
+            parts = unpacked(source, call)
+            if any(keyword.arg in ("new_step_api", "return_info") for keyword in call.keywords):
+                signs.add("old keyword")
+            if is_call_of(call, "step"):
+                if len(parts) == 4:
+                    signs.add("four values")
+                # A user's own simulator may return a fifth value after `info`, which is no sign of gym 0.26.
+                elif len(parts) == 5 and not re.search("info", last_name(parts[3])):
+                    signs.add("five values")
             elif is_call_of(call, "reset"):
-                has_info = len(parts) == 2 and re.search("^_+$|info", last_name(parts[1]))
-                signs |= {"pair"} if has_info else {"first"} if is_first(parent) else set()
-    if signs & {"new_step_api", "return_info"}:
+                if len(parts) == 2 and re.search("^_+$|info", last_name(parts[1])):
+                    signs.add("obs and info")
+                elif is_first(source.parents[call]):
+                    signs.add("indexed reset")
+    if "old keyword" in signs:  # with these, an older gym returns the new values too
         return OLD_GYM
-    if signs & {5, "pair"}:
+    if signs & {"five values", "obs and info"}:
         return LAST_GYM
-    return OLD_GYM if 4 in signs else LAST_GYM if signs else None
+    if "four values" in signs:
+        return OLD_GYM
+    return LAST_GYM if "indexed reset" in signs else None
 
 
 def is_for_fluid(sources: list[Script]) -> bool:
@@ -102,7 +112,7 @@ def starts_xparl(node: ast.AST) -> bool:
 
 
 def fluid_calls(source: Script) -> list[tuple[ast.expr, str]]:
-    """Each whole name of fluid's that is used. PARL's `layers` are given as fluid's own."""
+    """Each use of a fluid name, with its dotted name. `parl.layers` is reported as `paddle.fluid.layers`."""
     return [
         (node, re.sub(r"^parl(\.core\.fluid)?\.layers\b", "paddle.fluid.layers", name))
         for node in sorted(source.every(ast.Name | ast.Attribute), key=source.position)

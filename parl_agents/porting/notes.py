@@ -1,4 +1,4 @@
-"""Telling the user of each adaptation, once, at the line of theirs that needed it."""
+"""The launcher's notes. Each adaptation is reported once, with the user's line that needed it."""
 
 import functools
 import os
@@ -18,8 +18,8 @@ from parl_agents.porting.traps import TRAPS
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _LIBRARIES = [_PACKAGE, sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-# Their fix is one change to the whole program, so the first place stands for all.
-_SAID_ONCE = {"import-parl", "import-gym", "parl-env", "compat-wrapper", "xparl", "set-dir", "fluid"}
+# One change to the program fixes each of these traps, so only its first occurrence is reported.
+_REPORTED_ONCE = {"import-parl", "import-gym", "parl-env", "compat-wrapper", "xparl", "set-dir", "fluid"}
 
 
 class Note(NamedTuple):
@@ -30,14 +30,16 @@ class Note(NamedTuple):
 
 
 class CannotBridge(InputError):
+    """The script does something that the launcher cannot adapt."""
+
     def __init__(self, key: str, file: str, line: int, detail: str = "") -> None:
         trap = TRAPS[key]
         text = " ".join(filter(None, [trap.problem, detail, trap.fix]))
         super().__init__(f"{shown(file, line)}: {text} See {trap.both_links}")
 
 
-_said: dict[tuple[str, str], Note] = {}
-_seen: set[tuple[tuple[str, str, int], str]] = set()
+_first_notes: dict[tuple[str, str], Note] = {}
+_reported: set[tuple[tuple[str, str, int], str]] = set()
 _gave_chinese_link = False
 
 
@@ -60,14 +62,14 @@ def _installed_in(folder: Path) -> set[str]:
 
 
 def called_by_user(depth: int = 1) -> bool:
-    """Whether the function that asks was called straight from the user's code."""
+    """Whether the calling function was itself called directly from the user's code."""
     return is_users(sys._getframe(depth + 1).f_code.co_filename)
 
 
 def place() -> tuple[str, int]:
-    """The innermost line of the user's that is running."""
+    """The file and line of the innermost frame that runs the user's code."""
     frame: FrameType | None = sys._getframe(1)
-    # The `__init__` of one of our dataclasses has no file, as a notebook's cell has none.
+    # A dataclass's generated `__init__` has no file, like a notebook's cell, so check its module's file too.
     while frame and not (
         is_users(frame.f_code.co_filename) and is_users(frame.f_globals.get("__file__") or "<")
     ):
@@ -81,9 +83,9 @@ def note(key: str, detail: str = "") -> None:
 
 def report(entry: Note) -> None:
     key, file, line, detail = entry
-    mark = (key, "", 0) if key in _SAID_ONCE else (key, file, line)
-    if (mark, detail) not in _seen:
-        _seen.add((mark, detail))
+    mark = (key, "", 0) if key in _REPORTED_ONCE else (key, file, line)
+    if (mark, detail) not in _reported:
+        _reported.add((mark, detail))
         listener(entry)
 
 
@@ -97,12 +99,12 @@ def shown(file: str, line: int) -> str:
 def _print(entry: Note) -> None:
     global _gave_chinese_link
     trap = TRAPS[entry.key]
-    first = _said.setdefault((entry.key, entry.detail), entry)
+    first = _first_notes.setdefault((entry.key, entry.detail), entry)
     text = f"as at {shown(first.file, first.line)} ({entry.key})"
     if entry.key == "layer-size":  # one for each layer, so it is kept to a line
         text = f"{entry.detail} ({entry.key})"
     elif first is entry:
-        what = " ".join(filter(None, [trap.problem, entry.detail, f"The launcher {trap.bridge}."]))
+        what = " ".join(filter(None, [trap.problem, entry.detail, f"The launcher {trap.adaptation}."]))
         text = f"{what}\n    Fix: {trap.fix} See {trap.link}"
         if not _gave_chinese_link:  # once is enough, as both pages have the same anchors
             _gave_chinese_link = True

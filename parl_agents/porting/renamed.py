@@ -32,14 +32,21 @@ _ATARI_VARIANT = re.compile(r"([A-Za-z]+?)(-ram)?(Deterministic|NoFrameskip)?-v(
 
 
 def successor(env_id: str) -> tuple[str, dict[str, Any]] | None:
-    """For a retired id, the nearest that works and the arguments that make it so."""
+    """For a retired id, the nearest id that works, with the arguments that restore the old behaviour."""
     if _works(registry.get(env_id)):
         return None
     if match := _ATARI_VARIANT.fullmatch(env_id):
         game, ram, pace, version = match.groups()
-        if (ram or pace == "Deterministic") and (plain := f"{game}-v{version}") in registry:
-            skip = {"NoFrameskip": 1, "Deterministic": 3 if game == "SpaceInvaders" else 4}.get(pace)
-            return plain, ({"obs_type": "ram"} if ram else {}) | ({"frameskip": skip} if skip else {})
+        plain = f"{game}-v{version}"
+        if (ram or pace == "Deterministic") and plain in registry:
+            arguments: dict[str, Any] = {}
+            if ram:
+                arguments["obs_type"] = "ram"
+            if pace == "NoFrameskip":
+                arguments["frameskip"] = 1
+            elif pace == "Deterministic":
+                arguments["frameskip"] = 3 if game == "SpaceInvaders" else 4
+            return plain, arguments
     name, _, version = env_id.rpartition("-v")
     later = (f"{name}-v{n}" for n in range(int(version) + 1, 10)) if version.isdecimal() else ()
     return next(((other, {}) for other in later if _works(registry.get(other))), None)

@@ -32,8 +32,13 @@ class Unit:
 
 
 class Script:
+    """A parsed script or notebook."""
+
     def __init__(self, path: Path, units: list[Unit], text: str = "", encoding: str = "utf-8") -> None:
-        self.path, self.units, self.text, self.encoding = path, units, text, encoding
+        self.path = path
+        self.units = units
+        self.text = text
+        self.encoding = encoding
         self.broken_cells: dict[int, Unreadable] = {}
         self.nodes = [node for unit in units for node in ast.walk(unit.tree)]
         self.imports = [node for node in self.nodes if isinstance(node, ast.Import | ast.ImportFrom)]
@@ -96,8 +101,13 @@ def within(name: str, *packages: str) -> bool:
 
 
 def imported(node: ast.Import | ast.ImportFrom) -> list[str]:
-    prefix = f"{'.' * node.level}{node.module or ''}" if isinstance(node, ast.ImportFrom) else ""
-    return [prefix + "." * bool(prefix.strip(".")) + alias.name for alias in node.names]
+    """The dotted name of each thing that the statement imports. A relative import keeps its leading dots."""
+    prefix = ""
+    if isinstance(node, ast.ImportFrom):
+        prefix = "." * node.level
+        if node.module:
+            prefix += f"{node.module}."
+    return [prefix + alias.name for alias in node.names]
 
 
 def bindings(node: ast.Import | ast.ImportFrom) -> list[tuple[str, str]]:
@@ -177,7 +187,7 @@ def local_imports(source: Script, folders: list[Path]) -> Iterator[tuple[ast.stm
 
 
 def reachable(first: Script, folders: list[Path]) -> list[Script]:
-    """A source and all the readable ones that it leads to."""
+    """A script and every readable local module that it imports, directly or indirectly."""
     sources, seen = [first], {first.path}
     for source in sources:
         for _, path in local_imports(source, [*folders, source.path.parent]):

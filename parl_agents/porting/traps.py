@@ -1,4 +1,7 @@
-"""The one list of traps. The launcher and `port` report from it, and the guide's tables are made from it."""
+"""Every known trap: a way in which old code fails, or silently goes wrong, on today's libraries.
+
+The launcher and `port` report from this list, and the guide's tables are made from it.
+"""
 
 from dataclasses import dataclass
 
@@ -9,10 +12,10 @@ CHINESE_GUIDE = "docs/porting.zh-CN.md"  # it has the same anchors
 @dataclass(frozen=True)
 class Trap:
     key: str
-    seen: str  # what the user sees under plain `python`
+    symptom: str  # what the user sees under plain `python`
     problem: str
     fix: str
-    bridge: str = ""  # what the launcher does about it
+    adaptation: str = ""  # what the launcher does about it; completes "The launcher ..."
     silent: bool = False
 
     @property
@@ -29,7 +32,8 @@ class Trap:
 
     @property
     def row(self) -> str:
-        cells = [f'<a id="{self.key}"></a>{self.seen}', self.problem, self.fix, self.bridge or "nothing"]
+        anchor = f'<a id="{self.key}"></a>'
+        cells = [anchor + self.symptom, self.problem, self.fix, self.adaptation or "does nothing"]
         return f"| {' | '.join(cells)} |"
 
 
@@ -47,7 +51,7 @@ _LOUD = [
         "`No module named 'gym'`, or `module 'numpy' has no attribute 'bool8'`",
         "gym gets no more releases and fails on NumPy 2.",
         "Use `import gymnasium as gym`.",
-        "serves gym's names from Gymnasium",
+        "provides gym's API on top of Gymnasium",
     ),
     Trap(
         "step",
@@ -55,7 +59,7 @@ _LOUD = [
         "Gymnasium's `step` returns five values.",
         "Write `obs, reward, terminated, truncated, info = env.step(action)`, then "
         "`done = terminated or truncated`.",
-        "returns four values, with both endings as `done`",
+        "returns four values, and sets `done` on termination or truncation",
     ),
     Trap(
         "seed",
@@ -66,25 +70,25 @@ _LOUD = [
     ),
     Trap(
         "wrapper-attribute",
-        "`object has no attribute '_max_episode_steps'`, or another of the environment's own",
-        "Gymnasium's wrappers do not pass attributes on.",
+        "`object has no attribute '_max_episode_steps'`, or any other attribute of the inner environment",
+        "Gymnasium's wrappers do not forward attributes.",
         "Read `env.spec.max_episode_steps` or `env.unwrapped.NAME`; set the limit with "
         "`gym.make(id, max_episode_steps=n)`.",
-        "passes them on",
+        "forwards the attribute",
     ),
     Trap(
         "retired-id",
         "`DeprecatedEnv` or `NameNotFound`, for `LunarLander-v2`, `Pendulum-v0` or `Hopper-v2`",
         "This environment id is retired.",
-        "Name its successor, whose scores may differ.",
-        "makes the nearest one that is left",
+        "Use the newer version. Its scores may differ.",
+        "uses the nearest version that still exists",
     ),
     Trap(
         "atari-id",
         "`NameNotFound`, for `PongNoFrameskip-v4`",
         "Atari ids exist only once ale-py is imported.",
         "Add `import ale_py`.",
-        "imports it",
+        "imports ale-py",
     ),
     Trap(
         "old-env-class",
@@ -92,7 +96,7 @@ _LOUD = [
         "This environment or wrapper is written for gym's old API.",
         "Give it `reset(self, *, seed=None, options=None)`, returning `obs, info`, and a `step` that returns "
         "five values. `train.py --env module:Class` takes it unchanged.",
-        "gives it gym's base classes and registry",
+        "provides gym's base classes and registry",
     ),
     Trap(
         "old-gym-name",
@@ -101,7 +105,7 @@ _LOUD = [
         "Gymnasium has dropped or renamed this part of gym.",
         "Draw with pygame; use `RecordVideo`, `FrameStackObservation`, `GrayscaleObservation` and "
         "`np_random.integers`.",
-        "supplies it under its old name",
+        "provides the old name",
     ),
     Trap(
         "box-contains",
@@ -115,14 +119,14 @@ _LOUD = [
         "`No module named 'gym'`, from `parl.env`",
         "PARL's own wrappers import gym and use its old API.",
         "Use Gymnasium's wrappers, or those in `parl_agents.envs.wrappers`.",
-        "runs them on its own gym",
+        "runs these wrappers on the gym API that it provides",
     ),
     Trap(
         "numpy-integer",
         "a bare `AssertionError`, from `assert isinstance(act_dim, int)`",
         "`Discrete.n` is a NumPy integer now.",
         "Write `int(env.action_space.n)`.",
-        "lets it count as an `int`",
+        "treats the value as an `int`",
     ),
     Trap(
         "zero-d",
@@ -138,7 +142,7 @@ _LOUD = [
         "sequence`",
         "An array or tensor of shape [1] no longer counts as a number.",
         "Take the number with `.item()`.",
-        "takes its one element",
+        "takes the single element",
     ),
     Trap(
         "mixed-types",
@@ -153,14 +157,14 @@ _LOUD = [
         "A float64 value has reached float32 weights. In NumPy 2, a float64 scalar makes a float32 array "
         "float64.",
         'Cast it: `values.astype("float32")`.',
-        "casts it",
+        "casts the value to float32",
     ),
     Trap(
         "removed-name",
         "`module 'numpy' has no attribute 'float'`; likewise `np.Inf` and `collections.Iterable`",
         "NumPy or Python has removed this name.",
         "Use the name that replaced it.",
-        "gives that one",
+        "substitutes the new name",
     ),
     Trap(
         "array-call",
@@ -174,21 +178,21 @@ _LOUD = [
         'a failed `assert paddle.__version__ == "2.2.0"`',
         "The script insists on an old release.",
         "Delete the check.",
-        "goes past it",
+        "skips the check",
     ),
     Trap(
         "from-generator",
         "`type object 'DataLoader' has no attribute 'from_generator'`",
         "Paddle 3 has no `DataLoader.from_generator`.",
         "Loop over the generator, and call `paddle.to_tensor` on each array.",
-        "does that",
+        "provides a loader that loops over the generator",
     ),
     Trap(
         "sampling-id",
         "`module 'paddle' has no attribute 'fluid'`, from PARL's `CategoricalDistribution.sample`",
         "It calls `paddle.fluid.layers.sampling_id`.",
         "Use `paddle.multinomial(F.softmax(logits))[:, 0]`.",
-        "does that",
+        "samples with Paddle 3's own functions",
     ),
     Trap(
         "old-ppo",
@@ -201,14 +205,14 @@ _LOUD = [
     Trap(
         "action-shape",
         "`Action dimension mismatch`",
-        "Gymnasium wants an action in the shape of its space, where gym let a batch of one pass.",
+        "Gymnasium wants an action in the shape of its space, while gym accepted a batch of one.",
         "Drop the extra axis: `action.reshape(env.action_space.shape)`.",
-        "reshapes it",
+        "reshapes the action",
     ),
     Trap(
         "integer-rate",
         "a bare `AssertionError`, from `PolicyGradient(model, lr=1)`",
-        "PARL's algorithms insist on a float.",
+        "PARL's algorithms require a float as the learning rate.",
         "Write `lr=1.0`.",
     ),
     Trap(
@@ -216,25 +220,25 @@ _LOUD = [
         "`No module named 'paddle.fluid'`, or `cannot import name 'layers' from 'parl'`",
         "This is PARL 1.x or `paddle.fluid` code.",
         "Rewrite it for the dynamic graph; `parl-agents port` gives each call's replacement.",
-        "runs it on the dynamic graph",
+        "runs the program on the dynamic graph",
     ),
     Trap(
         "fluid-call",
-        "the same, for `StaticRNN`, `While` or `save_inference_model`",
+        "an import error for fluid, in code that calls `StaticRNN`, `While` or `save_inference_model`",
         "This part of fluid is not covered.",
         "Take the call out, or rewrite the program for the dynamic graph.",
-        "names it at the start, and stops if it is reached",
+        "reports the call at the start, and stops if the script reaches it",
     ),
     Trap(
         "layer-size",
-        "`nn.Linear` wants the size of its input, which `layers.fc` did not",
+        "`nn.Linear` needs the size of its input, which `layers.fc` did not",
         "A fluid layer took its size from its first input.",
         "Take the sizes from the launcher's notes.",
         "prints each layer's sizes at its line",
     ),
     Trap(
         "unused-fluid",
-        "the same, in a script that is otherwise PARL 2.x",
+        "an import error for fluid, in a script that is otherwise PARL 2.x",
         "An import of `paddle.fluid` or `parl.layers` is left over.",
         "Delete the import.",
         "imports an empty module",
@@ -244,7 +248,7 @@ _LOUD = [
         "`optimizer got an empty parameter list`",
         "This uses PARL on PyTorch, and compat gives PARL on Paddle.",
         "Translate it with the guide's table from PyTorch to Paddle.",
-        "refuses it",
+        "refuses to run the script",
     ),
 ]
 _SILENT = [
@@ -276,15 +280,15 @@ _SILENT = [
     ),
     Trap(
         "action-mapping",
-        "Every action gets the range of the first.",
+        "Every dimension of the action gets the range of the first.",
         "PARL's `ActionMappingWrapper` reads only `low[0]` and `high[0]`.",
         "Use `gymnasium.wrappers.RescaleAction(env, -1, 1)`.",
-        "maps each action to its own range",
+        "maps each dimension to its own range",
         silent=True,
     ),
     Trap(
         "set-dir",
-        "The folder's contents are gone.",
+        "The contents of the log folder are deleted.",
         "PARL's `logger.set_dir` deletes the folder first, as does `summary` when no folder is set.",
         "Name a new folder for each run, or use Python's `logging`.",
         "deletes nothing, and appends to the log",
@@ -300,7 +304,7 @@ _SILENT = [
     ),
     Trap(
         "pickle",
-        "Any code that a checkpoint asks for is run.",
+        "Loading a checkpoint runs any code that is stored in it.",
         "`paddle.load` and `agent.restore` read a pickle.",
         "Store safetensors. `python evaluate.py old.ckpt --env ID --model M:Name` reads old files safely.",
         "loads a file only if it holds nothing but arrays and plain values",
@@ -308,7 +312,7 @@ _SILENT = [
     ),
     Trap(
         "categorical-probs",
-        "For [0.1, 0.9], action 1 in 69% of draws, and entropy 0.619 instead of 0.325",
+        "With [0.1, 0.9], action 1 is drawn 69% of the time, and the entropy is 0.619 instead of 0.325.",
         "`Categorical(probs).sample()` and `.entropy()` read probabilities as logits.",
         "Use `paddle.multinomial(probs)` and `Categorical(probs.log()).entropy()`.",
         "reads rows that sum to 1 as probabilities",
@@ -316,7 +320,7 @@ _SILENT = [
     ),
     Trap(
         "categorical-logits",
-        "For logits [-1, 2] and action 1, +0.693 instead of -0.049",
+        "With logits [-1, 2], the log-probability of action 1 is +0.693 instead of -0.049.",
         "`Categorical(logits).log_prob` reads logits as unnormalised probabilities.",
         'Use `-F.cross_entropy(logits, action, reduction="none")`.',
         "only warns",
@@ -324,7 +328,7 @@ _SILENT = [
     ),
     Trap(
         "categorical-shape",
-        "An [N, N] result, which then broadcasts into the loss",
+        "The log-probabilities have the shape [N, N], which then broadcasts into the loss.",
         "`Categorical.log_prob` looks up actions of shape [N] in every row.",
         "Write `log_prob(action[:, None])[:, 0]`.",
         "only warns",
@@ -332,7 +336,7 @@ _SILENT = [
     ),
     Trap(
         "xparl",
-        "Anyone who can reach the port can run code. Under compat, `NotImplementedError`.",
+        "Anyone who can reach the port can run code. With compat, xparl raises `NotImplementedError`.",
         "xparl, as released on PyPI, unpickles unauthenticated input on all interfaces.",
         "Use Ray's `@ray.remote`, or `python train.py --actors N`.",
         "runs remote classes on Ray, on this machine, and starts no xparl",
@@ -343,6 +347,6 @@ TRAPS = {trap.key: trap for trap in _SILENT + _LOUD}
 
 
 def table(silent: bool) -> str:
-    """As the guide shows it."""
+    """The guide's Markdown table of the silent traps, or of those that raise an error."""
     head = ["| Under plain `python` | Cause | Permanent fix | The launcher |", "| --- | --- | --- | --- |"]
     return "\n".join(head + [trap.row for trap in TRAPS.values() if trap.silent == silent])

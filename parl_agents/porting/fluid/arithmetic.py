@@ -37,7 +37,7 @@ _BINARY: dict[str, Call] = {
     "div": lambda x, y: x / y if x.is_floating_point() else (x / y).astype(x.dtype),
     "pow": paddle.pow,
     "mod": paddle.remainder,
-    # At a tie the gradient goes to y, where Paddle 3 shares it. PPO's first update is all ties.
+    # At a tie fluid sends the gradient to y, while Paddle 3 splits it. PPO's first update is all ties.
     "min": lambda x, y: paddle.where(x < y, x, y),
     "max": lambda x, y: paddle.where(x > y, x, y),
 }
@@ -58,7 +58,7 @@ def activated(x: Tensor, act: str | None) -> Tensor:
 
 
 def elementwise(combine: Call, x: Tensor, y: Tensor, axis: int = -1, act: str | None = None) -> Tensor:
-    """The one with fewer axes is laid against the other's from `axis` on. -1 is as in NumPy."""
+    """Broadcast as fluid does: the operand with fewer axes is aligned at `axis`. -1 means NumPy's rule."""
     y = y if y.dtype == x.dtype else y.astype(x.dtype)
     if axis != -1 and x.ndim != y.ndim:
         rank = max(x.ndim, y.ndim)
@@ -121,7 +121,7 @@ def _operator(combine: Call, is_reflected: bool = False) -> Call:
     def method(own: Variable, other: Any) -> Variable:
         if not isinstance(other, Variable):
             return apply(own, float(other), -1)
-        # Unlike NumPy, fluid lays a batch against a batch, so that [N, 1] * [N] is [N, 1].
+        # Unlike NumPy, fluid aligns the batch axes, so that [N, 1] * [N] is [N, 1].
         return apply(own, other, 0 if other.shape[:1] == (-1,) else -1)
 
     return method

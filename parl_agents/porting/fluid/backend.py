@@ -1,4 +1,4 @@
-"""Making PARL its 1.x self. PARL 2.2.1 still ships that backend, and it runs unchanged on our fluid."""
+"""Switching PARL to its 1.x backend. PARL 2.2.1 still ships it, and it runs unchanged on our fluid."""
 
 import importlib
 import os
@@ -18,9 +18,10 @@ from parl_agents.porting.launch.patching import around
 Original = Callable[..., Any]
 
 
-def mend() -> None:
+def patch() -> None:
     dygraph.disable_dygraph()
-    paddle.enable_static, paddle.disable_static = dygraph.disable_dygraph, dygraph.enable_dygraph
+    paddle.enable_static = dygraph.disable_dygraph
+    paddle.disable_static = dygraph.enable_dygraph
     around(paddle.Tensor, "backward")(dygraph.backward)
 
     with warnings.catch_warnings():  # these modules turn every warning on
@@ -32,7 +33,7 @@ def mend() -> None:
     parl.layers, parl.plutils = core.layers, core.plutils
     vars(parl.algorithms).update({name: kind for name, kind in vars(algorithms).items() if name[0].isupper()})
 
-    parl_1_1.mend(core, algorithms)
+    parl_1_1.patch(core, algorithms)
     around(core.Agent, "save")(_save)
     around(core.Agent, "restore")(_restore)
     parl.utils.action_mapping = parl.utils.rl_utils.action_mapping = action_mapping

@@ -22,7 +22,7 @@ class Layer(paddle.nn.Layer):
         return weights.create_parameter(shape, dtype, None, attr, *arguments, **options)
 
     def eval(self) -> Any:
-        """It holds for every dropout call in the process, until a Layer's `train`."""
+        """This turns off every dropout call in the process, until some Layer's `train` is called."""
         current.is_test = True
         return super().eval()
 
@@ -88,12 +88,14 @@ class BatchNorm(Layer):
         super().__init__()
         parts = layers.batch_norm_weights(num_channels, param_attr, bias_attr)
         self.weight, self.bias, self._mean, self._variance = parts
-        self._act, self._momentum, self._epsilon = act, momentum, epsilon
+        self._act = act
+        self._momentum = momentum
+        self._epsilon = epsilon
 
     def forward(self, input: Tensor) -> Tensor:
         moving = [self._mean, self._variance]
         if self.training:
-            layers.follow_moments(input, moving, self._momentum)
+            layers.update_moving_moments(input, moving, self._momentum)
         with setting(is_test=not self.training):
             return layers.normalize(input, [self.weight, self.bias, *moving], False, self._epsilon, self._act)
 

@@ -19,18 +19,18 @@ def stored_value(name: str) -> paddle.Tensor:
 
 
 def overwrite(target: paddle.Tensor, value: paddle.Tensor) -> None:
-    """In place, and unseen by autograd: a second loss may yet go back through the same forward pass."""
+    """Copy in place, hidden from autograd, since a second loss may still use the same forward pass."""
     target.copy_(value.detach(), False)
 
 
 class Executor:
-    """Any place means Paddle's present device."""
+    """Runs programs on Paddle's current device. `place` is ignored."""
 
     def __init__(self, place: Any = None) -> None:
         self.place = place
 
     def run(self, program: Any = None, feed: Any = None, fetch_list: Any = None, **hints: Any) -> list[Any]:
-        """Every step, in order, whatever is fetched."""
+        """Run every step of the program in order, even those that `fetch_list` does not need."""
         program = program_of(program)
         if program.random_seed and program.initializers:
             paddle.seed(program.random_seed)
@@ -96,11 +96,14 @@ def fetch_var(name: str, scope: Any = None, return_numpy: bool = True) -> Any:
 
 
 def _fed(value: Any, declared: Variable | None) -> paddle.Tensor:
-    """An array keeps its type and shape, whatever was declared. NumPy 2 makes more of them float64."""
+    """A fed value as a tensor. An array keeps its shape and dtype, whatever was declared.
+
+    Lists, numbers and float64 arrays, which NumPy 2 produces more often, are cast to the declared dtype.
+    """
     array = np.atleast_1d(value)
     fed = tensor(array, array.dtype)
-    is_loose = not isinstance(value, np.ndarray) or array.dtype == np.float64
-    return fed.astype(declared.dtype) if declared is not None and is_loose else fed
+    needs_cast = not isinstance(value, np.ndarray) or array.dtype == np.float64
+    return fed.astype(declared.dtype) if declared is not None and needs_cast else fed
 
 
 def _look_up(name: str, values: dict[str, paddle.Tensor]) -> paddle.Tensor:
@@ -114,8 +117,8 @@ def _look_up(name: str, values: dict[str, paddle.Tensor]) -> paddle.Tensor:
 def _run_step(step: Step, values: dict[str, paddle.Tensor]) -> None:
     def value_of(variable: Variable) -> paddle.Tensor:
         value = _look_up(variable.name, values)
-        is_followed = step.is_update or (step.stopped is not None and variable.name not in step.stopped)
-        return value if is_followed or value.stop_gradient else value.detach()
+        passes_gradient = step.is_update or (step.stopped is not None and variable.name not in step.stopped)
+        return value if passes_gradient or value.stop_gradient else value.detach()
 
     for variable, result in zip(step.outputs, leaves([step.call(value_of)]), strict=False):
         if variable.persistable:

@@ -12,7 +12,7 @@ import paddle
 
 from parl_agents.porting import notes
 
-# Each step is tried at once on two batches. The sizes that differ between them are fluid's -1.
+# To infer shapes, a step is run on two batch sizes as it is recorded. A size that differs is fluid's -1.
 TRIAL_BATCHES = (2, 3)
 HINTS = ("name", "seed", "force_cpu", "use_cudnn", "inplace")  # arguments that change no result
 
@@ -20,10 +20,12 @@ HINTS = ("name", "seed", "force_cpu", "use_cudnn", "inplace")  # arguments that 
 class Variable:
     """`trials` are its values on the trial batches. arithmetic.py gives it its operators."""
 
-    __array_ufunc__ = None  # so that a NumPy number on the left leaves the work to us
+    __array_ufunc__ = None  # makes `numpy_value * variable` call the Variable's reflected operator
 
     def __init__(self, name: str, trials: Sequence[paddle.Tensor], persistable: bool = False) -> None:
-        self.name, self.trials, self.persistable = name, trials, persistable
+        self.name = name
+        self.trials = trials
+        self.persistable = persistable
         self.stop_gradient = False
 
     @property
@@ -41,11 +43,13 @@ class Variable:
 
 @dataclass(eq=False)
 class Step:
+    """One recorded call in a Program."""
+
     function: Callable[..., Any]
     arguments: Sequence[Any]
     options: dict[str, Any]
     outputs: list[Variable] = field(default_factory=list)
-    is_update: bool = False  # a copy of the program for testing leaves it out
+    is_update: bool = False  # left out by `clone(for_test=True)`
     # The inputs that let no gradient through. None if no loss has its gradient taken through this step.
     stopped: set[str] | None = None
     place: tuple[str, int] = field(default_factory=notes.place)
@@ -75,7 +79,8 @@ class Program:
         clone = Program()
         vars(clone).update({name: copy.copy(value) for name, value in vars(self).items()})
         if for_test:
-            clone.steps, clone.is_test = [step for step in self.steps if not step.is_update], True
+            clone.steps = [step for step in self.steps if not step.is_update]
+            clone.is_test = True
         return clone
 
     def list_vars(self) -> list[Variable]:
@@ -143,9 +148,9 @@ def stored(name: str, shape: Any, dtype: Any, initialize: Callable[[], paddle.Te
 
 
 def operation(function: Callable[..., Any], keeps_axis: bool = True) -> Callable[..., Any]:
-    """Makes a function of tensors one of fluid's: it is recorded in a program, or in dygraph, run at once.
+    """Turn a function of tensors into a fluid call, which a Program records and dygraph runs at once.
 
-    With `keeps_axis`, a single number has the shape [1].
+    With `keeps_axis`, a 0-D result gets the shape [1].
     """
 
     def with_axis(*arguments: Any, **options: Any) -> Any:
@@ -161,7 +166,7 @@ def operation(function: Callable[..., Any], keeps_axis: bool = True) -> Callable
         if not any(map(_is_variable, given)) and (current.is_dynamic or has_tensors):
             return with_axis(*arguments, **options)
         step = Step(with_axis, arguments, options)
-        trials = _tried(step)
+        trials = _run_trials(step)
         columns = zip(*(leaves([trial]) for trial in trials), strict=True)
         step.outputs = [Variable(unique_name("tmp"), column) for column in columns]
         current.main.steps.append(step)
@@ -187,14 +192,14 @@ def _filled(value: Any, value_of: Callable[[Variable], paddle.Tensor]) -> Any:
     return value_of(value) if isinstance(value, Variable) else value
 
 
-def _tried(step: Step) -> list[Any]:
+def _run_trials(step: Step) -> list[Any]:
     try:
         return [
             step.call(lambda variable: variable.trials[0]),
             step.call(lambda variable: variable.trials[1]),
         ]
     except (ValueError, RuntimeError):
-        # The step may be written for one batch size, which it then names or finds in another input.
+        # The step may work for one batch size only. Try each integer among its arguments and input shapes.
         shapes = [variable.shape for variable in step.inputs]
         for batch in leaves([shapes, step.arguments, *step.options.values()]):
             if type(batch) is int and batch > 0:

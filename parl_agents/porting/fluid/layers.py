@@ -40,16 +40,17 @@ def fc(
     inputs = math.prod(input.shape[num_flatten_dims:])
     weight, bias = linear_weights(inputs, size, param_attr, bias_attr)
     flattened = ", on a flattened input" if len(input.shape) > num_flatten_dims + 1 else ""
-    _tell_size(weight, f"`nn.Linear({inputs}, {size})`{flattened}")
+    _report_size(weight, f"`nn.Linear({inputs}, {size})`{flattened}")
     return linear(input, weight, bias, act, num_flatten_dims)
 
 
 def conv_weights(
     channels: int, filters: int, size: Any, groups: int | None, param_attr: Any, bias_attr: Any
 ) -> tuple[Any, Any]:
-    layer, window = unique_name("conv2d"), np.broadcast_to(size, 2).tolist()
-    spread = weights.normal(0, math.sqrt(2 / (channels * math.prod(window))))
-    weight = parameter(param_attr, f"{layer}.w", [filters, channels // (groups or 1), *window], spread)
+    layer = unique_name("conv2d")
+    window = np.broadcast_to(size, 2).tolist()
+    default = weights.normal(0, math.sqrt(2 / (channels * math.prod(window))))
+    weight = parameter(param_attr, f"{layer}.w", [filters, channels // (groups or 1), *window], default)
     return weight, parameter(bias_attr, f"{layer}.b", [filters], constant())
 
 
@@ -73,7 +74,9 @@ def conv2d(
     name: str | None = None,
 ) -> Any:
     weight, bias = conv_weights(input.shape[1], num_filters, filter_size, groups, param_attr, bias_attr)
-    _tell_size(weight, f"`nn.Conv2D({input.shape[1]}, {num_filters}, {filter_size}, {stride}, {padding!r})`")
+    _report_size(
+        weight, f"`nn.Conv2D({input.shape[1]}, {num_filters}, {filter_size}, {stride}, {padding!r})`"
+    )
     return convolve(input, weight, bias, act, stride, padding, dilation, groups or 1)
 
 
@@ -121,7 +124,7 @@ def normalize(x: Tensor, parts: Sequence[Tensor], is_test: bool, epsilon: float,
     return activated((x - mean) / (variance + epsilon).sqrt() * scale + shift, act)
 
 
-def follow_moments(x: Tensor, moving: Sequence[Tensor], momentum: float) -> None:
+def update_moving_moments(x: Tensor, moving: Sequence[Tensor], momentum: float) -> None:
     for kept, seen in zip(moving, _moments(x.detach()), strict=True):
         overwrite(kept, momentum * kept + (1 - momentum) * seen)
 
@@ -145,7 +148,9 @@ def batch_norm(
         raise ValueError("batch_norm is covered only with channels first; transpose its input")
     parts = batch_norm_weights(input.shape[1], param_attr, bias_attr, moving_mean_name, moving_variance_name)
     if not (is_test or use_global_stats):
-        current.main.steps.append(Step(follow_moments, [input, parts[2:], momentum], {}, is_update=True))
+        current.main.steps.append(
+            Step(update_moving_moments, [input, parts[2:], momentum], {}, is_update=True)
+        )
     return normalize(input, parts, is_test or use_global_stats, epsilon, act)
 
 
@@ -167,12 +172,12 @@ def embedding(
 def dropout(
     x: Tensor, dropout_prob: float, is_test: bool = False, *, dropout_implementation: str = ""
 ) -> Tensor:
-    """By default it scales down when testing, where today's scales up when training."""
+    """By default fluid scales down at test time, while Paddle 3 scales up during training."""
     mode = "upscale_in_train" if dropout_implementation == "upscale_in_train" else "downscale_in_infer"
     return F.dropout(x, dropout_prob, training=not (is_test or current.is_test), mode=mode)
 
 
-def _tell_size(weight: Any, layer: str) -> None:
+def _report_size(weight: Any, layer: str) -> None:
     file, line = weight.attr.place
     notes.report(notes.Note("layer-size", file, line, f"It is {layer}."))
 

@@ -20,7 +20,7 @@ def _picked(values: Tensor, label: Tensor) -> Tensor:
 
 
 def cross_entropy(input: Tensor, label: Tensor, soft_label: bool = False) -> Tensor:
-    """Of probabilities, where today's takes logits."""
+    """`input` holds probabilities, while Paddle 3's function takes logits."""
     tiny = np.finfo(np.float32).tiny.item()
     if soft_label:
         return -(label * (input + tiny).log()).sum(-1, keepdim=True)
@@ -38,7 +38,7 @@ def huber_loss(input: Tensor, label: Tensor, delta: float) -> Tensor:
 
 
 def smooth_l1(x: Tensor, y: Tensor, *, sigma: float | None = None) -> Tensor:
-    """Summed over each row."""
+    """The loss is summed over each row."""
     steepness = (sigma or 1.0) ** 2
     return steepness * huber_loss(x, y, 1 / steepness).reshape([x.shape[0], -1]).sum(1, keepdim=True)
 
@@ -68,7 +68,7 @@ class Normal:
         self._is_single = isinstance(loc, float) and isinstance(scale, float)
 
     def sample(self, shape: list[int], seed: int = 0) -> Any:
-        """It keeps the gradient."""
+        """The sample is reparameterised, so the gradient flows through it."""
         draws = _draws(_noise(shape, self.loc + self.scale), self.loc, self.scale)
         return tensors.CALLS["reshape"](draws, shape) if self._is_single else draws
 

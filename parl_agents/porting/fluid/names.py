@@ -62,7 +62,7 @@ FLUID: dict[str, Any] = {
     "data": _data,
     "one_hot": graph.operation(lambda input, depth: paddle.nn.functional.one_hot(input, depth)),
 }
-# The files that those names were defined in, by which they may also be reached.
+# fluid's own submodules. A script may reach the same names through them, as in `fluid.layers.nn.fc`.
 _FILES = (
     "nn ops tensor loss io control_flow distributions learning_rate_scheduler base layers checkpoint "
     "container framework executor param_attr compiler core"
@@ -70,7 +70,7 @@ _FILES = (
 
 
 def find(name: str) -> Any:
-    """For a name such as `paddle.fluid.layers.fc`. A dict is a module, and None is not covered."""
+    """Look up a name such as `paddle.fluid.layers.fc`. A module is a dict; an unsupported name is None."""
     found: Any = FLUID
     for part in name.split(".")[2:]:
         if not isinstance(found, dict):

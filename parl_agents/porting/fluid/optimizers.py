@@ -1,4 +1,4 @@
-"""fluid's optimisers. They are written out, as today's Adam puts epsilon elsewhere."""
+"""fluid's optimisers. They are implemented here because Paddle 3's Adam applies epsilon differently."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
@@ -16,7 +16,7 @@ _PLAIN = ParamAttr()
 
 
 class Optimizer:
-    """`settings` has the subclass's own, in fluid's order and with its defaults."""
+    """SGD, and the base of the others. `settings` lists a subclass's arguments in fluid's order."""
 
     settings: ClassVar[dict[str, Any]] = {}
 
@@ -35,15 +35,17 @@ class Optimizer:
         given = dict(zip([*self.settings, "parameter_list"], arguments, strict=False)) | options
         self._parameters = list(given.pop("parameter_list", parameter_list) or ())
         self._settings = self.settings | given
-        self._rate, self._regularization, self._clip = learning_rate, regularization, grad_clip
+        self._rate = learning_rate
+        self._regularization = regularization
+        self._clip = grad_clip
         self._slots: dict[int, list[Tensor]] = {}  # in dygraph
 
     def slots(self, shape: list[int]) -> dict[str, tuple[list[int], float]]:
-        """What is kept for a parameter, under fluid's names: its shape and first value."""
+        """The optimiser's state for one parameter: each slot's name in fluid, shape and initial value."""
         return {}
 
     def change(self, gradient: Tensor, rate: Any, *slots: Tensor, **settings: Any) -> Tensor:
-        """What to take from a parameter. It updates the slots."""
+        """Update the slots, and return the amount to subtract from the parameter."""
         return rate * gradient
 
     def minimize(
@@ -72,7 +74,7 @@ class Optimizer:
 
     def _record(self, loss: Variable, chosen: Iterable[Any], excluded: Iterable[Any]) -> None:
         program = current.main
-        reached = _behind(loss, program, {getattr(each, "name", each) for each in excluded})
+        reached = _reached_parameters(loss, program, {getattr(each, "name", each) for each in excluded})
         names = {getattr(each, "name", each) for each in chosen}
         moved = [each for each in reached if not names or each.name in names]
         slots = [
@@ -115,11 +117,11 @@ def _constant(name: str, shape: list[int], value: float) -> Variable:
     return stored(name, shape, "float32", lambda: paddle.full(shape, value))
 
 
-def _follow(average: Tensor, value: Tensor, decay: float) -> None:
+def _update_average(average: Tensor, value: Tensor, decay: float) -> None:
     average.scale_(decay).add_(value * (1 - decay))
 
 
-def _behind(loss: Variable, program: Program, excluded: set[str]) -> list[Any]:
+def _reached_parameters(loss: Variable, program: Program, excluded: set[str]) -> list[Any]:
     """The parameters that the gradient reaches, going by `stop_gradient` as it is set now."""
     reached = {loss.name}
     for step in reversed(program.steps):
@@ -137,7 +139,8 @@ class Momentum(Optimizer):
         return {"velocity": (shape, 0)}
 
     def change(self, gradient: Tensor, rate: Any, *slots: Tensor, **settings: Any) -> Tensor:
-        (velocity,), momentum = slots, settings["momentum"]
+        (velocity,) = slots
+        momentum = settings["momentum"]
         velocity.scale_(momentum).add_(gradient)
         return rate * (gradient + momentum * velocity if settings["use_nesterov"] else velocity)
 
@@ -151,8 +154,8 @@ class Adam(Optimizer):
 
     def change(self, gradient: Tensor, rate: Any, *slots: Tensor, **settings: Any) -> Tensor:
         mean, square, power1, power2 = slots
-        _follow(mean, gradient, settings["beta1"])
-        _follow(square, gradient.square(), settings["beta2"])
+        _update_average(mean, gradient, settings["beta1"])
+        _update_average(square, gradient.square(), settings["beta2"])
         rate *= (1 - power2.item()) ** 0.5 / (1 - power1.item())
         power1.scale_(settings["beta1"])
         power2.scale_(settings["beta2"])
@@ -167,9 +170,9 @@ class RMSProp(Optimizer):
 
     def change(self, gradient: Tensor, rate: Any, *slots: Tensor, **settings: Any) -> Tensor:
         velocity, square, mean = slots
-        _follow(square, gradient.square(), settings["rho"])
+        _update_average(square, gradient.square(), settings["rho"])
         if settings["centered"]:
-            _follow(mean, gradient, settings["rho"])
+            _update_average(mean, gradient, settings["rho"])
         spread = (square - mean.square() + settings["epsilon"]).sqrt()
         return velocity.scale_(settings["momentum"]).add_(rate * gradient / spread)
 

@@ -11,7 +11,7 @@ Original = Callable[..., Any]
 _STOCK = {"dqn": "DQN", "policy_gradient": "PolicyGradient", "ddpg": "DDPG"}
 
 
-def mend(core: Any, algorithms: Any) -> None:
+def patch(core: Any, algorithms: Any) -> None:
     parl.framework = core
     sys.modules.update(
         {

@@ -1,4 +1,4 @@
-"""Parameters: how they begin, and what else a ParamAttr says of them."""
+"""Creating parameters: fluid's initialisers and ParamAttr."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -82,8 +82,9 @@ class ParamAttr:
 def parameter(
     given: Any, key: str, shape: Sequence[int], default: Initializer, dtype: Any = "float32"
 ) -> Any:
-    """A Variable, or in dygraph a tensor. None where the layer is told to go without."""
-    attr, shape = ParamAttr._to_attr(given), [int(size) for size in shape]
+    """Create a parameter: a Variable, or in dygraph a tensor. None if `given` is False, as for no bias."""
+    attr = ParamAttr._to_attr(given)
+    shape = [int(size) for size in shape]
     if attr is False:
         return None
 
@@ -98,7 +99,9 @@ def parameter(
         dynamic_parameters[id(made)] = made
     else:
         made = stored(attr.name or unique_name(key), shape, dtype, initialize)
-    made.attr, made.trainable, made.stop_gradient = attr, attr.trainable, not attr.trainable
+    made.attr = attr
+    made.trainable = attr.trainable
+    made.stop_gradient = not attr.trainable
     return made
 
 

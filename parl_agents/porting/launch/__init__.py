@@ -1,1 +1,1 @@
-"""The bridges that let an old script run as it is. None is in place until `enable` is called."""
+"""The launcher: adapters ("bridges") that let an old script run unedited. `enable` installs them."""

@@ -1,4 +1,4 @@
-"""What rewritten code calls. Each changes a value only where today's libraries would refuse it."""
+"""The functions that rewrite.py inserts. Each changes a value only if today's libraries would refuse it."""
 
 import sys
 from typing import Any
@@ -64,6 +64,8 @@ def assignable(container: Any) -> Any:
 
 
 class _Assignable:
+    """Lets `array[i] = value` take a value of shape [1], as NumPy 1 did."""
+
     __slots__ = ("_array",)
 
     def __init__(self, array: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""The importer that serves gym, PARL and the user's modules, and mends libraries as they arrive.
+"""The importer that serves gym, PARL and the user's modules, and patches libraries as they load.
 
 Nothing is imported ahead of the script, which may first set variables such as CUDA_VISIBLE_DEVICES.
 """
@@ -19,10 +19,10 @@ from parl_agents.porting.sources import within
 from parl_agents.porting.traps import TRAPS
 
 _HERE = "parl_agents.porting"
-_MENDERS = {
-    "parl_agents.compat": f"{_HERE}.launch.stock:mend",
-    "paddle": f"{_HERE}.launch.tensors:mend",
-    "parl.env": f"{_HERE}.launch.stock:mend_wrappers",
+_PATCHES = {
+    "parl_agents.compat": f"{_HERE}.launch.stock:patch",
+    "paddle": f"{_HERE}.launch.tensors:patch",
+    "parl.env": f"{_HERE}.launch.stock:patch_wrappers",
 }
 _NEEDS = {
     "parl.utils.tensorboard": ("tensorboardX", "tensorboard"),
@@ -34,8 +34,8 @@ def install() -> None:
     for name in [name for name in sys.modules if within(name, "gym", "parl.env")]:
         del sys.modules[name]  # a notebook may have tried them already
     sys.meta_path.insert(0, _Finder())
-    for name in [name for name in _MENDERS if name in sys.modules]:
-        _mend(name)
+    for name in [name for name in _PATCHES if name in sys.modules]:
+        _patch(name)
     if any(within(name, "parl") for name in sys.modules):
         importlib.import_module("parl_agents.compat")  # it repairs a plain import that came first
 
@@ -56,9 +56,9 @@ class _Finder:
         spec = PathFinder.find_spec(name, path)
         if not (spec and spec.origin and type(spec.loader) is SourceFileLoader):
             return None
-        if name in _MENDERS:
-            spec.loader = _Mending(name, spec.origin)
-        # PARL's replay is given rewards of shape [1], as the user's own is.
+        if name in _PATCHES:
+            spec.loader = _Patching(name, spec.origin)
+        # PARL's replay memory is rewritten like the user's code, since scripts give it rewards of shape [1].
         elif name == "parl.utils.replay_memory" or (
             notes.is_users(spec.origin) and name not in sys.builtin_module_names
         ):
@@ -70,14 +70,14 @@ class _Finder:
 
 class _Rewriting(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        """Past the bytecode cache, which plain `python` shares."""
+        """Bypass the bytecode cache, so that plain `python` never loads rewritten code."""
         return rewrite.compiled(self.path)
 
 
-class _Mending(SourceFileLoader):
+class _Patching(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        _mend(self.name)
+        _patch(self.name)
 
 
 class _Filling:
@@ -89,8 +89,11 @@ class _Filling:
 
 
 def _made(name: str, fill: Callable[[ModuleType], Any] | None) -> ModuleSpec | None:
-    loader: Any = fill and _Filling(fill)
-    return ModuleSpec(name, loader, is_package=True) if loader else None
+    """The spec of a module that has no file, and whose contents `fill` sets."""
+    if fill is None:
+        return None
+    loader: Any = _Filling(fill)
+    return ModuleSpec(name, loader, is_package=True)
 
 
 def _swap_in_parl(placeholder: ModuleType) -> None:
@@ -98,6 +101,6 @@ def _swap_in_parl(placeholder: ModuleType) -> None:
     importlib.import_module("parl_agents.compat")
 
 
-def _mend(name: str) -> None:
-    pkgutil.resolve_name(_MENDERS[name])()
-    old_paddle.mend(name)
+def _patch(name: str) -> None:
+    pkgutil.resolve_name(_PATCHES[name])()
+    old_paddle.patch(name)

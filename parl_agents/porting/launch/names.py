@@ -11,7 +11,7 @@ from typing import Any
 from parl_agents.porting.notes import note
 from parl_agents.porting.renamed import NAMES, in_words
 
-# These look for old names to tell versions apart, and must get a true answer.
+# These libraries test for old names to tell versions apart, so they must not find them.
 _CURRENT = {"numpy", "scipy", "paddle", "gymnasium", "matplotlib", "pandas", "ray", "torch", "IPython"}
 
 
@@ -24,7 +24,7 @@ def install() -> None:
 def _look_up(module: ModuleType, fallback: Callable[[str], Any] | None, name: str) -> Any:
     caller = sys._getframe(1)
     asker = caller.f_globals.get("__name__", "").partition(".")[0]
-    # `hasattr` and `getattr` probe; only a plain mention is a use.
+    # Serve only a name that is written out in the caller's code. `hasattr` and `getattr` only test for it.
     is_use = name in caller.f_code.co_names and asker not in _CURRENT
     if is_use and (new := NAMES[module.__name__].get(name)):
         note("removed-name", in_words(f"{module.__name__}.{name}", new))

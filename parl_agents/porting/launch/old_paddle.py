@@ -1,4 +1,4 @@
-"""Serving `paddle.fluid`. It is loaded on first use, and PARL turns to it only for a 1.x program."""
+"""Serving `paddle.fluid`. It is loaded on first use, and PARL uses it only for a 1.x program."""
 
 import importlib
 import pkgutil
@@ -17,22 +17,22 @@ _unchecked: list[Script] = []
 
 
 def choose(sources: list[Script]) -> None:
-    """From here on the program is taken for PARL 1.x. `sources` are searched for what is not covered."""
+    """Treat the program as PARL 1.x from here on. Unsupported fluid calls in `sources` will be reported."""
     global is_chosen
     _unchecked.extend(sources)
     if not is_chosen:
         is_chosen = True
         if imported := [name for name in (_COMPAT, "paddle") if name in sys.modules]:
-            mend(imported[0])
+            patch(imported[0])
 
 
-def mend(name: str) -> None:
-    """Once that library has been imported."""
+def patch(name: str) -> None:
+    """Called after the library `name` is imported. For a 1.x program, switch PARL to its fluid backend."""
     if is_chosen and name == "paddle":
         importlib.import_module(_COMPAT)
     if not (is_chosen and name == _COMPAT):
         return
-    pkgutil.resolve_name(f"{_FLUID}.backend:mend")()
+    pkgutil.resolve_name(f"{_FLUID}.backend:patch")()
     while _unchecked:
         source = _unchecked.pop(0)
         for node, call in dialect.fluid_calls(source):
@@ -61,7 +61,7 @@ def _find(name: str) -> Any:
 
 
 class _NotCovered:
-    """It may be imported, and any use of it is refused."""
+    """Stands in for an unsupported fluid name. Importing it works; calling or subclassing it raises."""
 
     def __init__(self, name: str) -> None:
         self._name = name

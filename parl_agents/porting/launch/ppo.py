@@ -1,4 +1,4 @@
-"""PARL 2.0's interface to PPO, on today's. Its models gave `mean, log_std`, with no flag to say so."""
+"""Adapting PARL 2.0's PPO calls to today's PPO. Its models returned `mean, log_std`, and no flag said so."""
 
 import copy
 from collections.abc import Callable
@@ -24,7 +24,8 @@ def predict(original: Original, ppo: Any, obs: paddle.Tensor) -> Any:
 
 
 def learn(original: Original, ppo: Any, *batch: Any, **options: Any) -> Any:
-    if not (twin := batch and _twin(ppo, batch[0])):
+    twin = _twin(ppo, batch[0]) if batch else None
+    if not twin:
         return original(ppo, *batch, **options)
     obs, action, *columns = batch
     losses = original(twin, obs, action, *(column.flatten() for column in columns))
@@ -32,7 +33,7 @@ def learn(original: Original, ppo: Any, *batch: Any, **options: Any) -> Any:
 
 
 def _twin(ppo: Any, obs: paddle.Tensor) -> Any:
-    """The same algorithm and optimiser, set as 2.0's was. None if the script is written for today's."""
+    """A copy of `ppo` that shares its optimiser and behaves as in PARL 2.0. None for a newer script."""
     if "_twin" not in vars(ppo):
         ppo._twin = None
         if not ppo.continuous_action and isinstance(ppo.model.policy(obs), tuple):
@@ -44,5 +45,6 @@ def _twin(ppo: Any, obs: paddle.Tensor) -> Any:
 
             twin = ppo._twin = copy.copy(ppo)
             twin.model = SimpleNamespace(policy=policy, value=ppo.model.value)
-            twin.continuous_action, twin.norm_adv = True, False
+            twin.continuous_action = True
+            twin.norm_adv = False
     return ppo._twin

@@ -56,7 +56,9 @@ def _errors() -> Any:
 
 class _RemoteClass:
     def __init__(self, kind: type, wait: bool, gpus: int) -> None:
-        self._original, self._wait, self._gpus = kind, wait, gpus
+        self._original = kind
+        self._wait = wait
+        self._gpus = gpus
 
     def __call__(self, *arguments: Any, **options: Any) -> "_Proxy":
         return _Proxy(_Channel(self, arguments, options))
@@ -85,7 +87,8 @@ def _import(module: str, name: str) -> Any:
 
 class _Future:
     def __init__(self, name: str, reference: Any) -> None:
-        self._name, self._reference = name, reference
+        self._name = name
+        self._reference = reference
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
         if not self._ready(timeout if block else 0):
@@ -115,7 +118,8 @@ class _Channel:
     """The calls to one remote object, in order."""
 
     def __init__(self, kind: _RemoteClass, arguments: Any, options: Any) -> None:
-        self.kind, self._lock = kind, threading.Lock()
+        self.kind = kind
+        self._lock = threading.Lock()
         # With no processors reserved, a script can have more objects than this machine has cores.
         actor = _ray().remote(_Host).options(num_cpus=0, num_gpus=kind._gpus)
         self.host = actor.remote(os.getcwd(), sys.path, sys.argv, pickle.dumps(Inheritance()))
@@ -157,11 +161,12 @@ class _Proxy:
 
 
 class _Host:
-    """The worker's side."""
+    """The Ray actor that holds the user's object and performs the calls on it."""
 
     def __init__(self, folder: str, path: list[str], argv: list[str], inheritance: bytes) -> None:
         os.chdir(folder)
-        sys.path[:], sys.argv[:] = path, argv
+        sys.path[:] = path
+        sys.argv[:] = argv
         self._notes: list[notes.Note] = []
         notes.listener = self._notes.append
         vars(sys.modules[__name__])["_is_worker"] = True  # Ray may run a copy of this class
@@ -173,7 +178,8 @@ class _Host:
             result = cloudpickle.dumps(getattr(self, action)(*pickle.loads(message)))
         except Exception:
             failure = traceback.format_exc()
-        adaptations, self._notes[:] = list(self._notes), []
+        adaptations = list(self._notes)
+        self._notes.clear()
         return result, failure, adaptations
 
     def build(self, kind: type, arguments: Any, options: Any) -> None:
@@ -183,6 +189,7 @@ class _Host:
         return getattr(self._object, name)(*arguments, **options)
 
     def read(self, name: str) -> list[Any]:
+        """The attribute in a list, which is empty if the object has no such attribute."""
         return [getattr(self._object, name)] if hasattr(self._object, name) else []
 
     def write(self, name: str, value: Any) -> None:

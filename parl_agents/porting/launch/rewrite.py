@@ -15,7 +15,7 @@ from parl_agents.porting.sources import Script, Unit, imported, within
 HELPERS = "__parl_agents_bridges__"  # its name among the builtins
 _NOTED_IMPORTS = {"parl": "import-parl", "parl.env": "parl-env", "gym": "import-gym"}
 _NOTED_IMPORTS |= dict.fromkeys(dialect.FLUID, "unused-fluid")
-_COMPILERS = ("jit", "njit", "vectorize", "guvectorize", "to_static")  # they could not follow a helper
+_COMPILERS = ("jit", "njit", "vectorize", "guvectorize", "to_static")  # these cannot compile our helpers
 _TAKE_SHAPES = ("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full")
 _TAKE_SEQUENCES = ("math.prod", "math.fsum", "math.dist", "math.sumprod")
 
@@ -102,6 +102,6 @@ class _Rewriter(ast.NodeTransformer):
 
 
 def _mentions_int(test: ast.expr) -> bool:
-    """And no NumPy type beside it, which would show that the author knew of them."""
+    """Whether a test names `int` but no NumPy integer type. One that names both needs no help."""
     names = {dialect.last_name(node) for node in ast.walk(test)}
     return "int" in names and not names & {"integer", "int32", "int64"}

@@ -1,4 +1,4 @@
-"""Putting the bridges in place: for a script, a notebook, and the processes that they start."""
+"""Installing the bridges: for a script, a notebook, and the processes that they start."""
 
 import ast
 import builtins
@@ -24,8 +24,9 @@ from parl_agents.porting.sources import Script, Unit, Unreadable, reachable, rea
 def enable(gym: str | None = None) -> None:
     """Let old PARL code run in this process from here on. In a notebook, call it in a cell of its own.
 
-    `gym` is the release that the code was written for, such as "0.18" or "0.26". By default a notebook's
-    cells tell; elsewhere the calling script does.
+    Args:
+        gym: The gym release that the code was written for, such as "0.18" or "0.26". By default it is
+            detected from each cell of a notebook, or from the calling script.
     """
     shell = ipython_shell()
     generation.choose(gym)
@@ -33,11 +34,11 @@ def enable(gym: str | None = None) -> None:
     if shell and not any(isinstance(other, _Cells) for other in shell.ast_transformers):
         shell.ast_transformers.append(_Cells())
     elif not shell and (caller := Path(notes.place()[0])).is_file():
-        _survey(read(caller), caller.parent)
+        _detect_dialect(read(caller), caller.parent)
 
 
 def run(script: str, arguments: list[str], gym: str | None) -> int:
-    """As `python script arguments` does, for the rest of this process. Returns its exit status."""
+    """Run a script in this process, as `python script arguments` would, and return its exit status."""
     path = Path(os.path.abspath(script))
     if not path.is_file():
         raise InputError(f"{script} is not a file; name the script that you would give to python")
@@ -49,8 +50,9 @@ def run(script: str, arguments: list[str], gym: str | None) -> int:
     folder = path.resolve().parent
     install()
     with suppress(Unreadable):  # compiling it gives Python's own message
-        _survey(read(path), folder)
-    sys.argv[:], sys.path[0] = [script, *arguments], str(folder)
+        _detect_dialect(read(path), folder)
+    sys.argv[:] = [script, *arguments]
+    sys.path[0] = str(folder)
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__file__=str(path), __loader__=SourceFileLoader("__main__", str(path)))
     try:
@@ -75,7 +77,7 @@ def install() -> None:
 
 
 class Inheritance:
-    """Unpickled in another process, it puts the same bridges in place there."""
+    """Unpickling this object in another process installs the same bridges there."""
 
     def __reduce__(self) -> Any:
         return _inherit, (generation.current.version, old_paddle.is_chosen)
@@ -89,13 +91,16 @@ def _inherit(gym: str, is_for_fluid: bool) -> None:
 
 
 def _for_child(data: dict[str, Any]) -> dict[str, Any]:
-    """By name, a spawned process loads the script through our importer; by path it would not."""
-    if (stem := Path(path := data.get("init_main_from_path", "")).stem) and path.endswith(".py"):
-        data |= {} if "." in stem else {"init_main_from_name": stem}
+    """Make a spawned process load the script by name. Loading it by path would bypass our importer."""
+    path = data.get("init_main_from_path", "")
+    stem = Path(path).stem
+    if path.endswith(".py") and stem and "." not in stem:
+        data["init_main_from_name"] = stem
     return data | {"bridges": Inheritance()}
 
 
-def _survey(first: Script, folder: Path) -> None:
+def _detect_dialect(first: Script, folder: Path) -> None:
+    """Choose the gym API and the PARL backend from the script and the modules that it imports."""
     # A script may reach its modules through PYTHONPATH, or by adding the folder above it to the path.
     others = [Path(entry) for entry in sys.path if notes.is_users(os.path.join(entry, "module.py"))]
     sources = reachable(first, [folder, *others, folder.parent])
@@ -111,7 +116,7 @@ class _Cells:
     """IPython passes each cell's tree through `visit` before it runs it."""
 
     def __init__(self) -> None:
-        self._imports: list[ast.stmt] = []  # of the cells so far, which give this one's names their meaning
+        self._imports: list[ast.stmt] = []  # from earlier cells, to resolve the names in this one
 
     def visit(self, tree: ast.Module) -> ast.Module:
         earlier = Unit("", ast.Module(list(self._imports), []))
@@ -120,15 +125,15 @@ class _Cells:
         sources = reachable(cell, [Path.cwd()])
         generation.suggest(dialect.gym_version(sources))
         so_far = Script(cell.path, [earlier, *cell.units])
-        # A first cell may hold only imports, and already take PARL's algorithms by name.
-        is_begun = so_far.imports_any("parl.layers") and not so_far.imports_any("paddle.nn")
-        if is_begun or dialect.is_for_fluid([so_far, *sources[1:]]):
+        # A cell of imports alone may already bind PARL's algorithms, so the backend must be chosen by then.
+        has_fluid_imports = so_far.imports_any("parl.layers") and not so_far.imports_any("paddle.nn")
+        if has_fluid_imports or dialect.is_for_fluid([so_far, *sources[1:]]):
             old_paddle.choose([])
         return rewrite.rewritten(tree, so_far)
 
 
 def _print_traceback(error: BaseException) -> None:
-    """As Python would, without the launcher's own frames."""
+    """Print the traceback as Python would, without the launcher's own frames."""
     report = traceback.TracebackException.from_exception(error)
     part: Any = report
     while part:

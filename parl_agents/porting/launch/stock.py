@@ -1,4 +1,4 @@
-"""PARL's own silent traps, disarmed."""
+"""Patches for PARL itself, mostly where it would go wrong without an error."""
 
 import importlib
 import logging
@@ -25,7 +25,7 @@ from parl_agents.storage.folder import FLUID_WEIGHTS
 Original = Callable[..., Any]
 
 
-def mend() -> None:
+def patch() -> None:
     xparl = sys.modules["parl.remote"] = parl.remote = ModuleType("parl.remote")
     xparl.__path__ = [os.path.join(parl.__path__[0], "remote")]  # for its exceptions
     for module in (parl, xparl):
@@ -44,9 +44,10 @@ def mend() -> None:
     parl.utils.get_ip_address = parl.utils.machine_info.get_ip_address = lambda: "127.0.0.1"
 
 
-def mend_wrappers() -> None:
+def patch_wrappers() -> None:
     wrappers = sys.modules["parl.env"]
-    wrappers.CompatWrapper.reset, wrappers.CompatWrapper.step = _reset, _step
+    wrappers.CompatWrapper.reset = _reset
+    wrappers.CompatWrapper.step = _step
     wrappers.CompatWrapper.seed = _seed
     around(wrappers.ActionMappingWrapper, "__init__")(_map_each_action)
 
@@ -86,7 +87,7 @@ def _append_to_log(path: str) -> None:
     logger._logger.addHandler(handler)
 
 
-# CompatWrapper's methods. They go by what the environment returns, which may also be Gymnasium's own.
+# Replacements for CompatWrapper's methods. They accept results in gym's form and in Gymnasium's.
 def _seed(wrapper: Any, random_seed: int) -> None:
     wrapper.random_seed = random_seed
     if hasattr(wrapper.env, "seed"):
@@ -97,7 +98,8 @@ def _seed(wrapper: Any, random_seed: int) -> None:
 def _reset(wrapper: Any, **options: Any) -> Any:
     note("compat-wrapper")
     if wrapper.random_seed != "without_setting":
-        options["seed"], wrapper.random_seed = wrapper.random_seed, "without_setting"
+        options["seed"] = wrapper.random_seed
+        wrapper.random_seed = "without_setting"
     wrapper.count_ep_step = 0
     return with_info(wrapper.env.reset(**options), wrapper.observation_space)[0]
 

@@ -1,4 +1,4 @@
-"""Paddle 3, bent back to Paddle 2 for the calls that the user's code and PARL make."""
+"""Patches that make Paddle 3 behave like Paddle 2 for the calls that the user's code and PARL make."""
 
 import importlib
 import sys
@@ -18,7 +18,7 @@ Original = Callable[..., Any]
 _OPERATORS = ["add", "sub", "mul", "truediv", "eq", "ne", "lt", "le", "gt", "ge"]
 
 
-def mend() -> None:
+def patch() -> None:
     paddle.fluid = importlib.import_module("paddle.fluid")
     paddle.io.DataLoader.from_generator = _GeneratorLoader
     around(paddle.Tensor, "numpy")(_numpy)
@@ -39,8 +39,8 @@ def mend() -> None:
 
 
 def _for_old_code() -> bool:
-    """Paddle's own code calls these functions too, and expects today's behaviour."""
-    caller = sys._getframe(3)
+    """Whether the user or PARL made the call. Paddle's own calls expect today's behaviour."""
+    caller = sys._getframe(3)  # above this function, the bridge and the wrapper that `around` made
     return is_users(caller.f_code.co_filename) or caller.f_globals.get("__name__", "").startswith("parl.")
 
 

@@ -1,4 +1,4 @@
-"""PARL 1.x and fluid in source, each call with what replaces it."""
+"""Rules that find PARL 1.x and fluid calls, and give the replacement for each."""
 
 import ast
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ def calls(program: Program, source: Script) -> Iterator[Hit]:
         if any(old) and (uses or node.names[0].name == "*"):
             yield Hit("fluid", source, node, fix=IMPORTS)
         elif any(old):
-            yield Hit("unused-fluid", source, node, [Edit(node, None)] * all(old))
+            yield Hit("unused-fluid", source, node, [Edit(node, None)] if all(old) else [])
     mapping = "parl.utils.action_mapping"
     places: list[ast.AST] = [node for node in source.imports if mapping in imported(node)]
     places += [call for call in source.every(ast.Call) if source.name_of(call.func) == mapping]
@@ -31,7 +31,7 @@ def calls(program: Program, source: Script) -> Iterator[Hit]:
 
 
 def triad(program: Program, source: Script) -> Iterator[Hit]:
-    """What changes around those calls."""
+    """Find what else must change in a 1.x Model, Algorithm and Agent, such as `build_program`."""
     if not dialect.is_for_fluid(program.sources):
         return
     found: list[tuple[ast.AST, str]] = []

@@ -1,4 +1,4 @@
-"""The traps of gym, as they look in source.
+"""Rules that find the traps of gym in source code.
 
 The move to Gymnasium is patched whole or not at all, since half of it would break the other half.
 """
@@ -21,7 +21,7 @@ _DROPPED = ("CompatWrapper", "is_gym_version_ge")
 _ENV = re.compile(r"(^|_)(env|environment)s?\d*(_|$)|Env$", re.IGNORECASE)
 _GONE = [f"wrappers.{name}" for name in WRAPPERS] + ["envs.classic_control.rendering", "vector.make"]
 _ATARI = re.compile(r"ALE/\w+-v5|[A-Z][A-Za-z]+(-ram)?(NoFrameskip|Deterministic)-v[04]")
-# Left undone, these cost a picture or a message, and do not stand in the way of the rest.
+# These are independent of the move to Gymnasium: they neither block its patch nor wait for it.
 _SEPARATE = {"render", "retired-id", "atari-id"}
 
 
@@ -32,13 +32,17 @@ def gym_hits(program: Program) -> list[Hit]:
     hits = [hit for source in program.sources for rule in reader.rules for hit in rule(source)]
     if any(not hit.edits and hit.key not in _SEPARATE for hit in hits) or not reader.has_stock_envs:
         for hit in hits:
-            hit.edits = hit.edits if hit.key in _SEPARATE else []
+            if hit.key not in _SEPARATE:
+                hit.edits = []
     return hits
 
 
 class _Reader:
+    """Works out which API a program's environments have, and holds the rules that depend on that."""
+
     def __init__(self, program: Program) -> None:
-        self._program, self._on_gym = program, program.imports_any("gym", "parl.env")
+        self._program = program
+        self._on_gym = program.imports_any("gym", "parl.env")
         self._old_classes = {kind for _, kind in program.every(ast.ClassDef) if _is_old_class(kind)}
         calls = program.every(ast.Call)
         self._made = [(s, c) for s, c in calls if s.name_of(c.func) in ("gym.make", "gymnasium.make")]
@@ -84,7 +88,7 @@ class _Reader:
                 yield Hit("import-gym", source, node, _renaming(source, node))
             if any(within(name, "parl.env") for name in names):
                 dropped = all(name.rpartition(".")[2] in _DROPPED for name in names)
-                yield Hit("parl-env", source, node, [Edit(node, None)] * dropped)
+                yield Hit("parl-env", source, node, [Edit(node, None)] if dropped else [])
             if any(within(name.partition(".")[2], *_GONE) and name.startswith("gym") for name in names):
                 yield Hit("old-gym-name", source, node)
 
@@ -120,11 +124,13 @@ class _Reader:
                 Edit(call.func, "{}.reset", call.func.value),
                 *(Edit(a, "seed={}", a) for a in call.args),
             ]
-            yield Hit("seed", source, call, edits * (is_statement and len(call.args) < 2))
+            yield Hit("seed", source, call, edits if is_statement and len(call.args) < 2 else [])
         elif method == "render" and not self._has_own_api and (call.args or call.keywords or not self._draws):
-            yield from [Hit("render", source, call)] * bool(self._on_gym or call.args or call.keywords)
+            if self._on_gym or call.args or call.keywords:
+                yield Hit("render", source, call)
         elif method == "step" and self._is_old and self._is_step(call) and not is_statement:
-            if len(parts := unpacked(source, call)) == 4 or (self._on_gym and not parts):
+            parts = unpacked(source, call)
+            if len(parts) == 4 or (self._on_gym and not parts):
                 yield Hit("step", source, call, _split_done(source, parent, parts))
         elif method == "reset" and not is_statement and self._gives_obs_alone(source, call, parent):
             target = (
@@ -133,9 +139,8 @@ class _Reader:
             is_free = not any(n.id == "_" and isinstance(n.ctx, ast.Load) for n in source.every(ast.Name))
             is_name = isinstance(target, ast.Name | ast.Attribute)
             edit = Edit(target, "{}, _", target) if is_name and is_free else Edit(call, "{}[0]", call)
-            yield Hit(
-                "reset", source, call, [edit] * (not any(w.arg == "return_info" for w in call.keywords))
-            )
+            asks_for_info = any(word.arg == "return_info" for word in call.keywords)
+            yield Hit("reset", source, call, [] if asks_for_info else [edit])
 
     def _gives_obs_alone(self, source: Script, call: ast.Call, parent: Any) -> bool:
         """Whether the code takes the result for the observation."""
@@ -160,7 +165,8 @@ class _Reader:
                 yield Hit("old-gym-name", source, node)
             elif node.attr == "_max_episode_steps" and self._on_gym and self._is_env(node.value):
                 edit = Edit(node, "{}.spec.max_episode_steps", node.value)
-                yield Hit("wrapper-attribute", source, node, [edit] * isinstance(node.ctx, ast.Load))
+                is_read = isinstance(node.ctx, ast.Load)
+                yield Hit("wrapper-attribute", source, node, [edit] if is_read else [])
             elif node.attr == "n" and last_name(node.value).endswith("_space") and self._asserted_int(parent):
                 yield Hit("numpy-integer", source, node, [Edit(node, "int({})", node)])
 
@@ -182,7 +188,7 @@ class _Reader:
                 new, arguments = nearest
                 edit = Edit(node, source.text_of(node).replace(node.value, new))
                 detail = in_words(node.value, new, arguments)
-                yield Hit("retired-id", source, node, [edit] * (not arguments), detail)
+                yield Hit("retired-id", source, node, [] if arguments else [edit], detail)
 
 
 def _is_known(env_id: Any) -> bool:
@@ -196,7 +202,7 @@ def _is_atari(env_id: str) -> bool:
 
 
 def _is_old_class(kind: ast.ClassDef) -> bool:
-    """One whose `step` gives four values, or else an environment whose `reset` takes no seed."""
+    """Whether a class has gym's old API: `step` returns four values, or `reset` takes no seed."""
     methods = {node.name.lstrip("_"): node for node in kind.body if isinstance(node, ast.FunctionDef)}
     sizes = {
         len(node.value.elts)
@@ -220,18 +226,17 @@ def _renaming(source: Script, node: Any) -> list[Edit]:
 
 
 def _split_done(source: Script, statement: Any, parts: list[ast.expr]) -> list[Edit]:
+    """Edits that unpack `terminated, truncated` in place of `done`, and then compute `done` from them."""
     if len(parts) != 4:
         return []
     done = parts[2]
     if last_name(done) == "_":
         return [Edit(done, "_, _")]
     taken = {node.id for node in source.every(ast.Name)} | {node.arg for node in source.every(ast.arg)}
-    pairs = [("terminated", "truncated"), ("env_terminated", "env_truncated")]
-    return [
-        edit
-        for first, second in [pair for pair in pairs if not taken.intersection(pair)][:1]
-        for edit in (
-            Edit(done, f"{first}, {second}"),
-            Edit(statement, f"{{}} = {first} or {second}", done, place="after"),
-        )
-    ]
+    for first, second in [("terminated", "truncated"), ("env_terminated", "env_truncated")]:
+        if first not in taken and second not in taken:
+            return [
+                Edit(done, f"{first}, {second}"),
+                Edit(statement, f"{{}} = {first} or {second}", done, place="after"),
+            ]
+    return []

@@ -14,14 +14,15 @@ Change = tuple[int, int, str]  # the span to replace, and its new text
 
 
 def diff(source: Script, edits: list[Edit], name: str) -> bytes:
-    """In the file's own encoding and line ends, as `git apply` and `patch` need."""
+    """The diff of one file, in its own encoding and line endings, which `git apply` and `patch` need."""
     texts = {
         unit: _Text(source, unit).edited([edit for edit in edits if source.unit_of(edit.node) is unit])
         for unit in source.units
     }
     new = _in_notebook(source.text, texts) if source.path.suffix == ".ipynb" else texts[source.units[0]]
     lines = [re.findall(rb"[^\n]*\n|[^\n]+", text.encode(source.encoding)) for text in (source.text, new)]
-    names = [f"{side}/{name}{chr(9) * (' ' in name)}".encode(errors="surrogateescape") for side in "ab"]
+    ending = "\t" if " " in name else ""  # a tab marks the end of a name that contains spaces
+    names = [f"{side}/{name}{ending}".encode(errors="surrogateescape") for side in "ab"]
     return b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
         for line in difflib.diff_bytes(difflib.unified_diff, *lines, *names)  # type: ignore[arg-type]
@@ -30,7 +31,8 @@ def diff(source: Script, edits: list[Edit], name: str) -> bytes:
 
 class _Text:
     def __init__(self, source: Script, unit: Unit) -> None:
-        self._source, self._text = source, unit.text
+        self._source = source
+        self._text = unit.text
         self._lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", unit.text)
         self._starts = [0, *itertools.accumulate(map(len, self._lines))]
         self._newline = "\r\n" if "\r\n" in unit.text else "\n"
@@ -40,7 +42,7 @@ class _Text:
         changes = [change for edit in edits for change in self._changes(edit, deleted)]
         pieces, done = [], 0
         for start, end, new in sorted(dict.fromkeys(changes), key=lambda change: change[:2]):
-            if start >= done:  # or it lies inside what is already replaced
+            if start >= done:  # skip a change inside a span that is already replaced
                 pieces += [self._text[done:start], new]
                 done = end
         return "".join(pieces) + self._text[done:]
@@ -54,15 +56,13 @@ class _Text:
             siblings = self._block(edit.node)
             if not is_alone or (deleted.issuperset(siblings) and edit.node is siblings[0]):
                 return [(start, end, "pass")]
-            return [
-                (start, line_end - len(after.lstrip()), "") if after.strip() else (line_start, line_end, "")
-            ]
+            if after.strip():  # keep the comment that follows the statement
+                return [(start, line_end - len(after.lstrip()), "")]
+            return [(line_start, line_end, "")]
         if edit.place == "before":
-            return [
-                (line_start, line_start, before + edit.new + self._newline)
-                if is_alone
-                else (start, start, f"{edit.new}; ")
-            ]
+            if is_alone:
+                return [(line_start, line_start, before + edit.new + self._newline)]
+            return [(start, start, f"{edit.new}; ")]
         if edit.place == "after":
             new = edit.new.replace("{}", self._source.text_of(edit.keeping))
             stop = end + len(after.rstrip("\r\n"))
@@ -70,12 +70,12 @@ class _Text:
         head, keeps, tail = edit.new.partition("{}")
         if not keeps:
             return [(start, end, edit.new)]
-        # Around the part that is kept, so that it may have edits of its own.
+        # Replace only the text around the kept node, so that the node can have edits of its own.
         inner_start, inner_end = self._span(edit.keeping)
         return [(start, inner_start, head), (inner_end, end, tail)]
 
     def _span(self, node: Any) -> tuple[int, int]:
-        """The tree counts columns in bytes of UTF-8."""
+        """A node's start and end as character offsets. The syntax tree counts columns in bytes of UTF-8."""
         start, end = (
             self._starts[line - 1] + len(self._lines[line - 1].encode()[:column].decode(errors="ignore"))
             for line, column in [(node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)]
@@ -83,13 +83,12 @@ class _Text:
         return start, end
 
     def _block(self, statement: ast.stmt) -> list[ast.stmt]:
+        """The statements of the block that holds `statement`."""
         parent = self._source.parents[statement]
+        if isinstance(parent, ast.Module):
+            return [statement, ast.Pass()]  # a module may be left empty, so pretend that a statement remains
         blocks = [value for _, value in ast.iter_fields(parent) if isinstance(value, list)]
-        return (
-            [statement, ast.Pass()]
-            if isinstance(parent, ast.Module)
-            else next(b for b in blocks if statement in b)
-        )
+        return next(block for block in blocks if statement in block)
 
 
 def _in_notebook(text: str, cells: dict[Unit, str]) -> str:
@@ -99,15 +98,13 @@ def _in_notebook(text: str, cells: dict[Unit, str]) -> str:
     for key in re.finditer(r'(?<!\\)"source"\s*:\s*', text):
         old, end = decoder.raw_decode(text, key.end())
         if waiting and isinstance(old, list | str) and "".join(map(str, old)) == waiting[0][0]:
-            new, written = waiting.pop(0)[1], text[key.end() : end]
+            new = waiting.pop(0)[1]
+            written = text[key.end() : end]
             parts = [new] if isinstance(old, str) else new.splitlines(keepends=True)
             strings = [json.dumps(part, ensure_ascii=written.isascii()) for part in parts]
             gap, closing = re.findall(r"(?s)^\[?(\s*).*?(\s*)\]?$", written)[0]
-            joined = (
-                strings[0]
-                if isinstance(old, str)
-                else f"[{gap}{f',{gap or chr(32)}'.join(strings)}{closing}]"
-            )
+            separator = "," + (gap or " ")
+            joined = strings[0] if isinstance(old, str) else f"[{gap}{separator.join(strings)}{closing}]"
             pieces += [text[done : key.end()], joined]
             done = end
     return "".join(pieces) + text[done:]

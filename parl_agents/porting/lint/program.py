@@ -1,4 +1,4 @@
-"""Files that import each other, which are judged together, and what a rule says of them."""
+"""A Program is a group of files that import each other. A rule reports a Hit in it, with any Edits."""
 
 import ast
 import functools
@@ -21,6 +21,8 @@ class Edit:
 
 @dataclass
 class Hit:
+    """One occurrence of the trap `key`. It has no edits if it must be fixed by hand."""
+
     key: str
     source: Script
     node: Any
@@ -31,7 +33,8 @@ class Hit:
 
 class Program:
     def __init__(self, sources: list[Script], links: dict[Script, list[tuple[ast.stmt, Path]]]) -> None:
-        self.sources, self._links = sources, links
+        self.sources = sources
+        self._links = links  # for each script, its imports of local files
 
     def imports_any(self, *packages: str) -> bool:
         return any(source.imports_any(*packages) for source in self.sources)

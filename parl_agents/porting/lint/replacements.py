@@ -142,7 +142,7 @@ STOCK = {
 
 
 def replacement(name: str, call: ast.AST | None = None, source: Script | None = None) -> str | None:
-    """For a dotted name. With its `call`, a layer's own arguments are filled in."""
+    """The advice for a dotted name, if any. Given the `call`, it quotes a layer's actual arguments."""
     last = re.sub("(Optimizer|Initializer|Regularizer)$", "", name.rpartition(".")[2])
     if last in ("fc", "conv2d"):
         return _layer(last, call, source)
@@ -153,8 +153,9 @@ def _layer(kind: str, call: ast.AST | None, source: Script | None) -> str:
     order = ["size"] if kind == "fc" else ["num_filters", "filter_size", "stride", "padding"]
     given = {}
     if isinstance(call, ast.Call) and source:
-        takes_input = source.name_of(call.func).startswith("paddle.")  # where PARL's makes a layer
-        nodes = dict(zip(order, call.args[takes_input:], strict=False))
+        # fluid's function takes the input first. PARL's takes none, and returns a layer.
+        takes_input = source.name_of(call.func).startswith("paddle.")
+        nodes = dict(zip(order, call.args[1:] if takes_input else call.args, strict=False))
         nodes |= {word.arg or "": word.value for word in call.keywords}
         given = {name: source.text_of(node) for name, node in nodes.items()}
     sizes = ", ".join(given.get(name, {"stride": "1", "padding": "0"}.get(name, name)) for name in order)

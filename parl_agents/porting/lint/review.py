@@ -39,25 +39,28 @@ class Review:
 
 
 def review(path: Path) -> Review:
-    """A script is read together with the modules that it imports from its folder."""
+    """Check a script, a notebook or a folder. A script is read with the local modules that it imports."""
     if not path.exists():
         raise InputError(f"{path} does not exist; name a script, a notebook or a folder")
     path = Path(os.path.abspath(path))
     root = path if path.is_dir() else path.parent
     base = Path.cwd() if root.is_relative_to(Path.cwd()) else root
     files = _files(path)
-    result, sources = Review(), []
+    result = Review()
+    sources: list[Script] = []
     for file in files:
         try:
             sources.append(read(file))
         except Unreadable as error:
             result.findings.append(_unreadable(_name(file, base), error))
-    sources = reachable(sources[0], [root]) if sources and path.is_file() else sources
+    if sources and path.is_file():
+        sources = reachable(sources[0], [root])
     result.files = max(len(files), len(sources))
 
     hits = [hit for program in _programs(sources, root) for hit in _hits(program)]
     for source in sources:
-        name, own = _name(source.path, base), [hit for hit in hits if hit.source is source]
+        name = _name(source.path, base)
+        own = [hit for hit in hits if hit.source is source]
         result.findings += [_unreadable(name, error, cell) for cell, error in source.broken_cells.items()]
         by_line = {(*source.position(hit.node)[:2], hit.key, hit.detail): hit for hit in own}
         result.findings += [_finding(name, hit) for hit in by_line.values()]
@@ -89,6 +92,7 @@ def _name(file: Path, base: Path) -> str:
 
 
 def _programs(sources: list[Script], root: Path) -> Iterator[Program]:
+    """Split the scripts into groups that are connected by imports."""
     by_path = {source.path: source for source in sources}
     links = {
         source: list(local_imports(source, [f for f in source.path.parents if f.is_relative_to(root)]))
@@ -109,7 +113,7 @@ def _hits(program: Program) -> list[Hit]:
     hits += gym_hits(program)
     if dialect.is_for_fluid(program.sources):
         for hit in hits:
-            hit.edits = []  # it would run neither here nor where it ran before
+            hit.edits = []  # a half-ported 1.x program would run on neither old nor new Paddle
     return hits
 
 

@@ -1,4 +1,4 @@
-"""The traps of PARL, Paddle and NumPy, as they look in source."""
+"""Rules that find the traps of PARL, Paddle and NumPy in source code."""
 
 import ast
 import importlib.metadata
@@ -32,7 +32,10 @@ def torch_backend(program: Program, source: Script) -> Iterator[Hit]:
 def parl_import(program: Program, source: Script) -> Iterator[Hit]:
     plain = [node for node in source.imports if any(within(name, "parl") for name in imported(node))]
     plain.sort(key=source.position)
-    if plain and source not in program.after_compat and not follows_compat(source, first := plain[0]):
+    if not plain or source in program.after_compat:
+        return
+    first = plain[0]
+    if not follows_compat(source, first):
         alone = isinstance(first, ast.Import) and imported(first) == ["parl"] and not first.names[0].asname
         yield Hit("import-parl", source, first, [Edit(first, COMPAT, place="over" if alone else "before")])
 
@@ -72,8 +75,9 @@ def removed_names(program: Program, source: Script) -> Iterator[Hit]:
         module = source.name_of(node.value)
         if new := NAMES.get(module, {}).get(node.attr):
             text = new.replace(f"{module}.", "{}.")
-            is_whole = new not in ("math", "-numpy.inf") and module != "collections"  # or it needs more
-            edits = [Edit(node, text, node.value)] * is_whole
+            # The others need a new import or brackets as well, so they are left to the user.
+            is_simple = new not in ("math", "-numpy.inf") and module != "collections"
+            edits = [Edit(node, text, node.value)] if is_simple else []
             yield Hit("removed-name", source, node, edits, in_words(f"{module}.{node.attr}", new))
     for node in source.every(ast.ImportFrom):
         for name in [alias.name for alias in node.names if alias.name in NAMES.get(node.module, {})]:
@@ -87,12 +91,13 @@ def removed_names(program: Program, source: Script) -> Iterator[Hit]:
 
 def version_checks(program: Program, source: Script) -> Iterator[Hit]:
     for node in source.every(ast.Assert | ast.If):
-        if dialect.is_version_check(source, node) and _outcome(source, node.test) is isinstance(node, ast.If):
+        stops_on = isinstance(node, ast.If)  # an `if` stops the script when true, an `assert` when false
+        if dialect.is_version_check(source, node) and _outcome(source, node.test) is stops_on:
             yield Hit("version-check", source, node, [Edit(node, None)])
 
 
 def _outcome(source: Script, test: ast.expr) -> bool | None:
-    """Of a plain test of a version against text, with what is installed. gym never is."""
+    """The result of a simple version test with the installed packages, or None for any other test."""
     match test:
         case ast.Compare(left, [operator], [ast.Constant(str(text))]) if type(operator) in _COMPARISONS:
             subject, method = left, _COMPARISONS[type(operator)]
@@ -105,6 +110,7 @@ def _outcome(source: Script, test: ast.expr) -> bool | None:
 
 
 def _installed(package: str) -> str:
+    """The installed version. Gymnasium's stands in for gym's."""
     if package == "paddle":
         package = importlib.metadata.packages_distributions()["paddle"][0]
     return "2.2.1" if package == "parl" else importlib.metadata.version(package.replace("gym", "gymnasium"))
@@ -121,6 +127,7 @@ def zero_d(program: Program, source: Script) -> Iterator[Hit]:
 
 
 def _is_single(source: Script, tensor: Any) -> bool:
+    """Whether a tensor looks 0-D: it is a reduction over all axes, or is named like a loss."""
     while is_call_of(tensor, "detach", "cpu", "clone"):
         tensor = tensor.func.value
     made = source.value_of(tensor)
@@ -149,7 +156,7 @@ def _makers(program: Program, source: Script, node: ast.expr) -> Iterator[tuple[
         yield source, made
         return
     functions = program.every(ast.FunctionDef)
-    # What has no function of its name is taken for a Layer.
+    # If no function has the called name, assume that a Layer is called, and look at `forward`.
     name = last_name(made) if any(each.name == last_name(made) for _, each in functions) else "forward"
     for home, function in functions:
         results = [each.value for each in ast.walk(function) if isinstance(each, ast.Return) and each.value]

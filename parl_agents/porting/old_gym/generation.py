@@ -10,7 +10,7 @@ from parl_agents.porting.dialect import LAST_GYM, OLD_GYM
 @dataclass
 class _Choice:
     version: str = OLD_GYM
-    is_told: bool = False
+    is_explicit: bool = False
 
     @property
     def is_old(self) -> bool:
@@ -27,10 +27,11 @@ def choose(release: str | None) -> None:
         raise InputError(
             f"--gym takes the release that the code was written for, such as 0.18, not {release!r}"
         )
-    current.version, current.is_told = OLD_GYM if int(match[1]) < 26 else LAST_GYM, True
+    current.version = OLD_GYM if int(match[1]) < 26 else LAST_GYM
+    current.is_explicit = True
 
 
 def suggest(version: str | None) -> None:
-    """What the code itself shows, which counts unless the user has chosen."""
-    if version and not current.is_told:
+    """Use the version that was detected in the code, unless the user has chosen one."""
+    if version and not current.is_explicit:
         current.version = version

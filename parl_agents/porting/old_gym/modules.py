@@ -1,4 +1,4 @@
-"""gym's modules. Each holds the names served here, and behind them those of its namesake in Gymnasium."""
+"""gym's modules. Each has our replacements, and falls back on Gymnasium's module of the same name."""
 
 import functools
 import importlib
@@ -13,7 +13,7 @@ from parl_agents.envs.legacy import is_modern
 from parl_agents.envs.lookup import quiet_pygame
 from parl_agents.porting.old_gym import core, registration, rendering, seeding, spaces, wrappers
 from parl_agents.porting.old_gym.generation import current
-from parl_agents.porting.old_gym.old_api import with_face
+from parl_agents.porting.old_gym.old_api import with_old_api
 
 _CLASSES = {
     name: getattr(core, name)
@@ -41,12 +41,12 @@ _SPACES = {gymnasium.spaces.Box: spaces.Box, gymnasium.spaces.Discrete: spaces.D
 
 
 def filler(name: str) -> Callable[[ModuleType], None] | None:
-    """What makes an empty module into `name`, or None if there is no such module."""
+    """The function that fills an empty module as `name`, or None if gym has no such module."""
     is_wrappers = name.startswith("gym.wrappers.") and name.count(".") == 2  # gym had one for each wrapper
-    return _fill if name in _OWN or is_wrappers or _namesake(name) else None
+    return _fill if name in _OWN or is_wrappers or _gymnasium_module(name) else None
 
 
-def _namesake(name: str) -> ModuleType | None:
+def _gymnasium_module(name: str) -> ModuleType | None:
     real = "gymnasium" + name.removeprefix("gym")
     try:
         exists = importlib.util.find_spec(real)
@@ -58,7 +58,7 @@ def _namesake(name: str) -> ModuleType | None:
 def _fill(module: ModuleType) -> None:
     quiet_pygame()
     name = module.__name__
-    real = gymnasium.wrappers if name.startswith("gym.wrappers") else _namesake(name)
+    real = gymnasium.wrappers if name.startswith("gym.wrappers") else _gymnasium_module(name)
     vars(module).update(_OWN.get(name, {}), __getattr__=functools.partial(_look_up, name, real))
     if exported := getattr(real, "__all__", None):
         vars(module)["__all__"] = exported
@@ -77,5 +77,5 @@ def _look_up(module: str, real: ModuleType | None, name: str) -> Any:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         return importlib.import_module(path)
     if isinstance(value, type):
-        return with_face(value) if is_modern(value) else _SPACES.get(value, value)
+        return with_old_api(value) if is_modern(value) else _SPACES.get(value, value)
     return value

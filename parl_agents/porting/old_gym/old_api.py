@@ -1,6 +1,6 @@
 """Gymnasium's environments with gym's methods.
 
-Each is a subclass and no wrapper, so that `env.unwrapped` speaks the old API too and its state can be set.
+Each is a subclass, not a wrapper, so that `env.unwrapped` has the old API too and its state can be set.
 """
 
 import functools
@@ -16,7 +16,7 @@ from parl_agents.porting.notes import note
 from parl_agents.porting.old_gym import core, seeding
 from parl_agents.porting.old_gym.generation import current
 from parl_agents.porting.old_gym.screen import Screen
-from parl_agents.porting.old_gym.spaces import soften
+from parl_agents.porting.old_gym.spaces import make_lenient
 
 
 def four_values(result: Any) -> Any:
@@ -26,18 +26,20 @@ def four_values(result: Any) -> Any:
 
 
 @functools.cache
-def with_face(kind: type) -> type:
+def with_old_api(kind: type) -> type:
     module = "gym." + kind.__module__.removeprefix("gymnasium.")
-    return type(kind.__name__, (_Face, kind, core.Env), {"__module__": module})
+    return type(kind.__name__, (_OldApi, kind, core.Env), {"__module__": module})
 
 
-class _Face:
+class _OldApi:
+    """A mixin that goes before a Gymnasium environment class, and translates gym's calls for it."""
+
     action_space: Any
     observation_space: Any
     metadata: Any
     _np_random: Any
     five_values = False  # gym 0.25's new_step_api
-    _is_busy = False  # an environment may call its own `step`, and expects Gymnasium's
+    _in_gymnasium = False  # an environment may call its own `step`, and expects Gymnasium's
     _next_seed: int | None = None
     _drawing_mode: str | None = None
 
@@ -46,24 +48,24 @@ class _Face:
         self._screen = Screen(type(self).__name__)
         with self._gymnasium() as real:
             real.__init__(*arguments, **options)
-        soften(self.action_space)
-        soften(self.observation_space)
+        make_lenient(self.action_space)
+        make_lenient(self.observation_space)
 
     @contextmanager
     def _gymnasium(self) -> Iterator[Any]:
-        self._is_busy = True
+        self._in_gymnasium = True
         try:
             yield super()
         finally:
-            self._is_busy = False
+            self._in_gymnasium = False
 
     @property
     def render_mode(self) -> Any:
-        return self._drawing_mode if self._is_busy else self._asked_mode
+        return self._drawing_mode if self._in_gymnasium else self._asked_mode
 
     @render_mode.setter
     def render_mode(self, mode: Any) -> None:
-        if not self._is_busy:
+        if not self._in_gymnasium:
             self._asked_mode = mode
 
     @property
@@ -82,9 +84,10 @@ class _Face:
         return [self._next_seed]
 
     def reset(self, *, seed: int | None = None, return_info: bool = False, options: Any = None) -> Any:
-        if self._is_busy:
+        if self._in_gymnasium:
             return super().reset(seed=seed, options=options)  # type: ignore[misc]
-        seed, self._next_seed = self._next_seed if seed is None else int(seed), None
+        seed = self._next_seed if seed is None else int(seed)
+        self._next_seed = None
         with self._gymnasium() as real:
             result = real.reset(seed=seed, options=options)
         if self._asked_mode == "human":
@@ -95,7 +98,7 @@ class _Face:
         return result[0]
 
     def step(self, action: Any) -> Any:
-        if self._is_busy:
+        if self._in_gymnasium:
             return super().step(action)  # type: ignore[misc]
         with self._gymnasium() as real:
             result = real.step(_fitted(action, self.action_space))
@@ -107,7 +110,7 @@ class _Face:
         return four_values(result)
 
     def render(self, mode: str | None = None, close: bool = False, **size: Any) -> Any:
-        if self._is_busy:
+        if self._in_gymnasium:
             return super().render()  # type: ignore[misc]
         if close or (mode or self._asked_mode) == self._asked_mode == "human":
             return None  # every step is shown already
@@ -135,6 +138,7 @@ class _Face:
 
 
 def _fitted(action: Any, space: Any) -> Any:
+    """The action in the shape and type that Gymnasium expects for the space."""
     if not isinstance(space, spaces.Box | spaces.Discrete) or isinstance(action, int | np.integer):
         return action
     array = np.asarray(action)

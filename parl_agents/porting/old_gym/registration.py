@@ -18,12 +18,12 @@ from parl_agents.errors import InputError
 from parl_agents.extras import MissingExtra, how_to_add
 from parl_agents.porting.notes import note
 from parl_agents.porting.old_gym import core
-from parl_agents.porting.old_gym.old_api import with_face
+from parl_agents.porting.old_gym.old_api import with_old_api
 from parl_agents.porting.renamed import in_words, successor
 
 
 class _Registry(dict[str, Any]):
-    """A dict in gym 0.26, and before that an object with these."""
+    """The registry was a dict in gym 0.26, and before that an object with `env_specs` and `all`."""
 
     @property
     def env_specs(self) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def make(id: Any, max_episode_steps: int | None = None, new_step_api: bool = Fal
     is_old_path = isinstance(found.entry_point, str) and found.entry_point.startswith("gym.")
     creator = pkgutil.resolve_name(found.entry_point) if is_old_path else creator_of(found)
     if isinstance(creator, type) and is_modern(creator) and not issubclass(creator, core.Env):
-        creator = with_face(cast(Any, creator))
+        creator = with_old_api(cast(Any, creator))
     for checker in ("disable_env_checker", "apply_api_compatibility"):
         arguments.pop(checker, None)
     arguments = copy.deepcopy(found.kwargs) | arguments

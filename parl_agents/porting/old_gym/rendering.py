@@ -36,7 +36,9 @@ class PolyLine:
     is_filled = False
 
     def __init__(self, v: Iterable[Point], close: bool = False) -> None:
-        self.v, self.close, self.width = list(v), close, 1.0
+        self.v = list(v)
+        self.close = close
+        self.width = 1.0
         self.color: Sequence[float] = (0, 0, 0)
         self.attrs: list[Transform] = []
 
@@ -90,7 +92,8 @@ class Viewer(Screen):
     def __init__(self, width: int, height: int, display: Any = None) -> None:
         note("old-gym-name", "`classic_control.rendering` needed pyglet.")
         super().__init__("gym")
-        self.width, self.height, self.transform = int(width), int(height), Transform()
+        self.width, self.height = int(width), int(height)
+        self.transform = Transform()
         self.geoms: list[PolyLine] = []
         self.onetime_geoms: list[PolyLine] = []
 
@@ -102,7 +105,9 @@ class Viewer(Screen):
         self.geoms.append(geom)
 
     def add_onetime(self, geom: PolyLine, color: Point | None = None, linewidth: float = 1) -> PolyLine:
-        geom.color, geom.width = geom.color if color is None else color, max(geom.width, linewidth)
+        if color is not None:
+            geom.color = color
+        geom.width = max(geom.width, linewidth)
         self.onetime_geoms.append(geom)
         return geom
 

@@ -22,11 +22,12 @@ def _can_show() -> bool:
 
 class Screen:
     def __init__(self, title: str) -> None:
-        self._title, self.isopen = title, True
+        self._title = title
+        self.isopen = True
         self._window: Window | None = None
 
     def show(self, draw: Callable[[], np.ndarray], fps: float = 60) -> bool:
-        """Closing the window ends the showing, not the script."""
+        """Show a frame. If the user closes the window, the script goes on without one."""
         if self.isopen and _can_show():
             if self._window is None or not self._window.is_open:
                 self._window = Window(self._title, fps)

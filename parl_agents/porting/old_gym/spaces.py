@@ -37,11 +37,11 @@ class Discrete(spaces.Discrete, metaclass=_LikeItsBase):
         vars(self)["n"] = value
 
 
-def soften(space: Any) -> None:
+def make_lenient(space: Any) -> None:
     """Make one of Gymnasium's spaces behave as gym's did, in place."""
     for kind in (Box, Discrete):
         if type(space) is kind.__mro__[1]:
             space.__class__ = kind
     parts = getattr(space, "spaces", ())
     for part in parts.values() if isinstance(parts, dict) else parts:
-        soften(part)
+        make_lenient(part)

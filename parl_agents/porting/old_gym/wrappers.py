@@ -1,4 +1,4 @@
-"""`gym.wrappers` and `gym.vector`: Gymnasium's own, given an old environment and called in the old way."""
+"""`gym.wrappers` and `gym.vector`: Gymnasium's classes, adapted to old environments and old calls."""
 
 import atexit
 import functools
@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -16,13 +16,13 @@ from parl_agents.porting.notes import note
 from parl_agents.porting.old_gym import core, registration
 from parl_agents.porting.old_gym.generation import current
 from parl_agents.porting.old_gym.old_api import four_values
-from parl_agents.porting.old_gym.spaces import soften
+from parl_agents.porting.old_gym.spaces import make_lenient
 from parl_agents.porting.renamed import WRAPPERS, in_words
 from parl_agents.reporting.video import recording
 
 
 class _Modern(LegacyEnv):
-    """What one of Gymnasium's wrappers sees. Some reach for the innermost environment, or its spec."""
+    """An old environment with Gymnasium's API, and the `unwrapped` and `spec` that some wrappers read."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
@@ -33,15 +33,17 @@ class _Modern(LegacyEnv):
         return getattr(self.old, "unwrapped", self.old)
 
 
-class _Borrowed(core.Wrapper):
+class _AdaptedWrapper(core.Wrapper):
+    """One of Gymnasium's wrappers, which `build` creates, behind gym's API."""
+
     build: Callable[..., Any]
 
     def __init__(self, env: Any, *arguments: Any, **options: Any) -> None:
         super().__init__(env)
         self.modern = type(self).build(_Modern(env), *arguments, **options)
         self.observation_space, self.action_space = self.modern.observation_space, self.modern.action_space
-        soften(self.observation_space)
-        soften(self.action_space)
+        make_lenient(self.observation_space)
+        make_lenient(self.action_space)
 
     def __getattr__(self, name: str) -> Any:
         modern = vars(self).get("modern")
@@ -74,7 +76,7 @@ def _transform_observation(env: Any, f: Any) -> Any:
 
 
 def _clip_action(env: Any) -> Any:
-    """Gymnasium's would declare an unbounded space."""
+    """Keep the action space's bounds, which Gymnasium's ClipAction would remove."""
     space = env.action_space
     return gymnasium.wrappers.TransformAction(
         env, lambda action: np.clip(action, space.low, space.high), space
@@ -82,23 +84,31 @@ def _clip_action(env: Any) -> Any:
 
 
 class Monitor(core.Wrapper):
-    """Its videos alone: of episodes 0, 1, 8, 27 and so on, unless `video_callable` chooses."""
+    """Records videos only, no statistics: of episodes 0, 1, 8, 27 and so on, or as `video_callable` says."""
 
     def __init__(
         self, env: Any, directory: str, video_callable: Any = None, *flags: Any, **options: Any
     ) -> None:
         super().__init__(env)
-        self._folder, self._is_wanted, self.episode_id = Path(directory), video_callable, -1
-        self._film, self._add = ExitStack(), cast(Any, None)
-        atexit.register(self._film.close)
+        self._folder = Path(directory)
+        self._video_callable = video_callable
+        self.episode_id = -1
+        self._video = ExitStack()
+        self._add: Any = None  # adds a frame, while an episode is being recorded
+        atexit.register(self._video.close)
 
     def reset(self, *arguments: Any, **options: Any) -> Any:
-        self._film.close()
-        result, self._add, self.episode_id = self.env.reset(*arguments, **options), None, self.episode_id + 1
-        is_cube = round(self.episode_id ** (1 / 3)) ** 3 == self.episode_id
-        if is_cube if self._is_wanted is None else self._is_wanted and self._is_wanted(self.episode_id):
+        self._video.close()
+        result = self.env.reset(*arguments, **options)
+        self._add = None
+        self.episode_id += 1
+        if self._video_callable is None:
+            is_recorded = round(self.episode_id ** (1 / 3)) ** 3 == self.episode_id
+        else:  # False turns recording off
+            is_recorded = self._video_callable and self._video_callable(self.episode_id)
+        if is_recorded:
             path = self._folder / f"episode-{self.episode_id}-{uuid.uuid4().hex[:6]}.gif"
-            self._add = self._film.enter_context(
+            self._add = self._video.enter_context(
                 recording(path, self.metadata.get("render_fps") or 30, False)
             )
             self._add(self.env.render("rgb_array"))
@@ -111,12 +121,12 @@ class Monitor(core.Wrapper):
         return result
 
     def close(self) -> None:
-        self._film.close()
+        self._video.close()
         self._add = None
         self.env.close()
 
 
-_CALLED_OTHERWISE = {
+_OLD_SIGNATURES = {
     "FrameStack": _frame_stack,
     "ResizeObservation": _resize,
     "TransformObservation": _transform_observation,
@@ -131,12 +141,12 @@ def wrapper(name: str) -> type:
         note("old-gym-name", in_words(f"wrappers.{name}", WRAPPERS[name]))
     if own := {"TimeLimit": core.TimeLimit, "Monitor": Monitor}.get(name):
         return own
-    build = _CALLED_OTHERWISE.get(name) or getattr(gymnasium.wrappers, WRAPPERS.get(name, name))
-    return type(name, (_Borrowed,), {"build": build, "__module__": "gym.wrappers"})
+    build = _OLD_SIGNATURES.get(name) or getattr(gymnasium.wrappers, WRAPPERS.get(name, name))
+    return type(name, (_AdaptedWrapper,), {"build": build, "__module__": "gym.wrappers"})
 
 
 class SyncVectorEnv:
-    """Resets a copy in the step that ends it, as gym's did."""
+    """Resets an environment in the same step that ends its episode, as gym's did."""
 
     kind: Any = gymnasium.vector.SyncVectorEnv
 
@@ -144,7 +154,7 @@ class SyncVectorEnv:
         makers = [lambda make=make: _Modern(make()) for make in env_fns]
         self._copies = self.kind(makers, autoreset_mode=gymnasium.vector.AutoresetMode.SAME_STEP)
         self._seed: Any = None
-        soften(self._copies.single_action_space)
+        make_lenient(self._copies.single_action_space)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_copies"), name)
@@ -154,7 +164,9 @@ class SyncVectorEnv:
         self._seed = seed
 
     def reset(self, *, seed: Any = None, return_info: bool = False, options: Any = None) -> Any:
-        seed, self._seed = self._seed if seed is None else seed, None
+        if seed is None:
+            seed = self._seed
+        self._seed = None
         result = self._copies.reset(seed=seed, options=options)
         return result[0] if current.is_old and not return_info else result
 
@@ -183,7 +195,7 @@ def make_vector(id: str, num_envs: int = 1, asynchronous: bool = True, **argumen
 
 
 def _info_of(info: dict[str, Any], index: int) -> dict[str, Any]:
-    """Gymnasium keeps a column for each key, and beside it which copies gave that key."""
+    """One environment's info. Gymnasium has an array for each key, and under `_key` a mask of who set it."""
     return {
         key: _info_of(value, index) if isinstance(value, dict) else value[index]
         for key, value in info.items()
