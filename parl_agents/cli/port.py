@@ -48,6 +48,9 @@ def _listed(findings: list[Finding]) -> list[str]:
             cell = f"cell {found.cell}:" if found.cell else ""
             lines.append(f"{found.file}:{cell}{found.line}: {found.problem}")
         lines.append(f"    Fix: {fix}{f' See {link}' if link else ''}")
+    chinese_links = [found.chinese_link for found in findings if found.chinese_link]
+    if chinese_links:  # once is enough, as both pages have the same anchors
+        lines.append(f"    In Chinese: {chinese_links[-1]}")
     return lines
 
 

@@ -175,6 +175,7 @@ def test_files_that_do_not_parse_are_named_and_nothing_is_run(workdir, command):
         *((place, "This file does") for place in ("a.py:2", "b.py:1", "c.ipynb:1")),
         ("d.py:1", "gym gets no mo"),
     ]  # fmt: skip
+    assert result.out.count("In Chinese: docs/porting.zh-CN.md#import-gym") == 1
     assert result.status == 0 and not Path("ran").exists()
     assert command("port", "absent").status == 2
 
