@@ -15,7 +15,7 @@ from parl_agents.config import AutoConfig, RunConfig
 from parl_agents.errors import InputError
 from parl_agents.naming import name_of, resolve
 
-if TYPE_CHECKING:  # it imports Paddle, which --help does without
+if TYPE_CHECKING:  # core imports Paddle, which --help must not wait for
     from parl_agents.core import Recipe
 
 FOLDERS = {"pg": "policy_gradient"} | {
@@ -44,8 +44,13 @@ def config_class(algo: AlgorithmSource) -> type[RunConfig]:
 
 
 def presets(algo: AlgorithmSource) -> dict[str, Any]:
-    """A folder's tuned settings: by id in "envs", for any "images", by flag in "switches", and "named"."""
-    found, stored = None if algo == AUTO else recipe(algo), dict[str, Any]()
+    """The tuned settings in the algorithm's presets.json, in four groups.
+
+    "envs" is keyed by environment id, "images" applies to any task with image observations, "switches" is
+    keyed by the flag that turns it on, and "named" by the value of --preset.
+    """
+    found = None if algo == AUTO else recipe(algo)
+    stored: dict[str, Any] = {}
     if isinstance(found, ModuleType) and found.__name__.endswith(".train"):
         file = Path(inspect.getfile(found)).with_name("presets.json")
         try:
@@ -75,6 +80,7 @@ def _package(algo: Any) -> str:
 
 
 def _checked(found: Any) -> "Recipe":
+    """Return a user's recipe, or raise an InputError that says what it lacks."""
     name = name_of(found)
     wanted = {"Config": "Config"} | {key: f"{key}({', '.join(words)})" for key, words in _FUNCTIONS.items()}
     if missing := [text for key, text in wanted.items() if key not in dir(found)]:
@@ -92,7 +98,7 @@ def _checked(found: Any) -> "Recipe":
     kind = found.Config
     if not (isinstance(kind, type) and issubclass(kind, RunConfig)):
         raise InputError(f"the Config of {name} must be a class derived from parl_agents.config.OnlineConfig")
-    # Either slip would leave the inherited default in force, without a word.
+    # A missing annotation or a missing @dataclass would silently leave the inherited default in force.
     for item in fields(kind):
         if inspect.getattr_static(kind, item.name, item.default) is not item.default:
             raise InputError(

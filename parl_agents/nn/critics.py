@@ -1,4 +1,4 @@
-"""An actor with two critics, as SAC and TD3 have, in the shape that PARL gives such Models."""
+"""The actor with two critics that SAC and TD3 share, with the method names that PARL uses."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from parl_agents.nn.contract import Method, Output, build_model, has_method
 from parl_agents.nn.fused import FusedSequential, both
 from parl_agents.nn.layers import as_rows, linear, mlp
 
-SEEN_FEATURES = 64  # of pictures; few, so that a critic does not overlook the action beside them
+IMAGE_FEATURES = 64  # few, so that they do not drown out the action in a critic's input
 
 
 class WithCritics(parl.Model):
@@ -22,7 +22,8 @@ class WithCritics(parl.Model):
         self, obs_dim: int, act_dim: int, outputs: int, hidden: Sequence[int], extractor: nn.Layer | None
     ) -> None:
         super().__init__()
-        self.sight, inputs = extractor, SEEN_FEATURES if extractor else obs_dim
+        self.sight = extractor
+        inputs = IMAGE_FEATURES if extractor else obs_dim
         self.actor = FusedSequential(*mlp([inputs, *hidden], nn.ReLU), linear(hidden[-1], outputs))
         self.critic1, self.critic2 = (
             FusedSequential(*mlp([inputs + act_dim, *hidden], nn.ReLU), linear(hidden[-1], 1))
@@ -48,7 +49,7 @@ class WithCritics(parl.Model):
 
 
 def own_model(kind: Any, obs_shape: tuple[int, ...], act_dim: int, **methods: Method) -> parl.Model:
-    """A user's Model, built as kind(obs_shape, act_dim) and tried out. `methods` are its actor's others."""
+    """Build a user's Model as kind(obs_shape, act_dim), and check it. `methods` are more to check."""
     obs, size = {"obs": obs_shape}, (act_dim,)
     model = build_model(
         kind,

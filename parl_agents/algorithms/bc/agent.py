@@ -7,7 +7,7 @@ from parl_agents.nn.tensors import tensor
 
 
 class CloningAgent(ImitationAgent):
-    """`sample` draws a discrete action by its probability. For a continuous one it is `predict`."""
+    """`sample` draws a discrete action from the policy. For continuous actions it equals `predict`."""
 
     def window(self, obs: Inputs, noise: paddle.Tensor | None) -> paddle.Tensor:
         return self.alg.predict(obs)

@@ -9,7 +9,16 @@ from parl_agents.nn.two_cores import on_two_cores
 
 
 class BehaviourCloning(parl.Algorithm):
-    """Cross-entropy for discrete actions, [N, steps]; squared error for continuous, [N, steps, columns]."""
+    """Behaviour cloning (Pomerleau, 1988, "ALVINN: An Autonomous Land Vehicle in a Neural Network").
+
+    The loss is the cross-entropy for discrete actions, of shape [N, steps], and the mean squared error for
+    continuous actions, of shape [N, steps, act_dim].
+
+    Args:
+        model: A Model that maps observations to continuous actions, or to the logits of discrete ones.
+        lr: Adam's learning rate.
+        discrete: Whether the actions are discrete.
+    """
 
     def __init__(self, model: parl.Model, lr: float, discrete: bool) -> None:
         super().__init__(model)
@@ -22,7 +31,8 @@ class BehaviourCloning(parl.Algorithm):
         return paddle.nn.functional.softmax(output) if self.discrete else output
 
     def loss(self, obs: Sequence[paddle.Tensor], action: paddle.Tensor) -> paddle.Tensor:
-        return (cross_entropy if self.discrete else mse_loss)(self.model(obs), action)
+        output = self.model(obs)
+        return cross_entropy(output, action) if self.discrete else mse_loss(output, action)
 
     @on_two_cores()
     def learn(self, obs: Sequence[paddle.Tensor], action: paddle.Tensor) -> paddle.Tensor:

@@ -17,7 +17,8 @@ class CloningModel(parl.Model):
         self, observer: FeatureExtractor, plan_shape: tuple[int, int], hidden: Sequence[int] = (128, 128)
     ) -> None:
         super().__init__()
-        self.observer, self.plan_shape = observer, plan_shape
+        self.observer = observer
+        self.plan_shape = plan_shape
         self.body = mlp([observer.width, *hidden], nn.ReLU)
         self.head = linear([observer.width, *hidden][-1], plan_shape[0] * plan_shape[1])
 
@@ -26,6 +27,6 @@ class CloningModel(parl.Model):
 
 
 def own_model(kind: Any, observer: FeatureExtractor, plan_shape: tuple[int, int]) -> parl.Model:
-    """A user's Model, built as kind(observer, plan_shape) and tried out."""
+    """Build a user's Model as kind(observer, plan_shape), and check it on a trial batch."""
     forward = Method({"obs": observer.input_shapes}, [Output("actions or their logits", plan_shape)])
     return build_model(kind, {"observer": observer, "plan_shape": plan_shape}, forward=forward)

@@ -1,4 +1,4 @@
-"""The loop: draw demonstrated steps and learn to repeat them."""
+"""The loop: sample a batch of demonstrated steps, and learn to predict their actions."""
 
 from typing import Any
 
@@ -21,6 +21,10 @@ def train(config: Config, run: Run) -> None:
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> CloningAgent:
     frame = frame_for(config, encoder)
-    parts = build_observer(config, encoder, frame), (config.pred_horizon, action_width(encoder, frame))
-    network = own_model(model, *parts) if model else CloningModel(*parts, config.hidden)
+    extractor = build_observer(config, encoder, frame)
+    plan_shape = (config.pred_horizon, action_width(encoder, frame))
+    if model:
+        network = own_model(model, extractor, plan_shape)
+    else:
+        network = CloningModel(extractor, plan_shape, config.hidden)
     return CloningAgent(BehaviourCloning(network, config.lr, encoder.discrete), config, encoder, frame)

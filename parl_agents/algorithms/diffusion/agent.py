@@ -14,7 +14,7 @@ class DiffusionAgent(ImitationAgent):
 
     def _learn(self, obs: Inputs, action: np.ndarray) -> paddle.Tensor:
         loss = self.alg.learn(obs, *self._with_noise(action, self.rng))
-        # A young average forgets quickly, or it would hold on to the initial weights.
+        # The decay starts low, so that the moving average soon forgets the initial weights.
         self.alg.update_average(min(self.config.ema_decay, self.updates / (self.updates + 10)))
         return loss
 
@@ -36,6 +36,7 @@ class DiffusionAgent(ImitationAgent):
         return self.config.temperature if greedy else 1
 
     def _with_noise(self, action: np.ndarray, rng: np.random.Generator) -> tuple[paddle.Tensor, ...]:
+        """The flat actions, repeated `noise_draws` times, and a random level and noise for each row."""
         flat = np.tile(action.reshape(len(action), -1), (self.config.noise_draws, 1))
         level = rng.integers(self.config.noise_levels, size=len(flat))
         return tensor(flat), tensor(level, "int64"), tensor(rng.standard_normal(flat.shape, np.float32))

@@ -12,32 +12,48 @@ from parl_agents.nn.two_cores import on_two_cores
 
 
 def cosine_schedule(levels: int) -> np.ndarray:
-    """The share of the variance that is still signal at each level (Nichol and Dhariwal, 2021)."""
+    """Alpha-bar, the signal's share of the variance, at each noise level (Nichol and Dhariwal, 2021)."""
     curve = np.cos((np.arange(levels + 1) / levels + 0.008) / 1.008 * np.pi / 2) ** 2
     return np.cumprod(np.maximum(curve[1:] / curve[:-1], 0.001))
 
 
 class Schedule(paddle.nn.Layer):
-    """A row for each level. It is a Layer because an export takes along only the tensors of those."""
+    """The noise schedule, as tables with a row for each noise level.
+
+    `signal` is sqrt(alpha-bar), `spread` is sqrt(1 - alpha-bar), and `embedding` is the level's sinusoidal
+    embedding. This is a Layer because an export includes only the tensors that Layers hold.
+    """
 
     def __init__(self, levels: int, sampling_steps: int) -> None:
         super().__init__()
-        kept = cosine_schedule(levels)[:, None]
+        alpha_bar = cosine_schedule(levels)[:, None]
         phase = np.arange(levels)[:, None] / levels * np.pi * 2.0 ** np.arange(-1, LEVEL_FEATURES // 2 - 1)
-        tables = {"signal": np.sqrt(kept), "spread": np.sqrt(1 - kept)}
+        tables = {"signal": np.sqrt(alpha_bar), "spread": np.sqrt(1 - alpha_bar)}
         for name, table in (tables | {"embedding": np.hstack([np.sin(phase), np.cos(phase)])}).items():
             self.register_buffer(name, paddle.to_tensor(table, "float32"), persistable=False)
         visited = (np.linspace(levels, 0, sampling_steps, endpoint=False).astype(int) - 1).tolist()
-        shares = [*np.hstack(list(tables.values()))[visited].tolist(), [1.0, 0.0]]
+        coefficients = [*np.hstack(list(tables.values()))[visited].tolist(), [1.0, 0.0]]
         # Each sampling step's level, its signal and spread, and those of the next.
-        self.steps = [(level, *shares[at], *shares[at + 1]) for at, level in enumerate(visited)]
+        self.steps = [(level, *coefficients[i], *coefficients[i + 1]) for i, level in enumerate(visited)]
 
 
 class DiffusionPolicy(parl.Algorithm):
-    """DDPM training and DDIM sampling of flat action sequences, [N, plan_size].
+    """Chi et al., 2023, "Diffusion Policy: Visuomotor Policy Learning via Action Diffusion".
 
-    At each level, noisy = signal * action + spread * noise. The model predicts
-    velocity = signal * noise - spread * action, from which both follow accurately at every level.
+    It trains as DDPM and samples as DDIM, on flat action sequences of shape [N, plan_size]. At each level,
+
+        noisy    = signal * action + spread * noise
+        velocity = signal * noise - spread * action
+        loss     = mean((model(noisy, level, obs) - velocity)^2)
+
+    The model predicts the velocity because both the action and the noise follow from it accurately at every
+    level. Actions come from `ema_model`, an exponential moving average of the weights.
+
+    Args:
+        model: The denoising network. Its `observer` turns observations into the conditioning vector.
+        lr: Adam's learning rate.
+        noise_levels: The number of levels in the noise schedule.
+        sampling_steps: The number of DDIM steps from noise to actions.
     """
 
     def __init__(
@@ -57,13 +73,18 @@ class DiffusionPolicy(parl.Algorithm):
         noise: paddle.Tensor,
         averaged: bool = False,
     ) -> paddle.Tensor:
-        model, schedule = self.ema_model if averaged else self.model, self.schedule
+        """The mean squared error of the predicted velocity. `averaged` selects the EMA weights."""
+        model = self.ema_model if averaged else self.model
+        schedule = self.schedule
         signal, spread = schedule.signal.gather(level), schedule.spread.gather(level)
         condition = model.observer(obs)
-        if (draws := len(action) // len(condition)) > 1:  # each observation's actions, noised several times
+        draws = len(action) // len(condition)
+        if draws > 1:  # each observation's actions come several times, with different noise
             condition = paddle.concat([condition] * draws)
-        velocity = model(signal * action + spread * noise, schedule.embedding.gather(level), condition)
-        return mse_loss(velocity, signal * noise - spread * action)
+        noisy = signal * action + spread * noise
+        predicted = model(noisy, schedule.embedding.gather(level), condition)
+        velocity = signal * noise - spread * action
+        return mse_loss(predicted, velocity)
 
     @on_two_cores()
     def learn(
@@ -79,11 +100,13 @@ class DiffusionPolicy(parl.Algorithm):
         self._average.update(decay)
 
     def predict(self, obs: Sequence[paddle.Tensor], noise: paddle.Tensor) -> paddle.Tensor:
-        """Turn noise into actions with the averaged weights. The observer runs only once."""
-        condition, noisy = self.ema_model.observer(obs), noise
-        blank = paddle.zeros_like(noisy[:, :1])
+        """Denoise `noise` into actions by DDIM, with the EMA weights. `obs` is encoded only once."""
+        condition = self.ema_model.observer(obs)
+        noisy = noise
+        blank = paddle.zeros_like(noisy[:, :1])  # broadcasts a level's embedding over the batch
         for level, signal, spread, next_signal, next_spread in self.schedule.steps:
             velocity = self.ema_model(noisy, blank + self.schedule.embedding[level], condition)
-            action, noise = signal * noisy - spread * velocity, spread * noisy + signal * velocity
+            action = signal * noisy - spread * velocity
+            noise = spread * noisy + signal * velocity
             noisy = next_signal * action + next_spread * noise
         return noisy

@@ -10,8 +10,8 @@ from parl_agents.nn.contract import Method, Output, build_model, try_out
 from parl_agents.nn.layers import FusedLinear
 from parl_agents.nn.vision import FeatureExtractor
 
-LEVEL_FEATURES = 8
-NARROWEST = 192
+LEVEL_FEATURES = 8  # the size of a noise level's embedding
+MIN_WIDTH = 192
 
 
 class Denoiser(parl.Model):
@@ -22,18 +22,20 @@ class Denoiser(parl.Model):
 
     def __init__(self, observer: FeatureExtractor, plan_size: int, hidden: Sequence[int] = ()) -> None:
         super().__init__()
-        # The noise of every value must pass through, and a ReLU needs two units for each.
-        hidden = hidden or [max(NARROWEST, 2 * plan_size)] * 2
-        self.observer, width = observer, hidden[0]
+        # The noise on every input must reach the output, and a signed value takes two ReLU units.
+        hidden = hidden or [max(MIN_WIDTH, 2 * plan_size)] * 2
+        self.observer = observer
+        width = hidden[0]
         self.stem = FusedLinear(plan_size + LEVEL_FEATURES + observer.width, width)
         blocks = [
-            nn.Sequential(FusedLinear(width, inner), nn.ReLU(), _quiet(inner, width)) for inner in hidden
+            nn.Sequential(FusedLinear(width, inner), nn.ReLU(), _near_zero_linear(inner, width))
+            for inner in hidden
         ]
         self.blocks = nn.LayerList(blocks)
-        self.head = _quiet(width, plan_size)
+        self.head = _near_zero_linear(width, plan_size)
 
     def forward(self, noisy: paddle.Tensor, level: paddle.Tensor, condition: paddle.Tensor) -> paddle.Tensor:
-        """`noisy` is [N, plan_size], `level` is [N, LEVEL_FEATURES], and `condition` is the observer's."""
+        """`noisy` is [N, plan_size], `level` is [N, LEVEL_FEATURES], and `condition` is observer(obs)."""
         stream = self.stem(paddle.concat([noisy, level, condition], axis=1))
         for block in self.blocks:
             stream = stream + block(relu(stream))
@@ -41,7 +43,7 @@ class Denoiser(parl.Model):
 
 
 def own_model(kind: Any, observer: FeatureExtractor, plan_size: int) -> parl.Model:
-    """A user's Model, built as kind(observer, plan_size) and tried out. It must keep `observer`."""
+    """Build a user's Model as kind(observer, plan_size), and check it. It must keep `observer`."""
     arguments = {"observer": observer, "plan_size": plan_size}
     model = build_model(kind, arguments)
     condition = try_out(
@@ -52,6 +54,6 @@ def own_model(kind: Any, observer: FeatureExtractor, plan_size: int) -> parl.Mod
     return model
 
 
-def _quiet(inputs: int, outputs: int) -> nn.Linear:
+def _near_zero_linear(inputs: int, outputs: int) -> nn.Linear:
     """A layer that starts near zero, so that the network needs no normalisation layers."""
     return FusedLinear(inputs, outputs, paddle.ParamAttr(initializer=nn.initializer.XavierUniform(gain=0.1)))

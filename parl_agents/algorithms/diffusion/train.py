@@ -1,4 +1,4 @@
-"""The loop: draw demonstrated windows and learn to take the noise off their actions."""
+"""The loop: sample windows of the demonstrations, add noise to their actions, and learn to remove it."""
 
 import warnings
 from typing import Any
@@ -34,7 +34,11 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> Diffusio
             f"diffusion needs continuous actions, but 'action' is {encoder.spaces.action}; use --algo bc"
         )
     frame = frame_for(config, encoder)
-    parts = build_observer(config, encoder, frame), config.pred_horizon * action_width(encoder, frame)
-    network = own_model(model, *parts) if model else Denoiser(*parts, config.hidden)
+    extractor = build_observer(config, encoder, frame)
+    plan_size = config.pred_horizon * action_width(encoder, frame)
+    if model:
+        network = own_model(model, extractor, plan_size)
+    else:
+        network = Denoiser(extractor, plan_size, config.hidden)
     algorithm = DiffusionPolicy(network, config.lr, config.noise_levels, config.sampling_steps)
     return DiffusionAgent(algorithm, config, encoder, frame)

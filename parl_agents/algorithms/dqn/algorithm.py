@@ -11,20 +11,39 @@ from parl_agents.types import Row
 
 
 class DQN(parl.Algorithm):
-    """Everything given per step is a column, [N, 1], except observations."""
+    """Deep Q-learning (Mnih et al., 2015, "Human-level control through deep reinforcement learning").
+
+    The target is that of double DQN (van Hasselt et al., 2016, "Deep Reinforcement Learning with Double
+    Q-learning"):
+
+        best   = argmax_a Q(next_obs, a)
+        target = reward + discount * Q_target(next_obs, best)
+        loss   = mean(huber(Q(obs, action) - target))
+
+    Args:
+        model: A Model that maps a batch of observations to Q-values of shape [N, act_dim]. The target
+            network starts as a copy of it.
+        lr: Adam's learning rate.
+        max_grad_norm: The gradients are clipped to this global norm.
+    """
 
     unsaved = ("numbers", "errors")
 
     def __init__(self, model: parl.Model, lr: float, max_grad_norm: float = 10.0) -> None:
         super().__init__(model)
-        self.target_model, self.max_grad_norm = copy.deepcopy(model), max_grad_norm
+        self.target_model = copy.deepcopy(model)
+        self.max_grad_norm = max_grad_norm
         self.optimizer = FusedAdam(float(lr), parameters=model.parameters())
         self.modes = Modes([model], [self.target_model])
-        self.numbers: Row = {}  # of the last update, for the log
-        self.errors: paddle.Tensor | None = None  # of each step of the last weighted one
+        self.numbers: Row = {}  # the last update's metrics, for the log
+        self.errors: paddle.Tensor | None = None  # the TD errors of the last update that had weights
 
     def predict(self, obs: paddle.Tensor) -> paddle.Tensor:
-        """The value of each action."""
+        """Return the Q-value of each action, as [N, act_dim].
+
+        Args:
+            obs: A batch of observations.
+        """
         return self.model(obs)
 
     def target(
@@ -45,14 +64,26 @@ class DQN(parl.Algorithm):
         discount: paddle.Tensor,
         weight: paddle.Tensor | None = None,
     ) -> paddle.Tensor:
-        """One step down the Huber loss between the taken actions' values and their targets."""
-        value = paddle.index_sample(self.model(obs), action)
+        """Take one gradient step on the Huber loss of the TD errors, and return that loss.
+
+        Args:
+            obs: A batch of N observations.
+            action: The actions taken, as int64 of shape [N, 1].
+            reward: The rewards, or the discounted sums of n rewards, of shape [N, 1].
+            next_obs: The observations to bootstrap from.
+            discount: The factor on the value of `next_obs`, of shape [N, 1]. It is gamma, or gamma to the
+                power of n for an n-step return, and 0 after termination.
+            weight: The importance-sampling weights of prioritised replay, of shape [N, 1]. By default all
+                transitions count equally.
+        """
+        q = paddle.index_sample(self.model(obs), action)
         target = self.target(reward, next_obs, discount)
-        losses = smooth_l1_loss(value, target, "none")
+        losses = smooth_l1_loss(q, target, "none")
         if weight is not None:
-            losses, self.errors = weight * losses, value.detach() - target
+            losses = weight * losses
+            self.errors = q.detach() - target
         loss = losses.mean()
-        self.numbers = {"q_mean": float(value.numpy().sum()) / len(value)}
+        self.numbers = {"q_mean": float(q.numpy().sum()) / len(q)}
         gradient_step(self.optimizer, loss, self.max_grad_norm)
         return loss
 

@@ -20,13 +20,15 @@ class Config(ReplayConfig):
     eval_every: int | None = None
     gradient_steps: int = 4
     log_every: int = 500
-    sync_every: int = setting(256, COUNT, "steps between copies to the target network")
+    sync_every: int = setting(256, COUNT, "environment steps between updates of the target network")
     n_step: int = setting(3, COUNT, "rewards summed before bootstrapping", most=10_000)
     cut_returns: bool = setting(
-        True, SWITCH, "end that sum before an action that was not the greedy one", before=False
+        True, SWITCH, "cut an n-step return short before an action that was not greedy", before=False
     )
     exploration_steps: int = setting(20_000, COUNT, "steps over which epsilon falls from 1")
-    final_epsilon: float = setting(0.05, FRACTION, "the share of random actions after that")
+    final_epsilon: float = setting(
+        0.05, FRACTION, "the probability of a random action after --exploration-steps"
+    )
     persistence: float = setting(
         0.95,
         BELOW_ONE,
@@ -34,10 +36,12 @@ class Config(ReplayConfig):
         before=0.0,
     )
     dueling: bool = setting(
-        False, SWITCH, "learn a state's value apart from each action's advantage", shapes=True
+        False, SWITCH, "use a dueling network, with separate heads for value and advantage", shapes=True
     )
-    prioritized: bool = setting(False, SWITCH, "replay steps with large errors more often")
-    priority_exponent: float = setting(0.6, FRACTION, "how much more often: 0 is uniform")
+    prioritized: bool = setting(
+        False, SWITCH, "use prioritised replay, which samples large TD errors more often"
+    )
+    priority_exponent: float = setting(0.6, FRACTION, "alpha of prioritised replay; 0 samples uniformly")
     correction_steps: int = setting(
-        100_000, COUNT, "steps over which the weights that undo that bias grow from 0.4 to all of it"
+        100_000, COUNT, "steps over which prioritised replay's importance-sampling beta grows from 0.4 to 1"
     )

@@ -11,7 +11,18 @@ from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
 
 
 class QNetwork(parl.Model):
-    """The value of each action, from a vector or a channel-first image."""
+    """A network from an observation to the Q-value of each action.
+
+    Args:
+        obs_shape: The shape of one observation: (size,) for a vector, or (channels, height, width) for an
+            image, which goes through convolutions first.
+        act_dim: The number of actions.
+        hidden: The widths of the hidden layers. With an image or `sight`, the first is the number of
+            features that the feature extractor outputs.
+        sight: A feature extractor to use in place of the built-in convolutions. It maps a batch of
+            observations to [N, hidden[0]].
+        dueling: Whether to end in separate heads for the state's value and the actions' advantages.
+    """
 
     def __init__(
         self,
@@ -26,21 +37,28 @@ class QNetwork(parl.Model):
         convolutions = [sight or image_encoder(obs_shape, hidden[0])] if self.sees_images else []
         sizes = [*hidden] if convolutions else [*obs_shape, *hidden]
         body = mlp(sizes, nn.ReLU)
-        self.layers = FusedSequential(
-            *convolutions, *body, (Dueling if dueling else linear)(sizes[-1], act_dim)
-        )
+        head = Dueling(sizes[-1], act_dim) if dueling else linear(sizes[-1], act_dim)
+        self.layers = FusedSequential(*convolutions, *body, head)
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
-        """From [N, *obs_shape] to [N, act_dim]."""
+        """Return the Q-values, of shape [N, act_dim].
+
+        Args:
+            obs: A batch of observations, of shape [N, *obs_shape].
+        """
         return self.layers(obs if self.sees_images else as_rows(obs))
 
 
 class Dueling(nn.Layer):
-    """Q = V + A - mean(A), so that what one action teaches about a state holds for the others."""
+    """The head Q = V + A - mean(A), with which an update of one action also teaches the state's value.
+
+    See Wang et al., 2016, "Dueling Network Architectures for Deep Reinforcement Learning".
+    """
 
     def __init__(self, inputs: int, act_dim: int) -> None:
         super().__init__()
-        self.value, self.advantage = linear(inputs, 1), linear(inputs, act_dim)
+        self.value = linear(inputs, 1)
+        self.advantage = linear(inputs, act_dim)
 
     def forward(self, features: paddle.Tensor) -> paddle.Tensor:
         advantage = self.advantage(features)
@@ -48,6 +66,6 @@ class Dueling(nn.Layer):
 
 
 def own_model(kind: Any, obs_shape: tuple[int, ...], act_dim: int) -> parl.Model:
-    """A user's Model, built as kind(obs_shape, act_dim) and tried out."""
+    """Build a user's Model as kind(obs_shape, act_dim), and check it on a trial batch."""
     forward = Method({"obs": obs_shape}, [Output("action values", [act_dim])])
     return build_model(kind, {"obs_shape": obs_shape, "act_dim": act_dim}, forward=forward)

@@ -1,4 +1,4 @@
-"""The loop: play a few steps, store them, and learn from replay."""
+"""The loop: collect a few steps, store them, and learn from the replay buffer."""
 
 import math
 from collections.abc import Callable
@@ -20,46 +20,50 @@ from parl_agents.runtime.replay import UpdateSchedule
 from parl_agents.runtime.run import Run
 from parl_agents.types import Batch
 
-FIRST_CORRECTION = 0.4
+INITIAL_BETA = 0.4  # the exponent of prioritised replay's importance-sampling weights; it grows to 1
 
 
 def train(config: Config, run: Run) -> None:
     encoder = Encoder.for_task(run.task, images=True)
     agent = run.build_agent(encoder)
     replay = run.build_replay(encoder, config.priority_exponent if config.prioritized else None)
-    tidy = (200, lambda: zero_faded_moments(agent.alg.optimizer))
+    zero_moments = (200, lambda: zero_faded_moments(agent.alg.optimizer))
     learn = reprioritizing(agent, replay.buffer, config, run) if config.prioritized else agent.learn
-    learner = run.keep("learner", Learner(learn, replay.batches(config.batch_size), [tidy]))
+    learner = run.keep("learner", Learner(learn, replay.batches(config.batch_size), [zero_moments]))
     actor = run.build_actor(raw=replay.raw, with_valid=True)
     schedule = UpdateSchedule(config, encoder, actor.num_envs, run.progress)
     while run.keep_going():
         steps = run.progress.own_steps
         agent.epsilon = epsilon(steps, config)
         agent.record(epsilon=agent.epsilon)
-        played = actor.collect(schedule.steps_per_env, persistence=config.persistence)
+        rollout = actor.collect(schedule.steps_per_env, persistence=config.persistence)
         if config.cut_returns and config.n_step > 1:
-            played["explored"] = explored(played, agent, encoder)
-        replay.add(played)
+            rollout["explored"] = explored(rollout, agent, encoder)
+        replay.add(rollout)
         if (steps + schedule.steps) // config.sync_every > steps // config.sync_every:
             agent.alg.sync_target()
         run.report(schedule.learn(learner, replay))
     schedule.finish(learner)
 
 
-def explored(played: Batch, agent: DQNAgent, encoder: Encoder) -> np.ndarray:
-    """Which actions were not greedy. What they cost says nothing about the actions before them."""
-    greedy = agent.predict(encoder.normalize(played["obs"].reshape(-1, *encoder.shape)))
-    return played["action"] != greedy.reshape(played["action"].shape)
+def explored(rollout: Batch, agent: DQNAgent, encoder: Encoder) -> np.ndarray:
+    """Mark the actions that were not greedy. An n-step return stops before them, as they are off-policy."""
+    greedy = agent.predict(encoder.normalize(rollout["obs"].reshape(-1, *encoder.shape)))
+    return rollout["action"] != greedy.reshape(rollout["action"].shape)
 
 
 def reprioritizing(agent: DQNAgent, buffer: Any, config: Config, run: Run) -> Callable[[Batch], float]:
-    """`agent.learn` with each step weighted against its priority, which then becomes its latest error."""
+    """Wrap `agent.learn` for prioritised replay (Schaul et al., 2016, "Prioritized Experience Replay").
+
+    Each transition gets an importance-sampling weight, and its TD error becomes its new priority.
+    """
 
     def learn(batch: Batch) -> float:
-        done = min(run.progress.own_steps / config.correction_steps, 1)
-        weight = buffer.weights(batch["index"], FIRST_CORRECTION + (1 - FIRST_CORRECTION) * done)
+        fraction = min(run.progress.own_steps / config.correction_steps, 1)
+        beta = INITIAL_BETA + (1 - INITIAL_BETA) * fraction
+        weight = buffer.weights(batch["index"], beta)
         loss = agent.learn(batch | {"weight": weight})
-        if math.isfinite(loss):  # or else the run says that it has diverged
+        if math.isfinite(loss):  # otherwise the run stops and reports the divergence
             buffer.update_priorities(batch["index"], agent.errors())
         return loss
 
@@ -67,7 +71,7 @@ def reprioritizing(agent: DQNAgent, buffer: Any, config: Config, run: Run) -> Ca
 
 
 def epsilon(steps: int, config: Config) -> float:
-    if config.init:  # random play would teach a trained policy little
+    if config.init:  # a policy that is already trained would learn little from random actions
         return config.final_epsilon
     if steps < config.learning_starts:
         return 1.0

@@ -10,7 +10,7 @@ EXPECTILE = Rule(float, "at least 0.5 and below 1", lambda value: 0.5 <= value <
 
 @dataclass
 class Config(ImitationConfig):
-    """Defaults for any dataset. Steps are updates."""
+    """Defaults for any dataset. `steps` counts gradient updates."""
 
     imitates: ClassVar[bool] = False
 
@@ -20,9 +20,15 @@ class Config(ImitationConfig):
     validation: float = 0.0
     gamma: float = setting(0.99, DISCOUNT, "the discount")
     n_step: int = setting(1, COUNT, "rewards summed before bootstrapping", most=1000)
-    tau: float = setting(0.005, DISCOUNT, "how far the target critics move in each update")
-    expectile: float = setting(0.8, EXPECTILE, "how far a state's value leans to its best logged action")
-    beta: float = setting(3.0, NON_NEGATIVE, "how strongly better actions are preferred; 0 is cloning")
+    tau: float = setting(0.005, DISCOUNT, "the rate of the target critics' Polyak update")
+    expectile: float = setting(
+        0.8,
+        EXPECTILE,
+        "the expectile of Q that the state value learns; 0.5 is the mean, and near 1 the maximum",
+    )
+    beta: float = setting(
+        3.0, NON_NEGATIVE, "the inverse temperature of the advantage weights; 0 is behaviour cloning"
+    )
     endings: str | None = setting(
         None,
         one_of("terminated", "truncated"),

@@ -12,7 +12,7 @@ from parl_agents.nn.vision import FeatureExtractor
 
 
 class OfflineModel(parl.Model):
-    """A policy, a state's value and two values of an action, each from what the observer has seen."""
+    """A policy, a state value V and two Q-functions. Each takes `seen`, the output of `observer`."""
 
     def __init__(self, observer: FeatureExtractor, act_dim: int, hidden: Sequence[int] = (128, 128)) -> None:
         super().__init__()
@@ -21,7 +21,8 @@ class OfflineModel(parl.Model):
             return FusedSequential(*mlp([inputs, *hidden], nn.ReLU), linear([inputs, *hidden][-1], outputs))
 
         self.observer = observer
-        self.actor, self.state_critic = network(observer.width, act_dim), network(observer.width, 1)
+        self.actor = network(observer.width, act_dim)
+        self.state_critic = network(observer.width, 1)
         self.critic1, self.critic2 = (network(observer.width + act_dim, 1) for _ in range(2))
 
     def forward(self, seen: paddle.Tensor) -> paddle.Tensor:
@@ -34,18 +35,19 @@ class OfflineModel(parl.Model):
     def action_values(
         self, seen: paddle.Tensor, action: paddle.Tensor
     ) -> tuple[paddle.Tensor, paddle.Tensor]:
-        """A discrete action comes one-hot."""
+        """The two Q-values. A discrete `action` is one-hot."""
         both = paddle.concat([seen, action], axis=1)
         return self.critic1(both), self.critic2(both)
 
 
 def own_model(kind: Any, observer: FeatureExtractor, act_dim: int) -> parl.Model:
-    """A user's Model, built as kind(observer, act_dim) and tried out. It must keep `observer`."""
+    """Build a user's Model as kind(observer, act_dim), and check it. It must keep `observer`."""
     model = build_model(kind, {"observer": observer, "act_dim": act_dim})
     features = try_out(
         model, "observer", Method({"obs": observer.input_shapes}, [Output("features", [None])])
     )
-    seen, values = {"seen": tuple(features.shape[1:])}, Output("values", [1])
+    seen = {"seen": tuple(features.shape[1:])}
+    values = Output("values", [1])
     try_out(model, "forward", Method(seen, [Output("actions or their logits", [act_dim])]))
     try_out(model, "value", Method(seen, [values]))
     try_out(model, "action_values", Method(seen | {"action": (act_dim,)}, [values, values]))

@@ -1,4 +1,4 @@
-"""The loop: draw logged transitions, learn their values, and repeat the actions that were better."""
+"""The loop: sample logged transitions, learn their values, and imitate the actions with high advantage."""
 
 from typing import Any
 
@@ -27,6 +27,10 @@ def train(config: Config, run: Run) -> None:
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> OfflineAgent:
     frame = frame_for(config, encoder)
-    parts = build_observer(config, encoder, frame), action_width(encoder, frame)
-    network = own_model(model, *parts) if model else OfflineModel(*parts, config.hidden)
+    extractor = build_observer(config, encoder, frame)
+    act_dim = action_width(encoder, frame)
+    if model:
+        network = own_model(model, extractor, act_dim)
+    else:
+        network = OfflineModel(extractor, act_dim, config.hidden)
     return OfflineAgent(IQL(network, config, encoder.discrete), config, encoder, frame)

@@ -1,4 +1,4 @@
-"""A dataset's transitions, as numbers of steps, so that no observation is held twice."""
+"""A dataset's transitions. They refer to observations by step index, so that none is stored twice."""
 
 import hashlib
 from typing import Any
@@ -12,12 +12,13 @@ from parl_agents.errors import InputError
 from parl_agents.imitation.demonstrations import Demonstrations
 from parl_agents.types import Batch, State
 
-TYPICAL_RETURN = 3  # what rewards are scaled to give, for a network whose outputs begin near unit scale
+TYPICAL_RETURN = 3  # rewards are scaled to give returns of this size, which a new network can soon reach
 
 
 def read_outcomes(episodes: Episodes, config: Config) -> list[Batch]:
     """Each episode's rewards and flags."""
-    _, fields = episodes.lengths, episodes.fields
+    _ = episodes.lengths  # first, because the fields are final only once every episode has been seen
+    fields = episodes.fields
     if "reward" not in fields or fields["reward"].dtype == TEXT:
         raise InputError(
             f"iql learns from rewards, and the dataset has none; it has {', '.join(fields)}. Name them with "
@@ -44,10 +45,14 @@ def read_outcomes(episodes: Episodes, config: Config) -> list[Batch]:
 
 
 class TransitionDataset:
+    """Samples n-step transitions with scaled rewards. Its state is a hash, by which resuming checks them."""
+
     def __init__(self, outcomes: list[Batch], demonstrations: Demonstrations, config: Config) -> None:
-        self._demonstrations, windows = demonstrations, demonstrations.windows
+        self._demonstrations = demonstrations
+        windows = demonstrations.windows
         self._next = "next_" if any(name.startswith("next_") for name in windows.fields) else ""
-        starts, used = np.cumsum([0, *(len(outcome["reward"]) for outcome in outcomes)]), []
+        starts = np.cumsum([0, *(len(outcome["reward"]) for outcome in outcomes)])
+        used = []  # the training episodes, with step indices in place of observations
         for index in windows.episode_indices:
             steps = np.arange(starts[index], starts[index + 1])
             used.append(outcomes[index] | {"obs": steps} | ({"next_obs": steps} if self._next else {}))

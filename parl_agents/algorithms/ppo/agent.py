@@ -8,11 +8,15 @@ from parl_agents.nn.tensors import borrowed, tensor
 from parl_agents.runtime.agent import BaseAgent, acting
 from parl_agents.types import Batch
 
-CHUNK = 1024  # bounds the memory of a pass over a rollout of images
+MAX_FORWARD_ROWS = 1024  # bounds the memory of a pass over a rollout of images
 
 
 class PPOAgent(BaseAgent):
-    """Acts on a batch of observations. Its values are in the rewards' units, and the critic's are scaled."""
+    """Acts on a batch of observations.
+
+    The critic learns normalised values. `value_scale` converts them, so this class takes and returns
+    values in the units of the rewards.
+    """
 
     def __init__(self, algorithm: PPO, seed: int | None = None, scales_values: bool = False) -> None:
         self.value_scale = ValueScale(scales_values)
@@ -40,23 +44,22 @@ class PPOAgent(BaseAgent):
     @acting
     def evaluate_actions(self, obs: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-probability of each action and the value of each observation."""
+        slices = [slice(start, start + MAX_FORWARD_ROWS) for start in range(0, len(obs), MAX_FORWARD_ROWS)]
         with paddle.no_grad():
             chunks = [
-                self.alg.evaluate_actions(
-                    borrowed(obs[at : at + CHUNK]), self.alg.policy.as_tensor(action[at : at + CHUNK])
-                )
-                for at in range(0, len(obs), CHUNK)
+                self.alg.evaluate_actions(borrowed(obs[rows]), self.alg.policy.as_tensor(action[rows]))
+                for rows in slices
             ]
-        log_prob, value = (np.concatenate([chunk[part].numpy()[:, 0] for chunk in chunks]) for part in (0, 1))
+        log_prob = np.concatenate([chunk[0].numpy()[:, 0] for chunk in chunks])
+        value = np.concatenate([chunk[1].numpy()[:, 0] for chunk in chunks])
         return log_prob, self.value_scale.to_values(value)
 
     def learn(self, batch: Batch) -> float:
         """One update from obs, action, log_prob, advantage and target. Returns the loss."""
         advantage = batch["advantage"]
         if len(advantage) > 1:
-            advantage = (advantage - advantage.mean()) / (
-                advantage.std() + 1e-8 * (self.value_scale.std or 1)
-            )
+            epsilon = 1e-8 * (self.value_scale.std or 1)  # negligible at any reward scale
+            advantage = (advantage - advantage.mean()) / (advantage.std() + epsilon)
         target = self.value_scale.to_outputs(batch["target"])
         columns = (tensor(values[:, None]) for values in (batch["log_prob"], advantage, target))
         kept = tensor(batch["kept"], "int64") if "kept" in batch else None

@@ -1,4 +1,7 @@
-"""PPO from a cloned policy: its layers become the actor, and its statistics the run's units."""
+"""Starts PPO from a policy that behaviour cloning trained.
+
+The cloned layers become the actor, and the dataset's statistics normalise observations and actions.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,31 +17,32 @@ from parl_agents.transforms.normalization import AutoScale
 from parl_agents.transforms.rotations import Rotations
 from parl_agents.types import State
 
-FIRST_LOG_STD = -1.5  # in standard deviations of the demonstrated actions; more noise would undo the policy
+INITIAL_LOG_STD = -1.5  # in standard deviations of the demonstrated actions; more noise would undo the policy
 
 
 def start_from(
     start: State, stored: Encoder, encoder: Encoder, config: Config, build: Callable[[Encoder], Any]
 ) -> Any:
-    """An agent whose greedy action is the first that the clone plans."""
+    """Build an agent whose greedy action is the first action of the cloned policy's chunk."""
     _check_fits(start, stored, encoder, config)
-    arrays, limits = start["agent"]["model"], start["agent"]["normalizer"]
+    arrays = start["agent"]["model"]
+    limits = start["agent"]["normalizer"]
     names = [key.removesuffix(".weight") for key in arrays if key.endswith(".weight")]
     layers = [[arrays[f"{name}.{part}"] for part in ("weight", "bias")] for name in names]
     layers[-1] = [values[..., : encoder.act_dim] for values in layers[-1]]
 
-    # The clone may see only some fields, in another order. What it never saw gets no weight.
+    # The cloned policy may use only some fields, in another order. The other inputs get zero weights.
     columns = np.concatenate(
         [np.arange(encoder.width)[encoder.flatten.columns[name]] for name in stored.observed]
     )
     shift, divisor = np.zeros(encoder.width), np.ones(encoder.width)
-    shift[columns], divisor[columns], varies = _units(limits, "features")
+    shift[columns], divisor[columns], varies = _scaling(limits, "features")
     first = np.zeros((encoder.width, layers[0][0].shape[1]), np.float32)
     first[columns] = layers[0][0] * varies[:, None]
     layers[0][0] = first
     encoder.normalizer = AutoScale.starting_as(Affine("obs", shift, divisor))
     if not encoder.discrete:
-        centre, radius, varies = _units(limits, "action")
+        centre, radius, varies = _scaling(limits, "action")
         encoder.actions.scaling = Affine("action", centre, radius)
         layers[-1] = [values * varies for values in layers[-1]]
 
@@ -47,12 +51,12 @@ def start_from(
     for weight, values in zip(model.actor.parameters(), [v for pair in layers for v in pair], strict=True):
         weight.set_value(np.ascontiguousarray(values, np.float32))
     if not encoder.discrete:
-        model.log_std.set_value(np.full(encoder.act_dim, FIRST_LOG_STD, np.float32))
+        model.log_std.set_value(np.full(encoder.act_dim, INITIAL_LOG_STD, np.float32))
     return agent
 
 
-def _units(limits: State, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The centre and radius of each column, and whether it varied. The clone ignores one that did not."""
+def _scaling(limits: State, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centre and half-range of each column, and whether it varied. Cloning ignores constant columns."""
     low, high = limits["low"][name], limits["high"][name]
     varies = high - low >= MIN_RANGE
     return (low + high) / 2, np.where(varies, (high - low) / 2, 1), varies

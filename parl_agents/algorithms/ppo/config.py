@@ -21,7 +21,7 @@ from parl_agents.envs.actions import Actions
 from parl_agents.envs.multi_agent.roster import Roster
 
 SHORTEST_ROLLOUT = 16
-GAMES_AHEAD = 2.5  # the discount's horizon, in lengths of a random game
+HORIZON_IN_GAMES = 2.5  # 1 / (1 - gamma) is this many times the length of a random game
 
 
 @dataclass
@@ -37,11 +37,11 @@ class Config(OnlineConfig):
     lr: float = 3e-3
     gamma: float = 0.995
     rollout_steps: int = setting(
-        128, COUNT, "steps of each environment between rounds of learning", most=MAX_STEPS_AT_ONCE
+        128, COUNT, "steps that each environment takes in a rollout", most=MAX_STEPS_AT_ONCE
     )
-    batch_size: int = setting(256, COUNT, "steps in each update", most=MAX_STEPS_AT_ONCE)
+    batch_size: int = setting(256, COUNT, "steps in each minibatch", most=MAX_STEPS_AT_ONCE)
     epochs: int = setting(8, COUNT, "passes over each rollout", most=MAX_REPEATS)
-    gae_lambda: float = setting(0.95, FRACTION, "the advantage's trade of bias against variance")
+    gae_lambda: float = setting(0.95, FRACTION, "lambda of GAE; lower means less variance and more bias")
     clip_range: float = setting(0.25, POSITIVE, "how far the probability ratio may move from 1")
     entropy_coef: float = setting(0.003, NON_NEGATIVE, "the weight of the entropy bonus")
     value_coef: float = setting(0.5, NON_NEGATIVE, "the weight of the value loss")
@@ -50,15 +50,17 @@ class Config(OnlineConfig):
     target_kl: float = setting(
         0.02,
         NON_NEGATIVE,
-        "lower the learning rate from --lr until a round moves the policy this far; 0 fixes the rate",
+        "adapt the learning rate, up to --lr, to reach this KL divergence per rollout; 0 fixes the rate",
         before=0.0,
     )
     recurrent: bool = setting(
-        False, SWITCH, "give the policy a memory, for a task that hides its state", shapes=True
+        False, SWITCH, "give the policy a GRU memory, for a partially observable task", shapes=True
     )
-    memory_size: int = setting(64, WIDTH, "the values in that memory", shapes=True)
-    sequence_steps: int = setting(32, COUNT, "steps through which the memory's gradient flows")
-    activation: str = setting("tanh", one_of("tanh", "relu"), "between layers: tanh or relu", shapes=True)
+    memory_size: int = setting(64, WIDTH, "the size of the GRU's hidden state", shapes=True)
+    sequence_steps: int = setting(32, COUNT, "steps of backpropagation through time, with --recurrent")
+    activation: str = setting(
+        "tanh", one_of("tanh", "relu"), "the hidden layers' activation: tanh or relu", shapes=True
+    )
     policies: str = policies_setting()
 
     @classmethod
@@ -68,24 +70,31 @@ class Config(OnlineConfig):
         return {"preset": "none", "hidden": start["config"]["hidden"], "activation": "relu", "lr": 3e-4}
 
     def for_agents(self, roster: Roster) -> dict[str, Any]:
-        """Agents who stop exploring settle on what suits the others' habits, so the entropy counts more."""
+        """Defaults for a multi-agent task.
+
+        The entropy bonus is larger, because agents that stop exploring overfit to each other's habits.
+        """
         spaces = roster.spaces.values()
-        suited: dict[str, Any] = {"eval_episodes": 100 if roster.is_game else 32}
+        defaults: dict[str, Any] = {"eval_episodes": 100 if roster.is_game else 32}
         if not any(Actions(each).boxes for each in spaces):  # a Gaussian's entropy can grow without limit
-            suited["entropy_coef"] = 0.2 if roster.is_game else 0.02
+            defaults["entropy_coef"] = 0.2 if roster.is_game else 0.02
         if roster.is_game and roster.moves:
             # A later loss must count as better than an early one, or else the loser never learns to block.
-            suited["gamma"] = min(max(round(1 - 1 / (GAMES_AHEAD * roster.moves), 3), 0.9), self.gamma)
+            defaults["gamma"] = min(max(round(1 - 1 / (HORIZON_IN_GAMES * roster.moves), 3), 0.9), self.gamma)
         if any(each.has_images for each in spaces):
-            return suited
-        suited |= {"num_envs": 32, "rollout_steps": 64}
+            return defaults
+        defaults |= {"num_envs": 32, "rollout_steps": 64}
         if roster.is_game:
             network = {"hidden": (128, 128), "activation": "relu"}
-            return suited | network | {"epochs": 4, "gae_lambda": 0.8, "target_kl": 0.05}
-        return suited | {"batch_size": self.batch_size * len(spaces)}
+            return defaults | network | {"epochs": 4, "gae_lambda": 0.8, "target_kl": 0.05}
+        return defaults | {"batch_size": self.batch_size * len(spaces)}
 
     def for_num_envs(self, size: int) -> dict[str, Any]:
-        """About as many steps in a rollout, or with very many environments, as many updates."""
+        """Defaults for `size` environments, which keep a rollout's total number of steps about the same.
+
+        With very many environments the rollout must grow. The batch size and the step budget then grow with
+        it, which keeps the number of updates about the same.
+        """
         steps = max(self.rollout_steps * self.num_envs // size, min(self.rollout_steps, SHORTEST_ROLLOUT))
         growth = max(size * steps // (self.rollout_steps * self.num_envs), 1)
         larger = {"batch_size": self.batch_size * growth} if growth > 1 else {}

@@ -13,16 +13,16 @@ from parl_agents.nn.contract import Method, ModelFault, Output, build_model, try
 from parl_agents.nn.fused import FusedSequential, both
 from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
 
-GAIN = math.sqrt(2)
-FIRST_LOG_STD = -0.7
-LARGEST_FIRST_MEAN = 10
+GAIN = math.sqrt(2)  # of the hidden layers' orthogonal initialisation
+INITIAL_LOG_STD = -0.7
+MAX_INITIAL_MEAN = 10  # an untrained Model with larger mean actions probably scales them itself
 
 
 class ActorCritic(parl.Model):
     """A policy and a value: two networks for vectors, two heads on one convolutional network for images.
 
     A continuous policy is a Gaussian around the policy's output, with a learned `log_std`.
-    Actions of several parts are not `discrete`: the outputs are the logits of each choice, then the means.
+    For actions of several parts, `discrete` is False. The outputs are then all the logits, then the means.
     """
 
     def __init__(
@@ -37,14 +37,16 @@ class ActorCritic(parl.Model):
         super().__init__()
         self.shared = extractor or (image_encoder(obs_shape, hidden[0], GAIN) if len(obs_shape) > 1 else None)
         sizes = [*hidden] if self.shared else [*obs_shape, *hidden]
-        between = nn.Tanh if activation == "tanh" else nn.ReLU
+        nonlinearity = nn.Tanh if activation == "tanh" else nn.ReLU
         # A small last layer starts the policy near uniform.
-        self.actor = FusedSequential(*mlp(sizes, between, GAIN), linear(sizes[-1], act_dim, 0.01))
-        self.critic = FusedSequential(*mlp(sizes, between, GAIN), linear(sizes[-1], 1, 1.0))
+        self.actor = FusedSequential(*mlp(sizes, nonlinearity, GAIN), linear(sizes[-1], act_dim, 0.01))
+        self.critic = FusedSequential(*mlp(sizes, nonlinearity, GAIN), linear(sizes[-1], 1, 1.0))
         self.log_std = (
             None
             if discrete
-            else self.create_parameter([act_dim], default_initializer=nn.initializer.Constant(FIRST_LOG_STD))
+            else self.create_parameter(
+                [act_dim], default_initializer=nn.initializer.Constant(INITIAL_LOG_STD)
+            )
         )
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
@@ -65,8 +67,10 @@ class ActorCritic(parl.Model):
 
 
 def own_model(kind: Any, encoder: Encoder, obs_shape: tuple[int, ...]) -> parl.Model:
-    """A user's Model, built as kind(obs_shape, act_dim, discrete) and tried out."""
-    obs, size, discrete = {"obs": obs_shape}, [encoder.act_dim], encoder.discrete
+    """Build a user's Model as kind(obs_shape, act_dim, discrete), and check it on a trial batch."""
+    obs = {"obs": obs_shape}
+    size = [encoder.act_dim]
+    discrete = encoder.discrete
     policy = Output("logits" if discrete else "mean actions", size)
     model = build_model(
         kind,
@@ -79,18 +83,18 @@ def own_model(kind: Any, encoder: Encoder, obs_shape: tuple[int, ...]) -> parl.M
         ),
     )
     log_std = getattr(model, "log_std", None)
-    if not (
-        log_std is None
-        if discrete
-        else isinstance(log_std, paddle.Tensor) and log_std.shape[-1:] in (size, [1], [])
-    ):
-        wanted = (
-            "None for discrete actions" if discrete else f"a parameter of shape {size} for continuous actions"
-        )
+    if discrete:
+        fits = log_std is None
+        wanted = "None for discrete actions"
+    else:
+        fits = isinstance(log_std, paddle.Tensor) and log_std.shape[-1:] in (size, [1], [])
+        wanted = f"a parameter of shape {size} for continuous actions"
+    if not fits:
         raise InputError(f"the model's log_std must be {wanted}")
     if encoder.actions.boxes and not getattr(model, "scales_actions", False):
         means = try_out(model, "forward", Method(obs, [policy])).numpy()[:, encoder.actions.options :]
-        if (largest := abs(means).max()) > LARGEST_FIRST_MEAN:
+        largest = abs(means).max()
+        if largest > MAX_INITIAL_MEAN:
             message = (
                 f"the untrained model's mean action reaches {largest:.3g}, and its -1 to 1 is taken to "
                 "span each action's range. If it gives their own units, declare scales_actions = True"

@@ -32,7 +32,8 @@ FEWER_STEPS = "lower --rollout-steps or --num-envs"
 def train(config: Config, run: Run) -> None:
     if run.task.roster:
         return train_agents(config, run)
-    encoder = Encoder.for_task(run.task, images=True, memory=config.memory_size * config.recurrent)
+    memory = config.memory_size if config.recurrent else 0
+    encoder = Encoder.for_task(run.task, images=True, memory=memory)
     check_rollout_fits(encoder, config.rollout_steps, config.num_envs, FEWER_STEPS)
     agent = run.build_agent(encoder)
     actor = run.build_actor(with_valid=True)
@@ -43,7 +44,8 @@ def train(config: Config, run: Run) -> None:
 
 def train_agents(config: Config, run: Run) -> None:
     """For a PettingZoo environment: the same loop, with a rollout for each policy."""
-    encoders = policy_encoders(run.task, config.policies == "separate", config.memory_size * config.recurrent)
+    memory = config.memory_size if config.recurrent else 0
+    encoders = policy_encoders(run.task, config.policies == "separate", memory)
     for encoder in encoders:
         check_rollout_fits(encoder, config.rollout_steps, config.num_envs * len(encoder.agents), FEWER_STEPS)
     agents = [run.build_agent(encoder) for encoder in encoders]
@@ -52,7 +54,7 @@ def train_agents(config: Config, run: Run) -> None:
         losses = [
             learn_from(rollout, agent, config, run.progress.own_steps)
             for agent, rollout in zip(agents, actor.collect(config.rollout_steps), strict=True)
-            if rollout["valid"].any()  # its agents may have been away
+            if rollout["valid"].any()  # this policy's agents may not have acted in this rollout
         ]
         run.report(fmean(losses) if losses else None)
 
@@ -83,7 +85,8 @@ def with_advantages(rollout: Batch, agent: PPOAgent, config: Config) -> Batch:
     obs, action = (rollout[name].reshape(-1, *rollout[name].shape[2:]) for name in ("obs", "action"))
     log_prob, value = agent.evaluate_actions(obs, action)
     # The next observation is the next row's, except after a time limit and at the rollout's end.
-    next_value, cut = np.roll(value.reshape(shape), -1, axis=0), rollout["truncated"].copy()
+    next_value = np.roll(value.reshape(shape), -1, axis=0)
+    cut = rollout["truncated"].copy()
     cut[-1] = True
     next_value[cut] = agent.evaluate_actions(rollout["next_obs"][cut], rollout["action"][cut])[1]
     advantage = gae(rollout, value.reshape(shape), next_value, config.gamma, config.gae_lambda).ravel()
@@ -98,8 +101,14 @@ def with_advantages(rollout: Batch, agent: PPOAgent, config: Config) -> Batch:
 
 
 def gae(rollout: Batch, value: np.ndarray, next_value: np.ndarray, gamma: float, lam: float) -> np.ndarray:
-    """Generalised advantage estimates. A time limit bootstraps; termination does not."""
-    advantage = rollout["reward"] + gamma * next_value * ~rollout["terminated"] - value
+    """Generalised advantage estimation. It bootstraps at a time limit, and not after termination.
+
+        delta[t]     = reward[t] + gamma * next_value[t] - value[t]
+        advantage[t] = delta[t] + gamma * lam * advantage[t + 1]
+
+    See Schulman et al., 2016, "High-Dimensional Continuous Control Using Generalized Advantage Estimation".
+    """
+    advantage = rollout["reward"] + gamma * next_value * ~rollout["terminated"] - value  # delta, so far
     carry = gamma * lam * ~(rollout["terminated"] | rollout["truncated"])
     for t in reversed(range(len(advantage) - 1)):
         advantage[t] += carry[t] * advantage[t + 1]
@@ -141,6 +150,9 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PPOAgent
         else None
     )
     scales_values = config.auto_scale and not encoder.reward_scale
-    parts = network, config, policy, critic_params
-    algorithm = MAPPO(*parts, encoder) if encoder.critic_width else PPO(*parts)
+    algorithm: PPO
+    if encoder.critic_width:
+        algorithm = MAPPO(network, config, policy, critic_params, encoder)
+    else:
+        algorithm = PPO(network, config, policy, critic_params)
     return PPOAgent(algorithm, config.seed, scales_values)

@@ -7,7 +7,7 @@ import numpy as np
 from parl_agents.transforms.rewards import RewardScale
 from parl_agents.types import Batch
 
-RATE = 0.1  # at which the statistics follow each rollout's targets
+MIN_RATE = 0.1  # the least weight that a new rollout's targets get in the running statistics
 
 
 class ValueScale:
@@ -19,7 +19,7 @@ class ValueScale:
         self.rollouts = 0
 
     def start(self, rollout: Batch, gamma: float) -> None:
-        """Before the first update every state is worth the same, so a fixed cost never has to be learned."""
+        """Start every state's value at the rewards' baseline, so a constant reward need not be learned."""
         if self.is_on and not self.rollouts:
             rewards, valid = RewardScale(gamma), rollout["valid"]
             rewards.update(rollout["reward"][valid], int(rollout["terminated"][valid].sum()))
@@ -29,7 +29,7 @@ class ValueScale:
         if not self.is_on:
             return
         self.rollouts += 1
-        rate = max(1 / self.rollouts, RATE)
+        rate = max(1 / self.rollouts, MIN_RATE)
         change = float(targets.mean()) - self.mean
         variance = (1 - rate) * (self.std**2 + rate * change**2) + rate * float(targets.var())
         self.mean += rate * change

@@ -8,6 +8,6 @@ class Config(ControlConfig):
     """Defaults for any environment. presets.json has tuned settings."""
 
     temperature: float = setting(
-        0.05, POSITIVE, "the first weight of entropy against reward; it is then learned"
+        0.05, POSITIVE, "the initial entropy coefficient, alpha, which is then learned"
     )
-    target_entropy: float = setting(-1.0, NUMBER, "the entropy that it aims for, per action dimension")
+    target_entropy: float = setting(-1.0, NUMBER, "the policy's target entropy, per action dimension")

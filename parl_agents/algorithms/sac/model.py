@@ -11,7 +11,7 @@ from parl_agents.nn.contract import Method, Output
 
 
 class ActorCritic(critics.WithCritics):
-    """A Gaussian policy, whose draws go through tanh, and two estimates of each action's value."""
+    """A Gaussian policy whose samples are squashed by tanh, and two Q-functions."""
 
     def __init__(
         self, obs_dim: int, act_dim: int, hidden: Sequence[int], extractor: nn.Layer | None = None

@@ -1,4 +1,4 @@
-"""The loop: play a few steps, store them, and learn from replay."""
+"""The loop: collect a few steps, store them, and learn from the replay buffer."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from parl_agents.algorithms.sac.algorithm import SAC
 from parl_agents.algorithms.sac.config import Config
 from parl_agents.algorithms.sac.model import ActorCritic, own_model
 from parl_agents.envs.encoder import Encoder
-from parl_agents.nn.critics import SEEN_FEATURES
+from parl_agents.nn.critics import IMAGE_FEATURES
 from parl_agents.nn.extractors import feature_extractor
 from parl_agents.nn.optim import zero_faded_moments
 from parl_agents.runtime.learner import Learner
@@ -21,8 +21,8 @@ def train(config: Config, run: Run) -> None:
     encoder.require_bounded("SAC")
     agent = run.build_agent(encoder)
     replay = run.build_replay(encoder)
-    tidy = (100, lambda: zero_faded_moments(agent.alg.actor_optimizer, agent.alg.critic_optimizer))
-    learner = run.keep("learner", Learner(agent.learn, replay.batches(config.batch_size), [tidy]))
+    zero_moments = (100, lambda: zero_faded_moments(agent.alg.actor_optimizer, agent.alg.critic_optimizer))
+    learner = run.keep("learner", Learner(agent.learn, replay.batches(config.batch_size), [zero_moments]))
     actor = run.build_actor(raw=True, with_valid=True)
     schedule = UpdateSchedule(config, encoder, actor.num_envs, run.progress)
     while run.keep_going():
@@ -37,6 +37,6 @@ def build_agent(config: Config, encoder: Encoder, model: Any = None) -> SACAgent
         network = own_model(model, encoder)
     else:
         network = ActorCritic(
-            encoder.width, encoder.act_dim, config.hidden, feature_extractor(encoder, SEEN_FEATURES)
+            encoder.width, encoder.act_dim, config.hidden, feature_extractor(encoder, IMAGE_FEATURES)
         )
     return SACAgent(SAC(network, config, encoder.act_dim), encoder.act_dim, config.seed)

@@ -13,10 +13,12 @@ class TD3Agent(BaseAgent):
     """Acts on a batch of observations, with actions from -1 to 1."""
 
     def __init__(self, algorithm: TD3, act_dim: int, seed: int | None = None) -> None:
-        self.act_dim, self.noise = act_dim, Noise()
+        self.act_dim = act_dim
+        self.noise = Noise()
         super().__init__(algorithm, seed)
 
     def sample(self, obs: np.ndarray, at_random: bool = False, persistence: float = 0.0) -> np.ndarray:
+        """The policy's action plus noise, or noise alone if `at_random`. `persistence` correlates it."""
         noise = self.noise.draw(self.rng, (len(obs), self.act_dim), persistence)
         if at_random:
             return np.tanh(noise)

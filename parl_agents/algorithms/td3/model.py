@@ -7,7 +7,7 @@ from parl_agents.nn.critics import WithCritics
 
 
 class ActorCritic(WithCritics):
-    """A deterministic policy, and two estimates of each action's value."""
+    """A deterministic policy and two Q-functions."""
 
     def __init__(
         self, obs_dim: int, act_dim: int, hidden: Sequence[int], extractor: nn.Layer | None = None
