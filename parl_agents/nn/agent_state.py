@@ -23,7 +23,7 @@ from parl_agents.transforms.fields import Transform
 from parl_agents.types import Stateful
 
 MAX_DEPTH = 12
-# A checkpoint does not hold these, so an agent must keep the ones that it was built with.
+# A checkpoint cannot store these types, so an agent must keep the values that it was built with.
 _CONSTANTS = (types.FunctionType, types.BuiltinFunctionType, type, enum.Enum, range, slice, bytes, frozenset)
 # These do not change as an agent learns, or the run saves them itself.
 _INERT = (
@@ -33,34 +33,35 @@ _INERT = (
 
 
 class Value(NamedTuple):
-    """Numbers, text, arrays or a random generator, and how to put another in its place."""
+    """An attribute that holds plain data or a random generator: its value `now`, and a setter, `put`."""
 
     now: Any
     put: Callable[[Any], object]
 
 
 class AgentState:
-    """Each kind of thing by its path, such as "critics.0" on the algorithm or "agent.epsilon".
+    """An agent's networks, optimisers and values, keyed by path, such as "critics.0" or "agent.epsilon".
 
-    The search goes through lists, dicts and plain objects. A class lists in `unsaved` the attributes to skip.
+    A path starts at the algorithm, unless it begins with "agent". The search goes through lists, dicts and
+    plain objects. It skips the attributes that a class lists in `unsaved`.
     """
 
     def __init__(self, agent: Any) -> None:
         self.networks: dict[str, Layer] = {}
-        self.weights: dict[str, paddle.Tensor] = {}  # those in no network
+        self.weights: dict[str, paddle.Tensor] = {}  # trainable tensors that belong to no network
         self.optimizers: dict[str, Optimizer] = {}
         self.parts: dict[str, Stateful] = {}
         self.values: dict[str, Value] = {}
-        self.holders: dict[str, Any] = {}  # what can take a value under a new name
+        self.holders: dict[str, Any] = {}  # the objects searched, on which loading may set new attributes
         self.constants: dict[str, Any] = {}
         self.unknown: dict[str, Any] = {}
         self._seen = {id(agent), id(agent.alg)}
-        # Breadth first, so that a thing held twice goes by its shortest path.
+        # Breadth first, so that an object that is reachable twice is named by its shortest path.
         self._queue: deque[tuple[str, Any, Any, Any]] = deque()
         self._look_into("", agent.alg)
         self._look_into("agent", agent)
         while self._queue:
-            self._sort(*self._queue.popleft())
+            self._classify(*self._queue.popleft())
         for path, optimizer in self.optimizers.items():
             for index, weight in enumerate(private.weights_of(optimizer)):
                 self._add_weight(f"{path}.weight{index}", weight)
@@ -73,7 +74,7 @@ class AgentState:
         networks = list(self.networks.values())
         return [net for net in networks if stepped & set(map(id, net.parameters()))] or networks
 
-    def _sort(self, path: str, item: Any, holder: Any, key: Any) -> None:
+    def _classify(self, path: str, item: Any, holder: Any, key: Any) -> None:
         if _is_weight(item):
             self._add_weight(path, item)
         elif _is_plain(item) or isinstance(item, GENERATORS):
@@ -82,17 +83,18 @@ class AgentState:
             self.constants[path] = getattr(item, "__qualname__", item)
         elif id(item) not in self._seen and not isinstance(item, _INERT):
             self._seen.add(id(item))
-            self._sort_object(path, item)
+            self._classify_object(path, item)
 
-    def _sort_object(self, path: str, item: Any) -> None:
+    def _classify_object(self, path: str, item: Any) -> None:
         if isinstance(item, Layer):
             self._add_network(path, item)
         elif isinstance(item, paddle.optimizer.LBFGS) or path.count(".") > MAX_DEPTH:
             self.unknown[path] = item
         elif isinstance(item, Optimizer):
-            self.optimizers[path], rate = item, private.learning_rate_of(item)
+            self.optimizers[path] = item
+            rate = private.learning_rate_of(item)
             if isinstance(rate, LRScheduler):
-                # Not by its state_dict, which leaves out some of what several schedulers count.
+                # Search its attributes, because several schedulers leave counters out of their state_dict.
                 self._enqueue(path, item, [("lr", rate)])
             else:
                 self.values[f"{path}.lr"] = Value(rate, item.set_lr)

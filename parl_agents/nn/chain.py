@@ -14,15 +14,15 @@ from parl_agents.nn.private import ops
 from parl_agents.nn.two_cores import Call, side_by_side
 
 ACTIVATIONS = {nn.ReLU: ops.relu, nn.Tanh: ops.tanh}
-HALVES_FROM_PRODUCTS = 20_000_000  # multiplications that are worth cutting a batch and waking a thread for
-PATCH_VALUES_AT_ONCE = 1 << 20  # they still fit in the cache
+HALVES_FROM_PRODUCTS = 20_000_000  # with fewer multiplications, a second thread costs more than it saves
+PATCH_VALUES_AT_ONCE = 1 << 20  # this many values still fit in the CPU's cache
 
 
 class Chain:
-    """The first few of `layers`, as far as they are known to treat each row of `batch` on its own.
+    """The leading `layers` that are known to treat each row of `batch` independently, as one function.
 
     Those are convolutions of the class `conv`, a Flatten, and layers of the class `linear`, in that order,
-    with activations anywhere. If there are none, `layers` is empty.
+    with activations anywhere. The attribute `layers` lists the ones taken, and may be empty.
     """
 
     def __init__(self, layers: Sequence[Any], batch: paddle.Tensor, conv: type, linear: type) -> None:
@@ -45,6 +45,7 @@ class Chain:
         return paddle.concat(side_by_side(*map(self.on, halves)))
 
     def on(self, batch: paddle.Tensor) -> Call:
+        """The forward pass on `batch`, as a Call for `side_by_side`."""
         return Call(self._forward, [batch, *self._weights])
 
     def _add_convolutions(self, layers: Sequence[Any], conv: type) -> None:
@@ -59,7 +60,8 @@ class Chain:
                 self._on_pixels.append(ACTIVATIONS[kind])
             else:
                 return
-            self.layers, edges = list(layers[: place + 1]), NO_EDGES
+            self.layers = list(layers[: place + 1])
+            edges = NO_EDGES
 
     def _add_convolution(self, layer: Any, geometry: Geometry) -> None:
         weight, bias = private.weight_and_bias(layer)

@@ -37,12 +37,14 @@ class Output:
 
 @dataclass(frozen=True)
 class Method:
-    """`inputs` has the shape of one row of each argument; a list of shapes for a list of tensors."""
+    """A method's expected signature. `inputs` has each argument's row shape, or a list of them for a list."""
 
     inputs: Mapping[str, Any]
     outputs: Sequence[Output]
     optional: bool = False
-    as_forward: Callable[[paddle.Tensor], paddle.Tensor] | None = None  # from its first output to forward's
+    as_forward: Callable[[paddle.Tensor], paddle.Tensor] | None = (
+        None  # turns its first output into forward's
+    )
 
 
 def has_method(model: Any, name: str) -> bool:
@@ -51,7 +53,7 @@ def has_method(model: Any, name: str) -> bool:
 
 
 def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> Any:
-    """`kind(*arguments.values())`, once each of `methods` has given the right outputs for a trial batch."""
+    """Build `kind(*arguments.values())`, and check each of `methods` on a trial batch."""
     name = short_name(name_of(kind))
     call = f"{name}({', '.join(arguments)})"
     if isinstance(kind, paddle.nn.Layer) or not callable(kind):
@@ -80,7 +82,8 @@ def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> A
         convert = methods[key].as_forward
         if not convert or _agree(convert(output), first["forward"]):
             continue
-        if _agree(try_out(model, "forward", methods["forward"]), first["forward"]):  # or it is only noise
+        # A forward that disagrees with itself is random, and then a difference means nothing.
+        if _agree(try_out(model, "forward", methods["forward"]), first["forward"]):
             message = (
                 f"{name}.{key} and {name}.forward describe different policies, so it would learn one and act "
                 "by the other; compute forward from the same outputs"
@@ -90,7 +93,7 @@ def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> A
 
 
 def try_out(model: Any, method_name: str, method: Method) -> paddle.Tensor:
-    """Refuse a method that does not keep to its description. Returns its first output."""
+    """Call a method on a trial batch, and return its first output. Raises unless it matches `method`."""
     label = f"{type(model).__name__}.{method_name}({', '.join(method.inputs)})"
     call: Any = model if method_name == "forward" else getattr(model, method_name, None)
     is_inherited = (
@@ -135,7 +138,7 @@ def _agree(first: paddle.Tensor, second: paddle.Tensor) -> bool:
 
 
 def _largest_output(model: Any, call: Any, method: Method) -> float:
-    """For inputs far beyond unit scale, since an untrained network's outputs are small either way."""
+    """The largest output for huge inputs. On ordinary ones, even an unsquashed output starts small."""
     with paddle.no_grad(), Modes([model]).evaluating():
         return float(abs(call(*(1e4 * _trial(shape) for shape in method.inputs.values())).numpy()).max())
 
@@ -172,9 +175,9 @@ def _warn_of_loose_layers(model: Any, name: str) -> None:
     known = {id(weight) for weight in model.parameters()}
     for layer in layers:
         for attribute, held in private.own_attributes(layer).items():
-            members = (
-                held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else ()
-            )
+            if not isinstance(held, dict | list | tuple):
+                continue
+            members = held.values() if isinstance(held, dict) else held
             loose = [member for member in members if isinstance(member, paddle.nn.Layer)]
             weights = [weight for member in loose for weight in member.parameters()]
             if any(id(weight) not in known and not weight.stop_gradient for weight in weights):

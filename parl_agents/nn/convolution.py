@@ -16,7 +16,7 @@ from parl_agents.nn import private
 from parl_agents.nn.private import ops
 from parl_agents.nn.tensors import tensor
 
-# Patches are kept for the backward pass, so they may be this many values, or this many times the picture.
+# Patches are kept for the backward pass. An image's may hold this many values, or this many times its size.
 MAX_PATCH_VALUES, MAX_OVERLAP = 1 << 17, 4
 NO_EDGES = 0, 0, 0, 0
 
@@ -40,11 +40,13 @@ class Geometry(NamedTuple):
 
 
 def geometry_for(layer: paddle.nn.Conv2D, shape: Sequence[int], edges: tuple[int, ...]) -> Geometry | None:
-    """None if such a layer, or pictures of this shape, had better be left to Paddle."""
-    plain, weight = private.plain_convolution(layer), private.weight_and_bias(layer)[0]
+    """The layer's Geometry, or None if Paddle's own convolution should handle this layer or input shape."""
+    plain = private.plain_convolution(layer)
+    weight = private.weight_and_bias(layer)[0]
     if not plain or weight.shape[1] != shape[0] or weight.dtype != paddle.float32:
         return None
-    (channels, height, width), (kernel, stride, zeros) = shape, plain
+    (channels, height, width) = shape
+    (kernel, stride, zeros) = plain
     geometry = Geometry(channels, height, width, kernel, stride, zeros, edges)
     overlap = (kernel / stride) ** 2
     is_small = overlap <= MAX_OVERLAP or overlap * math.prod(shape) <= MAX_PATCH_VALUES
@@ -90,7 +92,7 @@ def convolve(geometry: Geometry, matrix: paddle.Tensor, bias: Any, pixels: paddl
 
 @functools.lru_cache(maxsize=64)
 def _patches(geometry: Geometry, count: int) -> tuple[paddle.Tensor, int]:
-    """Which runs of pixels make up each patch of `count` pictures, and the length of such a run."""
+    """Indices that gather all patches of `count` images, and how many adjacent pixels each index takes."""
     _, height, width, kernel, stride, zeros, edges = geometry
     height, width = height + 2 * zeros, width + 2 * zeros
     run = 1 if any(edges[:2]) else math.gcd(kernel, stride, width)

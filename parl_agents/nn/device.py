@@ -1,4 +1,4 @@
-"""Where Paddle computes, and with what."""
+"""Choosing Paddle's device and its number of threads."""
 
 import warnings
 import zlib
@@ -26,7 +26,7 @@ def devices() -> list[str]:
 
 def select_device(wanted: str) -> str:
     """Make `wanted`, such as auto, cpu, gpu:1 or npu, Paddle's device. Returns which one that is."""
-    here = ["cpu"] if wanted == "cpu" else devices()  # asking for cards would start their driver
+    here = ["cpu"] if wanted == "cpu" else devices()  # listing the GPUs would start their driver
     if wanted == "auto":
         wanted = "gpu" if "gpu:0" in here else "cpu"
     if wanted not in here and f"{wanted}:0" not in here:
@@ -62,7 +62,7 @@ def on_cpu() -> Iterator[None]:
 
 
 def use_threads(wanted: int) -> None:
-    """Threads that wait for a core spin, so a great many make a run crawl."""
+    """Set Paddle's thread count. Waiting threads spin, so far more threads than cores are very slow."""
     cores = available_cores()
     if wanted > 2 * cores:
         warnings.warn(
@@ -73,6 +73,6 @@ def use_threads(wanted: int) -> None:
 
 
 def kernel_fingerprint() -> int:
-    """Differs between matrix kernels that round differently."""
+    """A checksum of one matrix product, which differs between machines that round differently."""
     matrix = tensor(np.random.default_rng(0).random((48, 48)))
     return zlib.crc32((matrix @ matrix).numpy().tobytes())

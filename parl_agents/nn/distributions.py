@@ -1,4 +1,4 @@
-"""From a network's outputs to actions and their log-probabilities. Options lie along the last axis."""
+"""Action distributions: from a network's outputs to actions and their log-probabilities."""
 
 import math
 from collections.abc import Sequence
@@ -14,31 +14,44 @@ FEW_CLASSES = 64
 
 
 def log_softmax(logits: paddle.Tensor) -> paddle.Tensor:
-    """Over the last axis, and quick for any number of actions."""
+    """Return the log-softmax over the last axis. It stays fast with any number of actions.
+
+    Args:
+        logits: Unnormalised log-probabilities, with the actions along the last axis.
+    """
     if logits.shape[-1] <= FEW_CLASSES:
         return paddle.nn.functional.log_softmax(logits)
     return logits - paddle.logsumexp(logits, axis=-1, keepdim=True)
 
 
 def draw(prob: np.ndarray, rng: np.random.Generator) -> Any:
-    """One action for each row of probabilities."""
-    # The last total may round below 1, and the gap must not go to an action of probability 0.
+    """Sample one action index for each row of probabilities.
+
+    Args:
+        prob: Probabilities, with the actions along the last axis. A row need not sum to 1.
+        rng: The random generator to draw from.
+    """
+    # Scale by the row's sum: it may round below 1, and the gap must not go to an action of probability 0.
     totals = prob.cumsum(-1)
     return (totals[..., :-1] <= rng.random((*prob.shape[:-1], 1)) * totals[..., -1:]).sum(-1)
 
 
 def entropy(prob: np.ndarray) -> float:
-    """The mean over rows of probabilities, in nats."""
+    """The mean entropy of rows of probabilities, in nats."""
     return float(-(prob * np.log(prob + 1e-30)).sum(-1).mean())
 
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 LOG_STD_RANGE = -20.0, 2.0
-NEVER = -1e9  # a logit whose probability is 0, and that can still be multiplied by it
+NEVER = -1e9  # a logit of probability 0; it is finite, because 0 * -inf would be NaN
 
 
 class Distribution(Protocol):
-    """`acted` is what a Model's forward gives, and `output` its logits or means. `log_std` may be None."""
+    """An action distribution.
+
+    `acted` is the result of a Model's forward, which for a discrete action is probabilities. `output` is the
+    logits or the means. `log_std` is None for a discrete action.
+    """
 
     def sample(self, acted: np.ndarray, log_std: Any, rng: np.random.Generator) -> np.ndarray: ...
 
@@ -49,10 +62,10 @@ class Distribution(Protocol):
     def log_prob(
         self, output: paddle.Tensor, log_std: Any, action: paddle.Tensor
     ) -> tuple[paddle.Tensor, Any]:
-        """A column, and the log-probabilities of all options, from which `entropy` follows."""
+        """The log-probability of `action`, [N, 1], and those of all discrete options, for `entropy`."""
 
     def entropy(self, log_probs: Any, log_std: Any) -> Any:
-        """The mean over rows. It takes tensors, or arrays, in which a small sum costs far less."""
+        """The mean entropy over rows. It takes tensors, or arrays, which are faster for logging."""
 
 
 class Categorical:
@@ -100,19 +113,24 @@ class Gaussian:
 def squashed_gaussian(
     mean: paddle.Tensor, log_std: paddle.Tensor, noise: paddle.Tensor
 ) -> tuple[paddle.Tensor, paddle.Tensor]:
-    """tanh(mean + std * noise), and as a column its log-probability, which counts how tanh crowds values."""
+    """The action tanh(mean + std * noise), and its log-probability, [N, 1], corrected for the tanh."""
     log_std = log_std.clip(*LOG_STD_RANGE)
     action = paddle.tanh(mean + log_std.exp() * noise)
-    crowding = (1 - action.square() + 1e-6).log()
-    return action, (noise.square().scale(-0.5, -LOG_SQRT_2PI) - log_std - crowding).sum(1, keepdim=True)
+    log_jacobian = (1 - action.square() + 1e-6).log()
+    return action, (noise.square().scale(-0.5, -LOG_SQRT_2PI) - log_std - log_jacobian).sum(1, keepdim=True)
 
 
 class ProductDistribution:
-    """Independent choices among `counts` options each, then `values` Gaussians. Forward gives the outputs."""
+    """Independent categorical choices, with `counts` options each, followed by `values` Gaussians.
+
+    The Model's forward returns the logits of all choices, and then the means.
+    """
 
     def __init__(self, counts: Sequence[int], values: int) -> None:
-        self.choices, self.options, self.values = len(counts), sum(counts), values
-        # As [choices, widest], so that all choices take one operation.
+        self.choices = len(counts)
+        self.options = sum(counts)
+        self.values = values
+        # The logits are padded to [choices, most options], so that one operation handles all choices.
         places = np.arange(max(counts))
         is_option = places < np.array(counts)[:, None]
         self._columns = (np.cumsum([0, *counts[:-1]])[:, None] + places) * is_option
@@ -120,7 +138,7 @@ class ProductDistribution:
 
     def sample(self, acted: np.ndarray, log_std: Any, rng: np.random.Generator) -> np.ndarray:
         logits = acted[:, self._columns] + self._padding
-        values = Gaussian().sample(acted[:, self.options :], self._own(log_std), rng)
+        values = Gaussian().sample(acted[:, self.options :], self._gaussian_log_std(log_std), rng)
         return self._joined((logits + rng.gumbel(size=logits.shape)).argmax(-1), values)
 
     def greedy(self, acted: np.ndarray) -> np.ndarray:
@@ -139,15 +157,15 @@ class ProductDistribution:
         total = each.sum(1)
         if self.values:
             means, values = output[:, self.options :], action[:, self.choices :]
-            total = total + Gaussian().log_prob(means, self._own(log_std), values)[0]
+            total = total + Gaussian().log_prob(means, self._gaussian_log_std(log_std), values)[0]
         return total, log_probs
 
     def entropy(self, log_probs: Any, log_std: Any) -> Any:
         entropy = Categorical().entropy(log_probs, None)
-        return entropy + Gaussian().entropy(None, self._own(log_std)) if self.values else entropy
+        return entropy + Gaussian().entropy(None, self._gaussian_log_std(log_std)) if self.values else entropy
 
-    def _own(self, log_std: Any) -> Any:
-        """A Model has one for each output, or one for all."""
+    def _gaussian_log_std(self, log_std: Any) -> Any:
+        """The Gaussians' part of `log_std`, which has an entry for each output or one for all."""
         flat = log_std.reshape([-1])
         return flat[self.options :] if len(flat) > 1 else flat
 

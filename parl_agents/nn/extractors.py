@@ -1,4 +1,4 @@
-"""Feature extractors of the networks that play: the first layers, where an observation holds pictures."""
+"""Feature extractors for the online algorithms: the first layers, when observations include images."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ REST_FEATURES = 64
 
 
 def feature_extractor(encoder: Any, features: int, gain: float | None = None) -> nn.Layer | None:
-    """A layer from an Encoder's [N, *model_shape] to [N, features], or None if there is no picture."""
+    """A layer from an Encoder's [N, *model_shape] to [N, features], or None if there is no image."""
     if not encoder.cameras:
         return None
     if len(encoder.model_shape) > 1:
@@ -23,7 +23,7 @@ def feature_extractor(encoder: Any, features: int, gain: float | None = None) ->
 
 
 class CombinedExtractor(nn.Layer):
-    """For a Dict or Tuple: convolutions for each picture, one layer for the rest, and one that joins them."""
+    """For a Dict or Tuple: convolutions for each image, one layer for the rest, and one that joins them."""
 
     def __init__(
         self,
@@ -34,7 +34,8 @@ class CombinedExtractor(nn.Layer):
         pad: bool,
     ) -> None:
         super().__init__()
-        self.widths, places = list(widths.values()), {name: place for place, name in enumerate(widths)}
+        self.widths = list(widths.values())
+        places = {name: place for place, name in enumerate(widths)}
         self.pictures = [(places.pop(picture.name), picture) for picture in pictures]
         self.others = list(places.values())
         self.cameras = nn.LayerList(
@@ -42,7 +43,8 @@ class CombinedExtractor(nn.Layer):
         )
         width = sum(self.widths[place] for place in self.others)
         self.rest = nn.Sequential(linear(width, REST_FEATURES, gain), nn.ReLU()) if width else None
-        self.join = linear(features * len(pictures) + REST_FEATURES * bool(width), features, gain)
+        rest_features = REST_FEATURES if width else 0
+        self.join = linear(features * len(pictures) + rest_features, features, gain)
 
     def forward(self, rows: paddle.Tensor) -> paddle.Tensor:
         fields, parts = rows.split(self.widths, axis=1), []  # four times quicker than slices

@@ -1,6 +1,6 @@
-"""Layers that give what Paddle's own give, sooner on a CPU. Their weights and exports are the usual ones.
+"""Faster CPU versions of Paddle's layers, with the same results, weights and exports.
 
-On a small batch the cost is per call, so these make fewer calls. A large batch is shared between two cores.
+On a small batch the cost is per call, so these make fewer calls. A large batch is split over two cores.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from parl_agents.nn.chain import ACTIVATIONS, Chain
 from parl_agents.nn.two_cores import side_by_side
 
 MANY_ROWS = 256  # with fewer, a linear layer's time goes to reading its weights
-PAIR_FROM_PRODUCTS = 8_000_000  # multiplications in each of two networks that are worth waking a thread for
+PAIR_FROM_PRODUCTS = 8_000_000  # with fewer multiplications per network, a second thread does not pay
 
 
 class FusedLinear(nn.Linear):
@@ -52,7 +52,7 @@ class FusedSequential(nn.Sequential):
 
 
 def both(first: nn.Layer, second: nn.Layer, rows: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
-    """`first(rows), second(rows)`. With enough work for it, each network gets a core."""
+    """Return `first(rows), second(rows)`. If the work is large enough, each network gets its own core."""
     if paddle.in_dynamic_mode() and rows.ndim == 2 and rows.shape[0] >= MANY_ROWS:
         stacks = [private.unhooked_layers([network], FusedSequential) for network in (first, second)]
         chains = [chain for layers in stacks if layers and (chain := _chain(layers, rows)).layers == layers]
@@ -63,7 +63,7 @@ def both(first: nn.Layer, second: nn.Layer, rows: paddle.Tensor) -> tuple[paddle
 
 
 def fuse_layers(model: nn.Layer) -> None:
-    """Give a user's Model these layers in place of Paddle's plain ones."""
+    """Replace Paddle's plain layers in `model` with the fused ones, in place."""
     fused = {nn.Linear: FusedLinear, nn.Conv2D: FusedConv2D, nn.Sequential: FusedSequential}
     for layer in model.sublayers():
         if type(layer) in fused:

@@ -30,7 +30,7 @@ class Greedy(nn.Layer):
 
 
 def as_rows(batch: paddle.Tensor) -> paddle.Tensor:
-    """[N, values], for a small matrix that is no image."""
+    """Flatten each observation to a vector, as for a small matrix that is not an image."""
     return batch if batch.ndim == 2 else batch.flatten(1)
 
 
@@ -54,12 +54,14 @@ def image_encoder(
     Without `pad`, their strides leave out the last rows and columns of most sizes.
     """
     channels, *sides = shape
-    convolutions, layers = NATURE_CNN if min(sides) >= NATURE_MIN_SIDE else SMALL_CNN, []
+    convolutions = NATURE_CNN if min(sides) >= NATURE_MIN_SIDE else SMALL_CNN
+    layers = []
     stride = math.prod(stride for _, _, stride in convolutions)
+    # The smallest side that gives one output pixel. Larger sides fit exactly in steps of `stride`.
     smallest = functools.reduce(lambda side, layer: (side - 1) * layer[2] + layer[1], convolutions[::-1], 1)
     rows, columns = ((smallest - side) % stride for side in sides)
     if pad and (rows or columns):
-        # Repeating the edge, unlike zeros, commutes with scaling, so that can be folded into the weights.
+        # Unlike zeros, a repeated edge commutes with input scaling, which an export folds into the weights.
         layers.append(nn.Pad2D([columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2], "replicate"))
         sides = [sides[0] + rows, sides[1] + columns]
     for filters, kernel, stride in convolutions:
@@ -68,7 +70,8 @@ def image_encoder(
             FusedConv2D(channels, filters, kernel, stride, weight_attr=weight, bias_attr=bias),
             nn.ReLU(),
         ]
-        channels, sides = filters, [(side - kernel) // stride + 1 for side in sides]
+        channels = filters
+        sides = [(side - kernel) // stride + 1 for side in sides]
     return FusedSequential(
         *layers, nn.Flatten(), linear(channels * math.prod(sides), features, gain), nn.ReLU()
     )

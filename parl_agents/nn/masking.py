@@ -1,4 +1,4 @@
-"""Any Model, made to respect the mask that follows the observation in each encoded row."""
+"""Action masking for any Model. The mask follows the observation in each encoded row."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,9 +12,14 @@ from parl_agents.nn.distributions import NEVER
 
 
 def masked(model: parl.Model, encoder: Any, probabilities: bool, shape: Sequence[int] = ()) -> parl.Model:
-    """`model` itself unless the run has a mask. Its forward gives `probabilities`, or else logits or values.
+    """Wrap a Model so that it never chooses an illegal action. Without a mask, return it as it is.
 
-    `shape` is what the model takes, if that is not the Encoder's `model_shape`.
+    Args:
+        model: A Model that takes observations without their masks.
+        encoder: The run's `Encoder`, which says whether there is a mask.
+        probabilities: True if the Model's `forward` returns probabilities, and False if it returns logits or
+            action values.
+        shape: The shape of one input of the Model. The default is the Encoder's `model_shape`.
     """
     if not encoder.masked:
         return model
@@ -22,11 +27,14 @@ def masked(model: parl.Model, encoder: Any, probabilities: bool, shape: Sequence
 
 
 class Masked(parl.Model):
-    """Its saved weights are the model's own, so they load with a mask or without."""
+    """Adds a huge penalty to illegal actions. It saves the inner model's weights, which load either way."""
 
     def __init__(self, model: parl.Model, shape: Sequence[int], options: int, probabilities: bool) -> None:
         super().__init__()
-        self.model, self.shape, self.options, self.probabilities = model, list(shape), options, probabilities
+        self.model = model
+        self.shape = list(shape)
+        self.options = options
+        self.probabilities = probabilities
 
     @property
     def log_std(self) -> Any:

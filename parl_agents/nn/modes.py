@@ -1,4 +1,4 @@
-"""Training and evaluation mode, which Dropout and BatchNorm go by, at a cost that suits every step."""
+"""Switching layers such as Dropout and BatchNorm between training and evaluation mode, cheaply."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,10 +11,10 @@ _SAME_IN_BOTH = {Flatten, ReLU, Tanh, FusedConv2D, FusedLinear, FusedSequential}
 
 
 class Modes:
-    """Each layer's flag for `acting` and for `learning`.
+    """Each layer's `training` flag in two modes, `acting` and `learning`.
 
-    A network that nothing trains, such as a target, always acts. So does a layer that its Model has put
-    in evaluation mode, and a Model's own `train` and `eval` methods have their say.
+    A network that is not trained, such as a target, stays in evaluation mode. So does a layer that its Model
+    has put in evaluation mode. A Model's own `train` and `eval` methods are respected.
     """
 
     def __init__(self, trained: Iterable[Layer], others: Iterable[Layer] = ()) -> None:

@@ -12,7 +12,7 @@ from parl_agents.nn.private import FusedAdam as FusedAdam
 
 
 def gradient_step(optimizer: Optimizer, loss: paddle.Tensor, max_grad_norm: float, *more: Optimizer) -> None:
-    """Step down `loss`, with each optimiser's gradients scaled together to a norm of at most `max_grad_norm`.
+    """Take one gradient step on `loss`, clipping each optimiser's gradients to the norm `max_grad_norm`.
 
     `paddle.nn.ClipGradByGlobalNorm` does the same with several times as many calls.
     """
@@ -30,7 +30,7 @@ def gradient_step(optimizer: Optimizer, loss: paddle.Tensor, max_grad_norm: floa
 
 @contextmanager
 def frozen(weights: Sequence[paddle.Tensor]) -> Iterator[None]:
-    """Gradients pass through these weights' layers, and the costly ones, of their matrices, are left out."""
+    """Skip the costly gradients of the matrices in `weights`. Gradients still flow through their layers."""
     trained = [weight for weight in weights if weight.ndim > 1 and not weight.stop_gradient]
     for weight in trained:
         weight.stop_gradient = True
@@ -42,9 +42,9 @@ def frozen(weights: Sequence[paddle.Tensor]) -> Iterator[None]:
 
 
 def zero_faded_moments(optimizer: Optimizer, *more: Optimizer) -> None:
-    """Call every 200 updates or so, with Adam and ReLU.
+    """Set Adam's vanishingly small moments to zero. Call it every 200 updates or so.
 
-    A dead unit's moments decay into subnormal numbers and stay there, and a CPU is very slow on those.
+    A dead ReLU's moments decay into subnormal numbers and stay there, and a CPU is very slow on those.
     """
     with paddle.no_grad():
         for each, kind in itertools.product((optimizer, *more), ("moment1", "moment2")):
@@ -53,7 +53,7 @@ def zero_faded_moments(optimizer: Optimizer, *more: Optimizer) -> None:
 
 
 class PolyakAverage:
-    """Keeps a copy of a network in step with it. PARL's `sync_weights_to` would leave buffers behind."""
+    """Updates a target network, `copy`, from `network`. PARL's `sync_weights_to` would skip buffers."""
 
     unsaved = ("_pairs",)
 
@@ -67,7 +67,7 @@ class PolyakAverage:
         ]
 
     def update(self, decay: float = 0.0) -> None:
-        """Move the copy's weights towards the network's, keeping `decay` of them. Buffers are copied."""
+        """copy = decay * copy + (1 - decay) * network, for the weights. Buffers are copied as they are."""
         with paddle.no_grad():
             for own, value, is_weight in self._pairs:
                 if decay and is_weight:

@@ -37,7 +37,7 @@ def statistics_of(batch_norm: paddle.nn.Layer) -> tuple[Any, Any]:
 
 
 def linear(weight: paddle.Tensor, bias: Any, rows: paddle.Tensor) -> paddle.Tensor:
-    """rows @ weight + bias. Not by addmm, which crashes on a frozen bias and on a second derivative."""
+    """rows @ weight + bias. It avoids addmm, which crashes on a frozen bias and on a second derivative."""
     if _HAS_LINEAR_V2 and bias is not None and rows.ndim == 2 and rows.place.is_cpu_place():
         return ops.linear_v2(rows, weight, bias, False)
     return paddle.nn.functional.linear(rows, weight, bias)
@@ -48,7 +48,7 @@ def layers_of(stack: paddle.nn.Layer) -> Iterable[paddle.nn.Layer]:
 
 
 def unhooked_layers(given: Iterable[paddle.nn.Layer], nested: type) -> list[Any] | None:
-    """With the layers of each `nested` stack in its place. None if calling them would skip a hook."""
+    """The layers, with each container of the class `nested` flattened. None if one of them has a hook."""
     layers = []
     for layer in given:
         if layer._forward_pre_hooks or layer._forward_post_hooks:
@@ -59,13 +59,13 @@ def unhooked_layers(given: Iterable[paddle.nn.Layer], nested: type) -> list[Any]
 
 
 def repeated_edges(layer: paddle.nn.Pad2D) -> Any:
-    """By how much it pads to the left, right, top and bottom, if it repeats the edges, or else None."""
+    """The left, right, top and bottom padding of a layer that repeats the edges. None for any other."""
     is_plain = (layer._mode, layer._data_format) == ("replicate", "NCHW") and isinstance(layer.padding, list)
     return tuple(layer.padding) if is_plain and min(layer.padding) >= 0 else None
 
 
 def plain_convolution(layer: paddle.nn.Conv2D) -> Any:
-    """The kernel, stride and zero padding of one that is square and has no other options, or else None."""
+    """The kernel, stride and zero padding of a square convolution with no other options, or else None."""
     (kernel, width), (stride, across), padding = layer._kernel_size, layer._stride, layer._padding
     is_square = (kernel, stride) == (width, across) and isinstance(padding, int)
     options = layer._groups, list(layer._dilation), layer._data_format, layer._padding_mode
@@ -77,7 +77,7 @@ def change_class(layer: paddle.nn.Layer, kind: type) -> None:
 
 
 def norm(tensors: Sequence[paddle.Tensor]) -> float:
-    """Of all their values together. Not by NumPy, whose threads would go on spinning on the second core."""
+    """The global L2 norm. It avoids NumPy, whose threads would keep spinning on the second core."""
     return math.sqrt(ops.add_n([ops.squared_l2_norm(tensor) for tensor in tensors]).item()) if tensors else 0
 
 
@@ -88,6 +88,7 @@ def scale_all(tensors: Sequence[paddle.Tensor], factor: float) -> None:
 
 
 def blend(own: paddle.Tensor, other: paddle.Tensor, kept: float) -> None:
+    """own = kept * own + (1 - kept) * other, in place."""
     ops.add_(ops.scale_(own, kept, 0.0, True), ops.scale(other, 1 - kept, 0.0, True))
 
 
@@ -150,9 +151,9 @@ class FusedAdam(paddle.optimizer.Adam):
         epsilon: float = 1e-8,
     ) -> None:
         super().__init__(learning_rate, beta2=beta2, epsilon=epsilon, parameters=parameters)
-        self._stepped: list[int] = []
+        self._stepped: list[int] = []  # the ids of the weights that the last step updated
         self._moments: list[list[paddle.Tensor]] = []  # of those weights; empty if they cannot be fused
-        self._rate: tuple[float, Any] = (-1.0, None)
+        self._rate: tuple[float, Any] = (-1.0, None)  # the last learning rate, and the same as a tensor
 
     def step(self) -> None:
         pairs = [

@@ -1,4 +1,4 @@
-"""An agent's holdings as a state for a checkpoint, and back."""
+"""Saving an agent's state for a checkpoint, and restoring it."""
 
 import warnings
 from collections import Counter
@@ -23,7 +23,7 @@ class StateMismatch(InputError, UserWarning):
 
 
 class Baseline:
-    """An agent as it was built. Values that have not changed since are no state: they follow the settings."""
+    """A record of an agent as it was built. Values that are unchanged since then are not saved."""
 
     def __init__(self, held: AgentState) -> None:
         self._marks = {path: fingerprint(value.now) for path, value in held.values.items()}
@@ -38,7 +38,7 @@ class Baseline:
         }
 
     def unsaveable(self, held: AgentState) -> list[str]:
-        """What a resumed run would not get back, in words."""
+        """Describe each thing that a resumed run would not get back."""
         found = [*held.networks, *held.weights, *held.optimizers, *held.parts]
         late = [path for path in found if path not in self._paths] or [
             path
@@ -67,13 +67,13 @@ def capture(held: AgentState, baseline: Baseline) -> State:
 
 
 def for_acting(state: State) -> State:
-    """Without the optimisers, which are twice the size of the weights."""
+    """The state without its optimisers, which are twice the size of the weights."""
     kept = {path: group for path, group in state.items() if path not in state[OTHER]["optimizers"]}
     return kept | {OTHER: state[OTHER] | {"optimizers": None}}
 
 
 def restore(held: AgentState, state: State) -> None:
-    """Weights of other shapes are refused before anything changes. What only one side has is named."""
+    """Load `state`. A wrong shape raises before anything changes. What only one side has is warned of."""
     other = state.get(OTHER, {"networks": [], "optimizers": [], "parts": {}, "values": {}})
     saved = state | ({OTHER: other["weights"]} if OTHER in state else {})
     groups = _weights(held) | ({} if other["optimizers"] is None else _moments(held, saved))
@@ -107,7 +107,7 @@ def restore(held: AgentState, state: State) -> None:
 
 
 def take_weights(held: AgentState, state: State) -> None:
-    """Every network and loose weight, and nothing of how they were being trained."""
+    """Load the weights only, as --init does. Optimisers and counters are left as they are."""
     other = state.get(OTHER, {"weights": {}, "parts": {}})
     for path, tensors in _weights(held).items():
         arrays = other["weights"] if path == OTHER else state.get(path, {})
@@ -146,7 +146,7 @@ def _weights(held: AgentState) -> dict[str, Tensors]:
 
 
 def _moments(held: AgentState, saved: Any = None) -> dict[str, Tensors]:
-    """Each optimiser's state: for the weights that it trains, and for frozen ones that `saved` has it for."""
+    """Each optimiser's moments, for the weights that it trains and for frozen ones that are in `saved`."""
     # Paddle names an optimiser's state from a process-wide counter, so use the layers' own names.
     places = {w.name: (path, key) for path, tensors in _weights(held).items() for key, w in tensors.items()}
     groups = {}
@@ -167,8 +167,9 @@ def _moments(held: AgentState, saved: Any = None) -> dict[str, Tensors]:
 
 
 def _short_names(places: Collection[tuple[str, str]]) -> list[str]:
-    """A weight's key, behind its network's path unless it is the last with that key."""
-    left, names = Counter(key for _, key in places), []
+    """Name each weight by its key. Where keys repeat, all but the last get their network's path too."""
+    left = Counter(key for _, key in places)
+    names = []
     for path, key in places:
         left[key] -= 1
         names.append(f"{path}/{key}" if left[key] else key)

@@ -32,9 +32,9 @@ class Call(NamedTuple):
 
 @contextmanager
 def on_two_cores(is_on: bool = True) -> Iterator[None]:
-    """Inside, large batches are shared between two cores even if they need gradients.
+    """Let large batches be split over two cores even if they need gradients. Decorate `learn` with it.
 
-    Those must come from one call of `backward`, and not from `paddle.grad`. Decorate `learn` with this.
+    The gradients must come from a single call of `backward`, and not from `paddle.grad`.
     """
     token = _shares_gradients.set(is_on)
     try:
@@ -66,7 +66,7 @@ def _refuse_if(is_misused: bool) -> None:
 
 
 class _Joined(paddle.autograd.PyLayer):
-    """Makes two graphs one step of the caller's."""
+    """Joins the two graphs into one node of the caller's autograd graph."""
 
     @staticmethod
     def forward(context: Any, graphs: list["_Graph"], *trained: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
@@ -83,7 +83,7 @@ class _Joined(paddle.autograd.PyLayer):
 
 
 class _Graph:
-    """Two threads must not add to one gradient, so a graph has leaves of its own on the inputs' memory."""
+    """One call's autograd graph. It detaches its inputs, so that two threads never add to one gradient."""
 
     def __init__(self, call: Call) -> None:
         inputs = [_new_leaf(value) if _is_trained(value) else value for value in call.inputs]
@@ -116,11 +116,11 @@ def _on_two_threads(run: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]
         return [run(job) for job in jobs]
     second = _helper(os.getpid()).submit(run, jobs[1])
     first = run(jobs[0])
-    # If every core is busy, the helper has not begun.
+    # If every core is busy, the other thread has not started, so this one does its job too.
     return [first, run(jobs[1]) if second.cancel() else second.result()]
 
 
 @functools.cache
 def _helper(process: int) -> ThreadPoolExecutor:
-    """One for each process, as a fork leaves threads behind."""
+    """The second thread. Each process has its own, because threads do not survive a fork."""
     return ThreadPoolExecutor(1, "second-core")

@@ -1,4 +1,4 @@
-"""Counters, arrays, loose tensors and random generators, to what a checkpoint holds and back."""
+"""Converting counters, arrays, loose tensors and random generators to and from their stored form."""
 
 import pickle
 import random
@@ -29,7 +29,7 @@ def fingerprint(value: Any) -> int:
 
 
 def from_stored(stored: Any, old: Any = None) -> Any:
-    """The value again. Where it can, it is `old` changed in place, as something else may hold that too."""
+    """Rebuild a stored value. If possible, `old` is updated in place, as other objects may refer to it."""
     if isinstance(stored, dict) and GENERATOR in stored:
         return _generator(stored[GENERATOR], old)
     is_tensor = isinstance(stored, dict) and TENSOR in stored

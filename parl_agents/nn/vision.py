@@ -26,7 +26,7 @@ TORCH_NAMES = {"running_mean": "_mean", "running_var": "_variance"}
 
 
 class SpatialSoftmax(nn.Layer):
-    """For each channel of a feature map, where it is strongest and how strong it is there."""
+    """Keypoints: for each channel of a feature map, the softmax-weighted position and activation."""
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class SpatialSoftmax(nn.Layer):
 
 
 class Keypoints(nn.Layer):
-    """Small enough to train on a CPU: patches, two convolutions, and the place of each feature."""
+    """An encoder small enough to train on a CPU: a patch embedding, convolutions and a spatial softmax."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -71,10 +71,10 @@ class Keypoints(nn.Layer):
 
 
 class ResNet18(nn.Layer):
-    """Paddle's own, up to its last feature map.
+    """Paddle's ResNet-18 up to its last feature map, followed by a spatial softmax.
 
-    Pretrained, it keeps BatchNorm's statistics as they are. Otherwise it has GroupNorm instead, as batch
-    statistics do not match averaged weights.
+    If it is pretrained, BatchNorm's statistics are frozen. Otherwise GroupNorm replaces BatchNorm, whose
+    statistics would not match a moving average of the weights.
     """
 
     def __init__(self, shape: Shape, pretrained: bool) -> None:
@@ -99,13 +99,15 @@ class ResNet18(nn.Layer):
 
 
 class FixedNorm(nn.BatchNorm2D):
+    """BatchNorm that always uses its stored statistics, and never updates them."""
+
     def forward(self, maps: paddle.Tensor) -> paddle.Tensor:
         mean, variance = private.statistics_of(self)
         return F.batch_norm(maps, mean, variance, self.weight, self.bias, use_global_stats=True)
 
 
 class Own(nn.Layer):
-    """A user's encoder, built as kind(shape) and tried out. A feature map is pooled to keypoints."""
+    """A user's encoder, built as kind(shape) and checked. If it returns a feature map, that is pooled."""
 
     def __init__(self, kind: Any, shape: Shape) -> None:
         super().__init__()
@@ -135,7 +137,7 @@ def output_width(encoder: nn.Layer, shape: Shape) -> int:
 
 
 def load_weights(network: nn.Layer, arrays: Mapping[str, np.ndarray], origin: str) -> None:
-    """Under Paddle's names, or PyTorch's. A classifier's head that the network lacks is left out."""
+    """Load weights named as in Paddle or PyTorch. A classifier head that `network` lacks is ignored."""
     named = {}
     for key, values in arrays.items():
         layer, dot, part = key.rpartition(".")
@@ -162,9 +164,11 @@ MAX_SIDE = 96
 
 
 class FeatureExtractor(nn.Layer):
-    """Takes a list: the state features, unless there are none, then one tensor for each camera.
+    """Joins the state features and each camera's encoded frames into one vector of `width` values.
 
-    A camera's `steps` are stacked as channels. An encoder of `kind` sees them one by one.
+    The input is a list: the state features, if there are any, and then one tensor for each camera, with its
+    `steps` frames stacked as channels. An encoder built by `kind` takes those frames one at a time. Without
+    `kind`, a `Camera` takes the whole stack.
     """
 
     def __init__(
@@ -176,7 +180,8 @@ class FeatureExtractor(nn.Layer):
     ) -> None:
         super().__init__()
         stacks = [(steps * channels, height, width) for channels, height, width in image_shapes]
-        self.input_shapes = [(feature_dim,)] * bool(feature_dim) + stacks
+        state_shapes: list[tuple[int, ...]] = [(feature_dim,)] if feature_dim else []
+        self.input_shapes = [*state_shapes, *stacks]
         self.frame_shapes = list(image_shapes) if kind else stacks
         self.cameras = nn.LayerList([(kind or Camera)(shape) for shape in self.frame_shapes])
         self.widths = [
@@ -194,7 +199,7 @@ class FeatureExtractor(nn.Layer):
         parts = list(obs[:first_image])
         for place in range(len(self.cameras)):
             seen = obs[first_image + place]
-            if seen.ndim > 2:  # or else a frozen encoder has seen these frames already
+            if seen.ndim > 2:  # otherwise these are a frozen encoder's cached features
                 seen = self.cameras[place](seen.reshape([-1, *self.frame_shapes[place]]))
             parts.append(seen.reshape([-1, self.widths[place]]))
         return paddle.concat(parts, axis=1) if len(parts) > 1 else parts[0]
