@@ -1,4 +1,4 @@
-"""Writing a policy for Paddle Inference, as ONNX, or as bare weights. A graph is tried out first."""
+"""Exporting a policy for Paddle Inference, as ONNX, or as bare weights. Each graph is checked first."""
 
 import importlib.util
 import json
@@ -26,7 +26,8 @@ from parl_agents.files import atomic, refuse_existing, sync
 
 SUFFIXES = {"paddle": [".json", ".pdiparams"], "onnx": [""], "pdparams": [""]}
 METADATA = "parl_agents"  # its key in the metadata of an ONNX model, and in the JSON of a Paddle one
-# Paddle 3.3 has these of GroupNorm, LeakyReLU and Softplus as doubles; paddle2onnx 2.1 reads garbage there.
+# Paddle 3.3 writes some attributes of GroupNorm, LeakyReLU and Softplus as doubles,
+# which paddle2onnx 2.1 misreads.
 MISREAD_DOUBLES = re.compile(rb'a_f64(","D":[^}]*},"N":"(?:epsilon|negative_slope|beta|threshold)")')
 TO_ONNX = Path(__file__).with_name("to_onnx.py")
 
@@ -67,7 +68,7 @@ def export_weights(model: paddle.nn.Layer, encoder: Encoder, output: Path, overw
 
 
 def files_for(output: Path, format: str, overwrite: bool) -> dict[str, Path]:
-    """By their suffixes. Refuses what may not be written."""
+    """The files to write, by suffix. Raises if one of them may not be written."""
     if format not in SUFFIXES:
         raise InputError(f"unknown format {format!r}; choose one of {', '.join(SUFFIXES)}")
     if output.is_dir():
@@ -82,16 +83,17 @@ def files_for(output: Path, format: str, overwrite: bool) -> dict[str, Path]:
 
 @contextmanager
 def _staged(files: dict[str, Path], overwrite: bool) -> Iterator[str]:
-    """Gives the prefix to write to. No file takes its place until all are on the disk."""
+    """Yield a temporary prefix to write to. The real files are replaced only once all are written."""
     folder = _ascii_folder(next(iter(files.values())))
     with tempfile.TemporaryDirectory(dir=folder) as scratch, ExitStack() as drafts:
-        yield (prefix := str(Path(scratch, "policy")))
+        prefix = str(Path(scratch, "policy"))
+        yield prefix
         for suffix, file in files.items():
             sync(shutil.copyfile(prefix + suffix, drafts.enter_context(atomic(file, overwrite))))
 
 
 def _ascii_folder(output: Path) -> str | None:
-    """Paddle gives the system its paths as UTF-8, so where the system's are not, only ASCII ones work."""
+    """A writable folder with an ASCII path. Paddle cannot open others if the system's paths are not UTF-8."""
     shared = [os.environ.get("PUBLIC"), os.environ.get("PROGRAMDATA"), "/tmp"]
     folders = filter(None, [tempfile.gettempdir(), os.path.abspath(output.parent), *shared])
     return next((folder for folder in folders if folder.isascii() and os.access(folder, os.W_OK)), None)

@@ -1,6 +1,6 @@
-"""Scaling moved into a Model's own weights, for a format that holds nothing else.
+"""Folds observation and action scaling into a Model's weights, for a format that holds weights only.
 
-The layers that take the observation, and the one that gives the action, are found by watching a trial batch.
+The layers that take the observation, and the one that outputs the action, are found by running a trial batch.
 """
 
 from collections.abc import Iterator
@@ -18,40 +18,43 @@ from parl_agents.nn.modes import Modes
 from parl_agents.nn.tensors import tensor
 
 ROWS = 4
-COARSE_FROM = 1e5  # standard deviations from zero
+COARSE_FROM = 1e5  # a mean this many standard deviations from zero is too much for float32
 CANNOT_FOLD = (
     "this policy's observations or actions are scaled, and that cannot be folded into this Model's weights; "
     "use --format paddle or --format onnx"
 )
-Call = tuple[nn.Layer, np.ndarray, np.ndarray]  # a layer, what it took, and what it gave
+Call = tuple[nn.Layer, np.ndarray, np.ndarray]  # a layer, its input and its output
 
 
 def fold(model: Any, encoder: Encoder) -> None:
     """Make the Model take observations and give actions in their own units."""
-    actions, rows = encoder.actions, _trial_rows(encoder)
+    actions = encoder.actions
+    rows = _trial_rows(encoder)
     affine = encoder.normalizer.affine() if encoder.normalizer else None
     if not (affine or actions.is_scaled):
         return
     results, calls = _watch(model, encoder, rows)
     if affine:
-        divisor = np.where(affine.scale == 0, np.inf, affine.scale)  # what never changed is ignored
+        divisor = np.where(affine.scale == 0, np.inf, affine.scale)  # a constant column is ignored
         if abs(affine.shift / divisor).max() > COARSE_FROM:
             raise InputError(
                 "an observation lies so far from zero that bare float32 weights would lose its changes; use "
                 "--format paddle or --format onnx"
             )
-        entries = _entries(calls, rows[:, : encoder.width])
+        entries = _input_layers(calls, rows[:, : encoder.width])
         if not _folds_exactly(model, encoder, entries, (affine.shift != 0) | (affine.scale != 1)):
             raise InputError(CANNOT_FOLD)
         _fold_input(entries, affine.shift, divisor)
     if actions.is_scaled:
-        if not (last := _exit(calls, results[0][:, actions.options :])):
+        last = _output_layer(calls, results[0][:, actions.options :])
+        if not last:
             raise InputError(CANNOT_FOLD)
         gain = np.concatenate([np.ones(actions.options), actions.scaling.scale])
         offset = np.concatenate([np.zeros(actions.options), actions.scaling.shift])
         _set(last.weight, last.weight.numpy() * gain)
         _set(last.bias, last.bias.numpy() * gain + offset)
-        if (log_std := getattr(model, "log_std", None)) is not None and log_std.size == gain.size:
+        log_std = getattr(model, "log_std", None)
+        if log_std is not None and log_std.size == gain.size:
             _set(log_std, log_std.numpy() + np.log(gain))
 
 
@@ -77,12 +80,13 @@ def _folds_exactly(
 
 def _trial_rows(encoder: Encoder) -> np.ndarray:
     values = np.random.default_rng(0).uniform(-1, 1, (ROWS, encoder.width))
-    mask, memory = np.ones((ROWS, encoder.actions.options * encoder.masked)), np.zeros((ROWS, encoder.memory))
+    mask = np.ones((ROWS, encoder.actions.options if encoder.masked else 0))
+    memory = np.zeros((ROWS, encoder.memory))
     return np.concatenate([values, mask, memory], axis=1, dtype=np.float32)
 
 
 def _watch(model: Any, encoder: Encoder, rows: np.ndarray) -> tuple[list[np.ndarray], list[Call]]:
-    """All that the Model gives, forward's first, and the calls of its Linear and Conv2D layers."""
+    """Run the Model. Returns its outputs, forward's first, and the calls of its Linear and Conv2D layers."""
     calls: list[Call] = []
 
     def note(layer: nn.Layer, inputs: Any, output: paddle.Tensor) -> None:
@@ -102,27 +106,25 @@ def _watch(model: Any, encoder: Encoder, rows: np.ndarray) -> tuple[list[np.ndar
         return [result.numpy() for result in results], calls
 
 
-def _entries(calls: list[Call], values: np.ndarray) -> dict[nn.Layer, np.ndarray]:
-    """For each input of a layer that takes the observation, which of its values that is, or -1."""
+def _input_layers(calls: list[Call], values: np.ndarray) -> dict[nn.Layer, np.ndarray]:
+    """The layers that take the observation. For each of their inputs, the observation's column, or -1."""
     places = {column.tobytes(): place for place, column in enumerate(values.T)}
     entries = {}
     for layer, taken, _ in calls:
         taken = taken[:, :, 0, 0] if isinstance(layer, nn.Conv2D) else taken
-        found = (
-            np.array([places.get(column.tobytes(), -1) for column in taken.T]) if taken.ndim == 2 else None
-        )
-        if (
-            found is not None
-            and (found >= 0).any()
-            and layer.weight.shape[layer.weight.ndim // 4] == len(found)
-        ):
+        if taken.ndim != 2:
+            continue
+        found = np.array([places.get(column.tobytes(), -1) for column in taken.T])
+        input_axis = 1 if isinstance(layer, nn.Conv2D) else 0  # of the layer's weight
+        if (found >= 0).any() and layer.weight.shape[input_axis] == len(found):
             entries[layer] = found
     return entries
 
 
 def _fold_input(entries: dict[nn.Layer, np.ndarray], shift: np.ndarray, divisor: np.ndarray) -> None:
     for layer, places in entries.items():
-        gain, offset = np.where(places < 0, 1, 1 / divisor[places]), np.where(places < 0, 0, shift[places])
+        gain = np.where(places < 0, 1, 1 / divisor[places])
+        offset = np.where(places < 0, 0, shift[places])
         weight = layer.weight.numpy()
         if isinstance(layer, nn.Conv2D):
             weight = weight * gain[:, None, None]
@@ -135,7 +137,8 @@ def _fold_input(entries: dict[nn.Layer, np.ndarray], shift: np.ndarray, divisor:
             _set(layer.bias, layer.bias.numpy() - moved)
 
 
-def _exit(calls: list[Call], values: np.ndarray) -> Any:
+def _output_layer(calls: list[Call], values: np.ndarray) -> Any:
+    """The Linear layer whose last outputs are `values`, or None."""
     for layer, _, given in calls:
         is_plain = isinstance(layer, nn.Linear) and layer.bias is not None and given.ndim == 2
         if is_plain and np.array_equal(given[:, -values.shape[1] :], values):

@@ -1,4 +1,4 @@
-"""A policy that learnt by playing as one network: observations in, probabilities or actions out."""
+"""An online algorithm's policy as one network: raw observations in, probabilities or actions out."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,20 +19,23 @@ TRIAL_ROWS = 16
 
 
 def policy_graph(policy: paddle.nn.Layer, encoder: Encoder, act: Callable[[Fields], Action]) -> Traced:
-    """It must choose as `act` does."""
-    spaces, actions = encoder.spaces.fields, encoder.actions
+    """Wrap `policy` for export, and check on a trial batch that it chooses the same actions as `act`."""
+    spaces = encoder.spaces.fields
+    actions = encoder.actions
     fields = {name: sampled(spaces[name], TRIAL_ROWS) for name in encoder.observed}
     inputs = [
         Port(name, spaces[name].shape, input_dtype(spaces[name]), "as the environment gives it")
         for name in fields
     ]
-    outputs, trial = _outputs(encoder), list(fields.values())
+    outputs = _outputs(encoder)
+    trial = list(fields.values())
     if encoder.is_shared:
         inputs.append(Port("agent", (), "int64", f"the index of who acts, among {', '.join(encoder.agents)}"))
         fields["agent"] = np.arange(TRIAL_ROWS) % len(encoder.agents)
         trial.append(fields["agent"])
     if encoder.masked:
-        columns, given = flat_order(actions), trial_mask(actions, TRIAL_ROWS)
+        columns = flat_order(actions)
+        given = trial_mask(actions, TRIAL_ROWS)
         fields["mask"] = as_rows(given, actions, at_end=np.zeros(TRIAL_ROWS, bool))
         parts = ", ".join(f"{name} in columns {at.start} to {at.stop - 1}" for name, at in columns.items())
         inputs.append(
@@ -47,10 +50,11 @@ def policy_graph(policy: paddle.nn.Layer, encoder: Encoder, act: Callable[[Field
         trial.append(np.zeros((TRIAL_ROWS, encoder.memory)))
     horizons = dict.fromkeys(("obs_horizon", "pred_horizon", "action_horizon"), 1)
     layer = Deployed(policy, encoder, [port.name for port in inputs])
-    traced, chosen = Traced(layer, inputs, outputs, trial, horizons), act(fields)
+    traced = Traced(layer, inputs, outputs, trial, horizons)
+    chosen = act(fields)
     try:
         agrees = _agrees(traced.outputs_of(traced.layer), chosen, encoder)
-    except (AttributeError, TypeError, ValueError):  # it gave a tuple, say
+    except (AttributeError, TypeError, ValueError):  # for example, forward returned a tuple
         agrees = False
     if not agrees:
         raise InputError(
@@ -62,7 +66,7 @@ def policy_graph(policy: paddle.nn.Layer, encoder: Encoder, act: Callable[[Field
 
 
 class Deployed(paddle.nn.Layer):
-    """The encoder's transforms, the network, and the inverse for its greedy action."""
+    """The encoder's transforms, then the network, then the decoding of its greedy action."""
 
     def __init__(self, policy: paddle.nn.Layer, encoder: Encoder, names: list[str]) -> None:
         super().__init__()

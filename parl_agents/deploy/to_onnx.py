@@ -1,7 +1,7 @@
-"""A program of its own, because paddle2onnx exits when it meets an operator that it does not know.
+"""Converts an export to ONNX. It runs as a separate process, as paddle2onnx exits on an unknown operator.
 
-It converts PREFIX.json and PREFIX.pdiparams to PREFIX. PREFIX.npz brings the description, the names of the
-outputs, the defaults of optional inputs and a trial batch. It is replaced by the outputs for that.
+It converts PREFIX.json and PREFIX.pdiparams to PREFIX. PREFIX.npz holds the description, the names of the
+outputs, the defaults of optional inputs and a trial batch. It is overwritten with that batch's outputs.
 """
 
 import sys

@@ -16,6 +16,8 @@ METADATA_VERSION = 2
 
 @dataclass(frozen=True)
 class Port:
+    """An input or an output of an exported graph."""
+
     name: str
     shape: tuple[int, ...]  # after the batch axis
     dtype: str
@@ -40,11 +42,11 @@ class Traced:
     about: dict[str, Any]
 
     def outputs_of(self, layer: paddle.nn.Layer) -> list[np.ndarray]:
-        """For the trial batch, from `self.layer` or a saved copy, which takes the inputs one by one."""
+        """The outputs for the trial batch. `layer` is `self.layer`, or a saved copy of it."""
         inputs = [tensor(values, port.dtype) for values, port in zip(self.trial, self.inputs, strict=True)]
         layer.eval()
         with paddle.no_grad():
-            outputs = layer(inputs) if layer is self.layer else layer(*inputs)
+            outputs = layer(inputs) if layer is self.layer else layer(*inputs)  # a copy takes no list
         return [output.numpy() for output in (outputs if isinstance(outputs, list | tuple) else [outputs])]
 
     def describe(self, has_defaults: bool) -> dict[str, Any]:
@@ -62,7 +64,7 @@ def sampled(space: Any, rows: int) -> np.ndarray:
 
 
 def trial_mask(actions: Actions, rows: int) -> np.ndarray:
-    """Flat, as `predict` takes it. It forbids about half, and never the first option of a choice."""
+    """A flat mask, as `predict` takes it. It forbids about half of the options, but never a first one."""
     mask = np.random.default_rng(0).random((rows, actions.options)) < 0.5
     for name, columns in flat_order(actions).items():
         mask[:, columns.start + np.cumsum([0, *option_counts(actions.choosing[name])[:-1]])] = True

@@ -31,8 +31,8 @@ class PushTFrame(Frame):
     def features(self, state: Any) -> Any:
         xp, now = library(state), state[:, -1:]
         pusher, block, angle = now[:, :, 0:2], now[:, :, 2:4], now[:, :, 4:]
-        place, twist = _turned(pusher - block, -angle), self.GOAL_ANGLE - angle
-        cos, sin, centre = xp.cos(twist), xp.sin(twist), _turned(self.GOAL - block, -angle)
+        place, twist = _rotated(pusher - block, -angle), self.GOAL_ANGLE - angle
+        cos, sin, centre = xp.cos(twist), xp.sin(twist), _rotated(self.GOAL - block, -angle)
         tips = [xp.concat([x * (cos - 1) - y * sin, x * sin + y * (cos - 1)], axis=2) for x, y in self.TIPS]
         to_goal = joined([centre + tip for tip in tips])
         gaps = [
@@ -43,18 +43,21 @@ class PushTFrame(Frame):
         moved, nudged = [], []
         if state.shape[1] > 1:
             change = now - state[:, :-1]
-            moved = [_turned(change[:, :, 0:2], -angle)]
-            nudged = [xp.tanh(_turned(change[:, :, 2:4], -angle) / 5), xp.tanh(xp.sin(change[:, :, 4:]) * 15)]
+            moved = [_rotated(change[:, :, 0:2], -angle)]
+            nudged = [
+                xp.tanh(_rotated(change[:, :, 2:4], -angle) / 5),
+                xp.tanh(xp.sin(change[:, :, 4:]) * 15),
+            ]
         near = [xp.tanh(gap / 30) for gap in gaps]
         return joined(
             [place, cos, sin, to_goal, pusher, block, *moved, xp.tanh(to_goal / 15), *nudged, *near]
         )
 
     def from_world(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
-        return _turned(action - state[:, -1:, 0:2], -state[:, -1:, 4:])
+        return _rotated(action - state[:, -1:, 0:2], -state[:, -1:, 4:])
 
     def to_world(self, state: Any, action: Any) -> Any:
-        return _turned(action, state[:, -1:, 4:]) + state[:, -1:, 0:2]
+        return _rotated(action, state[:, -1:, 4:]) + state[:, -1:, 0:2]
 
     def augment(
         self, state: np.ndarray, action: np.ndarray, rng: np.random.Generator
@@ -67,7 +70,7 @@ class PushTFrame(Frame):
         return np.where(flip, mirrored, state), np.where(flip, self.SIZE - action[..., ::-1], action)
 
 
-def _turned(points: Any, angle: Any) -> Any:
+def _rotated(points: Any, angle: Any) -> Any:
     xp, x, y = library(points), points[:, :, :1], points[:, :, 1:]
     cos, sin = xp.cos(angle), xp.sin(angle)
     return xp.concat([x * cos - y * sin, x * sin + y * cos], axis=2)

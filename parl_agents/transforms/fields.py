@@ -12,7 +12,7 @@ from parl_agents.types import Fields
 
 
 class Transform:
-    """From named fields to named fields, each with a row for each environment. It leaves its input alone."""
+    """Maps named fields to named fields, with a row for each environment. It never modifies its input."""
 
     def __call__(self, fields: Fields) -> Fields:
         raise NotImplementedError
@@ -66,10 +66,11 @@ class Affine(FieldTransform):
 
 
 class OneHot(FieldTransform):
-    """For columns that each hold one of `counts` whole numbers, from `starts` on."""
+    """One-hot encodes integer columns. Column i has `counts[i]` possible values, starting at `starts[i]`."""
 
     def __init__(self, name: str, starts: np.ndarray, counts: np.ndarray) -> None:
-        self.name, self._counts = name, counts
+        self.name = name
+        self._counts = counts
         self._columns = np.arange(len(counts)).repeat(counts)
         self._options = np.concatenate(
             [start + np.arange(n) for start, n in zip(starts, counts, strict=True)]
@@ -94,7 +95,7 @@ class OneHot(FieldTransform):
 
 
 class Flatten(Transform):
-    """The fields in `widths`, side by side as the field "obs"."""
+    """Concatenates the fields named in `widths` into the field "obs"."""
 
     def __init__(self, widths: Mapping[str, int]) -> None:
         edges = list(accumulate(widths.values(), initial=0))

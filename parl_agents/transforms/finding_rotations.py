@@ -25,8 +25,9 @@ QUATERNION_NAME = re.compile(r"quat|(\b|_)q[._]?[wxyz]\b|orientation[._/]?[wxyz]
 def find_rotations(
     episodes: Sequence[np.ndarray], labels: Sequence[str], known: Sequence[Rotation] = ()
 ) -> Rotations:
-    """The rotations in episodes of [steps, columns]. Those of `known` that fit the values come first."""
+    """Find the rotations in episodes of [steps, columns]. Those in `known` take priority if they fit."""
     values = np.concatenate(episodes)
+    # For each pair of consecutive rows, whether both are in the same episode.
     is_inner = np.concatenate([np.arange(len(rows)) > 0 for rows in episodes])[1:]
     found: list[Rotation] = []
     for rotation in [
@@ -42,7 +43,7 @@ def find_rotations(
 
 
 def angles_at(column: int) -> list[Angle]:
-    """In each of the usual conventions."""
+    """The angles that a column could hold: radians and then degrees, each centred on 0 or starting at 0."""
     return [Angle(column, low, turn) for turn in (RADIANS, DEGREES) for low in (-turn / 2, 0.0)]
 
 
@@ -51,22 +52,22 @@ def _quaternions(values: np.ndarray, is_inner: np.ndarray, labels: Sequence[str]
         parts = values[:, start : start + 4]
         if not (are_unit(parts[:1]) and are_unit(parts)):
             continue
-        graded = np.flatnonzero((parts != np.rint(parts)).any(axis=0))
+        fractional = np.flatnonzero((parts != np.rint(parts)).any(axis=0))
         is_named = all(map(QUATERNION_NAME.search, labels[start : start + 4]))
-        if len(graded) < 2 and not is_named:  # a one-hot vector has a length of 1 too
+        if len(fractional) < 2 and not is_named:  # a one-hot vector has a length of 1 too
             continue
         reference = np.linalg.eigh(parts.T.astype(float) @ parts)[1][:, -1]
         reference *= 1 if np.sign(parts @ reference).sum() >= 0 else -1
         yield Quaternion(start, reference.tolist())
-        # Without a sign such as these, it may be a sine and a cosine beside unused columns.
+        # Without further evidence, the columns may be a sine and a cosine beside two unused ones.
         products = (parts[1:] * parts[:-1]).sum(axis=1)[is_inner]
         changes_sign = (products < 0).any() and (np.abs(products) > 0.9).all()
-        if is_named or graded[-1] - graded[0] == 3 or changes_sign:
+        if is_named or fractional[-1] - fractional[0] == 3 or changes_sign:
             yield WideQuaternion(start, reference.tolist())
 
 
 def _rotation_vectors(values: np.ndarray, is_inner: np.ndarray) -> Iterator[Rotation]:
-    """Those that are seen to change sign at half a turn."""
+    """Triples of columns that flip their sign at half a turn, as a rotation vector does."""
     is_jump = (np.abs(np.diff(values, axis=0)) > math.pi) & is_inner[:, None]
     for start in range(values.shape[1] - 2):
         vector = RotationVector(start)
@@ -77,7 +78,7 @@ def _rotation_vectors(values: np.ndarray, is_inner: np.ndarray) -> Iterator[Rota
 
 
 def _angles(values: np.ndarray, is_inner: np.ndarray) -> Iterator[Rotation]:
-    """Those that are seen on both sides of the place where they wrap, and never cross the circle instead."""
+    """Columns with values on both sides of the wrap-around point, and no jump unlike an angle's."""
     for column, series in enumerate(values.T):
         span = np.ptp(series)
         for angle in angles_at(column):

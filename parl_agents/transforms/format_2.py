@@ -1,4 +1,4 @@
-"""How runs that were stored in format 2 scale. They resume as they began; no new run uses these."""
+"""The scaling that runs stored in format 2 use. They resume with it, and no new run uses it."""
 
 import math
 from dataclasses import dataclass
@@ -18,13 +18,16 @@ FIRST_REWARDS, LATER_REWARDS = (0.05, 10.0), (0.001, 300.0)
 class ChosenColumns(Normalizer):
     """A fixed `shift` and `divisor` for each column, or running statistics for those that `follows` marks.
 
-    There `divisor` is the least deviation. Columns with the same number in `groups` share a divisor.
+    For the marked columns, `divisor` is a lower bound on the standard deviation. Columns with the same number
+    in `groups` share a divisor.
     """
 
     def __init__(
         self, shift: np.ndarray, divisor: np.ndarray, follows: np.ndarray, groups: np.ndarray | None = None
     ) -> None:
-        self.shift, self.divisor, self.follows = shift, divisor, follows
+        self.shift = shift
+        self.divisor = divisor
+        self.follows = follows
         self.groups = np.arange(follows.sum()) if groups is None else groups
         self.stats = RunningMeanStd(epsilon=0, shape=(int(follows.sum()),))
 
@@ -45,7 +48,7 @@ class ChosenColumns(Normalizer):
 
 @dataclass
 class RewardUnit(RewardTransform):
-    """Rewards over their typical size, which changes only when it is far off, and over a fixed `damping`."""
+    """Divides rewards by a fixed `damping` and by `unit`, their typical size, updated only when far off."""
 
     unit: float = 1.0
     count: int = 0

@@ -27,7 +27,7 @@ class Shaped(Protocol):
 
 
 def is_image(spec: Shaped) -> bool:
-    """Two sides of at least 8, and channels. With no channels, it must be bytes or at least 32 by 32."""
+    """True for channels and two sides of at least 8. Without channels, it must be uint8 or at least 32x32."""
     if len(spec.shape) == 2:
         return min(spec.shape) >= (SHORTEST_SIDE if spec.dtype == np.uint8 else 32)
     return len(spec.shape) in (3, 4) and min(image_shape(spec.shape)[1:]) >= SHORTEST_SIDE
@@ -49,7 +49,8 @@ class ChannelsFirst(FieldTransform):
     """From pictures of `shape`, flat or not, to [rows, *output_shape]. Stacked frames count as channels."""
 
     def __init__(self, name: str, shape: tuple[int, ...], are_last: bool | None = None) -> None:
-        self.name, self.shape = name, shape
+        self.name = name
+        self.shape = shape
         self.are_last = channels_last(shape) if are_last is None else are_last
         *channels, height, width = (shape[-1], *shape[:-1]) if self.are_last else shape
         self.output_shape = math.prod(channels), height, width
@@ -70,7 +71,7 @@ def channel_first(frames: np.ndarray) -> np.ndarray:
 
 
 def pixels(name: str, value_range: Range) -> Affine:
-    """From black and white to 0 and 1."""
+    """The transform that maps `value_range` to the range from 0 to 1."""
     black, white = value_range
     return Affine(name, np.float32(black), np.float32(white - black))
 
@@ -84,14 +85,15 @@ def shrunk_shape(shape: tuple[int, ...], resolution: int | None) -> tuple[int, i
 
 @functools.cache
 def averaging(before: int, after: int) -> np.ndarray:
-    """[before, after]: the share of each pixel in each larger one that covers it."""
-    edges, pixels = np.linspace(0, before, after + 1), np.arange(before)[:, None]
+    """The matrix, [before, after], that shrinks a line of pixels by area averaging."""
+    edges = np.linspace(0, before, after + 1)
+    pixels = np.arange(before)[:, None]
     covered = np.minimum(pixels + 1, edges[1:]) - np.maximum(pixels, edges[:-1])
     return (covered.clip(0) * after / before).astype(np.float32)
 
 
 def shrink(frames: Any, resolution: int | None) -> Any:
-    """[..., height, width] by area averages, as two matrix products."""
+    """Shrink [..., height, width] to `resolution` by area averaging, as two matrix products."""
     _, height, width = shrunk_shape(tuple(frames.shape[-3:]), resolution)
     if (height, width) == tuple(frames.shape[-2:]):
         return frames

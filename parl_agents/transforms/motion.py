@@ -1,4 +1,4 @@
-"""What the way that states and actions move says about them: which are targets, and when they stand still."""
+"""Analyses demonstrated motion: which actions are target positions, and where an episode is idle."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,20 +7,21 @@ import numpy as np
 
 from parl_agents.transforms.rotations import Rotations
 
-STILL = 0.02  # of the furthest that a column travels in an episode
-JITTERS = 5  # a column within this many of its usual jitters is still too
+STILL = 0.02  # a column is still within this share of its largest range in an episode
+JITTERS = 5  # it is also still within this multiple of its usual jitter
 FEWEST_IDLE_STEPS = 5
 MOST_COMPARED_STEPS = 2000
-NONE = -1
+NONE = -1  # in place of a column's index
 
 
 class Signal:
-    """Episodes of [steps, columns]. Differences take a rotation the short way round."""
+    """The states or the actions of episodes, each [steps, columns]. Rotations differ by the shortest way."""
 
     def __init__(self, episodes: Sequence[np.ndarray], rotations: Rotations) -> None:
-        self.rotations, self.episodes = rotations, episodes
+        self.rotations = rotations
+        self.episodes = episodes
         self.values = np.concatenate(episodes)
-        # The steps that have a next one, and how far it is to that.
+        # `inner` indexes the steps that have a successor, and `steps` holds the change to that successor.
         self.inner = np.flatnonzero(np.concatenate([np.arange(len(rows))[::-1] for rows in episodes]))
         self.steps = self.difference(self.values[self.inner + 1], self.values[self.inner])
         self.travel = np.array([np.ptp(self.difference(rows, rows[:1]), axis=0) for rows in episodes])
@@ -31,12 +32,12 @@ class Signal:
 
     @cached_property
     def is_white(self) -> np.ndarray:
-        """For each column, whether a step says little about the next: their correlation is under a half."""
+        """For each column, whether it is like white noise: consecutive values correlate by less than 0.5."""
         return np.square(self.steps).sum(axis=0, dtype=np.float64) > len(self.steps) * self.spread**2
 
     @cached_property
     def is_parked(self) -> np.ndarray:
-        """For each column, whether it only drifts or flickers by a few counts, where others go far."""
+        """For each column, whether it only drifts or flickers slightly while other columns move far."""
         count = np.abs(self.steps).min(axis=0, where=self.steps != 0, initial=np.inf)
         travel = self.travel.max(axis=0)
         momentum = (self.steps[1:] * self.steps[:-1]).sum(axis=0)
@@ -46,7 +47,7 @@ class Signal:
 
     @cached_property
     def jitter(self) -> np.ndarray:
-        """For each column, the usual size of a step that the next one undoes, if there are many such."""
+        """For each column, the median size of a change that the next one reverses, or 0 if those are rare."""
         jitter = np.zeros(self.values.shape[1])
         for column, steps in enumerate(self.steps.T):
             moves = steps[steps != 0]
@@ -56,8 +57,9 @@ class Signal:
         return jitter
 
     def tolerance(self, episode: np.ndarray) -> np.ndarray:
-        """How far each column may stray while it stands still, in an episode that goes as far as this one."""
-        furthest, noise = self.travel.max(axis=0), np.where(self.is_parked, np.inf, JITTERS * self.jitter)
+        """How far each column may move and still count as still, scaled to this episode's range of motion."""
+        furthest = self.travel.max(axis=0)
+        noise = np.where(self.is_parked, np.inf, JITTERS * self.jitter)
         own = np.ptp(self.difference(episode, episode[:1]), axis=0)
         share = (own / np.where(furthest > noise, furthest, np.inf)).max(initial=0)
         return np.maximum(STILL * share * furthest, noise)
@@ -67,7 +69,8 @@ class Motion:
     """The states and the actions of the same episodes."""
 
     def __init__(self, state: Signal, action: Signal) -> None:
-        self.state, self.action = state, action
+        self.state = state
+        self.action = action
         compared = slice(None, None, len(state.inner) // MOST_COMPARED_STEPS + 1)
         rows = state.inner[compared]
         self._states, self._actions = state.values[rows], action.values[rows]
@@ -80,12 +83,12 @@ class Motion:
 
     @cached_property
     def changed_columns(self) -> np.ndarray:
-        """For each action column, the state column whose change in a step it is, or NONE."""
+        """For each action column, the state column whose change per step it equals, or NONE."""
         return self._matching(self._changes, np.abs(self._actions).max(axis=0, initial=0) / 10)
 
     @cached_property
     def targets(self) -> np.ndarray:
-        """For each action column, the state column that it is the target position of, or NONE."""
+        """For each action column, the state column for which it is the target position, or NONE."""
         targets = self._matching(self._states, self.action.spread / 2, must_follow=True)
         return self._with_neighbours(targets) if (targets != NONE).any() else targets
 
@@ -101,12 +104,14 @@ class Motion:
         return found
 
     def _with_neighbours(self, targets: np.ndarray) -> np.ndarray:
-        """Parked joints, grippers and rotations show too little, so they go by their neighbours."""
+        """Match parked joints, grippers and rotations, which move too little, by their neighbours' offset."""
         paired = np.flatnonzero(targets != NONE)
         offsets, counts = np.unique(targets[paired] - paired, return_counts=True)
-        offset, small = int(offsets[counts.argmax()]), self.action.spread[paired].max() / 10
+        offset = int(offsets[counts.argmax()])
+        small = self.action.spread[paired].max() / 10
         for column in np.flatnonzero(targets == NONE):
-            if 0 <= (other := column + offset) < self._states.shape[1]:
+            other = column + offset
+            if 0 <= other < self._states.shape[1]:
                 gap = np.abs(self._actions[:, column] - self._states[:, other])
                 spread = self.action.spread[column]
                 is_parked = max(self.state.spread[other], spread) < small / 10 and gap.max() < small
@@ -123,7 +128,7 @@ class Motion:
         return targets
 
     def idle_steps(self, states: np.ndarray, actions: np.ndarray) -> int:
-        """How many steps of an episode come before its motion starts, with nothing to wait for."""
+        """The number of idle steps before an episode's motion starts. Waiting for a cue is not idle."""
         start = self._first_move(actions)
         if start < FEWEST_IDLE_STEPS:
             return 0
@@ -143,7 +148,7 @@ class Motion:
     def _first_move(self, actions: np.ndarray) -> int:
         """The step at which the first move that is more than jitter begins; 0 if there is none."""
         moved = self.action.difference(actions, actions[:1])
-        # Actions that jitter as much as others move are no standing still.
+        # Cap the tolerance, so that large jitter does not count as standing still.
         tolerance = np.minimum(self.action.tolerance(actions), np.abs(moved).max() / 10)
         steps, columns = np.nonzero(np.abs(moved) > tolerance)
         if not len(steps):

@@ -1,4 +1,4 @@
-"""Transforms that follow running statistics. A run has one of each for all its environments, and saves it."""
+"""Normalisation by running statistics. A run shares them among its environments, and saves them."""
 
 import math
 from typing import Any
@@ -10,24 +10,27 @@ from parl_agents.errors import InputError
 from parl_agents.transforms.arrays import as_float
 from parl_agents.transforms.fields import Affine, FieldTransform
 
-WARM_UP = 30  # samples that pass unchanged
+WARM_UP = 30  # values pass unchanged until the statistics have more samples than this
 OBS_CLIP = 3.0
 DEFAULT_REWARD_DISCOUNT = 0.99
 MIN_STD = 1e-8
 UNSCALED = -1  # in place of a group's number
-LARGEST_SCALED = 5.0
-# For weights that were trained under a fixed scale: its weight in steps, and how far a value may then go.
-FIXED_SCALE_STEPS, LARGEST_UNDER_FIXED_SCALE = 1e6, 30.0
+LARGEST_SCALED = 5.0  # AutoScale keeps every value seen so far within plus and minus this
+# For a network that was trained under a fixed scale:
+FIXED_SCALE_STEPS = 1e6  # that scale counts as this many samples
+LARGEST_UNDER_FIXED_SCALE = 30.0  # and this replaces LARGEST_SCALED
 ROUNDING = 1e-6  # of a float32, relative to its size, with room to spare
 SMALLEST_CHANGE = 1e-12
 
 
 class RunningMeanStd:
-    """The mean and variance of a stream of arrays of one `shape`, in float64.
+    """The running mean and variance of a stream of arrays, in float64.
 
-    It starts as `epsilon` samples of mean 0 and variance 1. That prior adds about
-    `epsilon * mean**2 / count` to the variance, which hides a small spread far from zero;
-    with `epsilon=0` the moments are those of the data alone.
+    Args:
+        epsilon: The weight of the prior. The statistics start as this many samples of mean 0 and variance 1.
+            That adds about `epsilon * mean**2 / count` to the variance, which hides a small spread far from
+            zero. With 0, the moments are those of the data alone.
+        shape: The shape of one sample.
     """
 
     def __init__(self, epsilon: float = 1e-4, shape: int | tuple[int, ...] = ()) -> None:
@@ -42,11 +45,15 @@ class RunningMeanStd:
 
     @property
     def std(self) -> np.ndarray:
-        """Never zero, so it is safe to divide by."""
+        """The standard deviation. It is at least 1e-8, so it is safe to divide by."""
         return np.maximum(np.sqrt(self.var), MIN_STD)
 
     def update(self, batch: ArrayLike) -> None:
-        """Take in samples stacked along axis 0."""
+        """Add a batch of samples to the statistics.
+
+        Args:
+            batch: The samples, stacked along axis 0. They must be finite.
+        """
         batch = np.asarray(batch, np.float64)
         if batch.ndim == 0 or batch.shape[1:] != self.mean.shape:
             raise InputError(
@@ -62,11 +69,17 @@ class RunningMeanStd:
             self.widen(batch.min(axis=0), batch.max(axis=0))
 
     def widen(self, low: np.ndarray, high: np.ndarray) -> None:
-        """Take in the extremes of other samples."""
+        """Extend `low` and `high` by the extremes of other samples."""
         self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
 
     def merge(self, mean: ArrayLike, var: ArrayLike, count: float) -> None:
-        """Take in the moments of `count` other samples."""
+        """Add other samples to the statistics, given only their moments.
+
+        Args:
+            mean: The mean of those samples, in the shape of one sample.
+            var: Their variance, in the same shape.
+            count: How many samples there were.
+        """
         mean, var = np.asarray(mean, np.float64), np.asarray(var, np.float64)
         if not mean.shape == var.shape == self.mean.shape or not 0 <= count < math.inf:
             raise InputError(
@@ -89,7 +102,7 @@ class RunningMeanStd:
 
 
 class Normalizer(FieldTransform):
-    """An Affine of the field "obs" that moves with `stats`."""
+    """An affine transform of the field "obs", computed from the running statistics `stats`."""
 
     name = "obs"
     stats: RunningMeanStd
@@ -98,7 +111,7 @@ class Normalizer(FieldTransform):
         self.stats.update(values)
 
     def affine(self) -> Affine | None:
-        """As the statistics are now."""
+        """The transform under the current statistics, or None while there are too few samples."""
         raise NotImplementedError
 
     def apply(self, values: Any) -> Any:
@@ -107,10 +120,12 @@ class Normalizer(FieldTransform):
 
 
 class Standardize(Normalizer):
-    """ObsNorm: every value by its own mean and deviation, and clipped. Pixels need no more than float32."""
+    """For ObsNorm: standardises each value and clips it. For pixels, float32 is `precision` enough."""
 
     def __init__(self, stats: RunningMeanStd, precision: Any = np.float64, clip: float = OBS_CLIP) -> None:
-        self.stats, self._precision, self.clip = stats, precision, clip
+        self.stats = stats
+        self._precision = precision
+        self.clip = clip
 
     def affine(self) -> Affine | None:
         if int(self.stats.count) <= WARM_UP:
@@ -120,24 +135,25 @@ class Standardize(Normalizer):
 
 
 class AutoScale(Normalizer):
-    """Centres each column, and divides it by its running deviation. One that has never changed gives 0.
+    """Centres each column, and divides it by its running standard deviation. A constant column gives 0.
 
-    The divisor is raised until no value so far is beyond `limit`. Unlike clipping, that loses nothing, and
+    The divisor is raised until no value seen so far exceeds `limit`. Unlike clipping, that loses nothing, and
     it can be folded into a layer's weights. Columns with the same number in `groups` share their statistics.
     """
 
     def __init__(self, groups: np.ndarray, limit: float | None = None) -> None:
-        self.groups, self.limit = groups, limit or LARGEST_SCALED
+        self.groups = groups
+        self.limit = limit or LARGEST_SCALED
         is_scaled = groups != UNSCALED
         self._columns = slice(None) if is_scaled.all() else np.flatnonzero(is_scaled)
         _, self._members, self._sizes = np.unique(groups[is_scaled], return_inverse=True, return_counts=True)
         self._order = np.argsort(self._members)
         self.stats = RunningMeanStd(epsilon=0, shape=len(self._members))
-        self._affine: tuple[np.ndarray, Affine] | None = None  # with the mean that it was made for
+        self._affine: tuple[np.ndarray, Affine] | None = None  # cached with the mean that it is for
 
     @classmethod
     def starting_as(cls, fixed: Affine, groups: np.ndarray | None = None) -> "AutoScale":
-        """For weights that expect `fixed`. It moves slowly, except for values that outgrow it."""
+        """Start as `fixed`, which a trained network expects. It adapts slowly, except to huge values."""
         scale = cls(np.arange(fixed.shift.size) if groups is None else groups, LARGEST_UNDER_FIXED_SCALE)
         mean, std = fixed.shift[scale._columns], fixed.scale[scale._columns]
         scale.stats.merge(mean, np.square(std), FIXED_SCALE_STEPS)

@@ -9,28 +9,29 @@ import numpy as np
 from parl_agents.transforms.fields import FieldTransform
 from parl_agents.transforms.normalization import WARM_UP, RunningMeanStd
 
-LARGEST_REWARD = 10  # in replay, however rare it is
+LARGEST_REWARD = 10  # in replay, no scaled reward lies further than this from the mean
 
 
 class RewardTransform(FieldTransform):
     name = "reward"
 
     def for_replay(self, reward: np.ndarray, discount: np.ndarray) -> np.ndarray:
-        """For a target of `reward + discount * value`."""
+        """The scaled reward, for a TD target of `reward + discount * value`."""
         return self.apply(reward)
 
     def update(self, rewards: np.ndarray, terminations: int) -> None:
-        """Take in the rewards of some steps, of which that many terminated."""
+        """Add the rewards of some steps to the statistics. `terminations` of those steps terminated."""
 
     def forget(self) -> None:
-        """The rewards to come are another environment's."""
+        """Reset the statistics, because the coming rewards are from another environment."""
 
 
 class ReturnScale(RewardTransform):
-    """RewardNorm: rewards over the deviation of the discounted returns, which the caller gives to `stats`."""
+    """For RewardNorm: divides by the standard deviation of the returns, which the caller adds to `stats`."""
 
     def __init__(self, discount: float, stats: RunningMeanStd) -> None:
-        self.discount, self.stats = discount, stats
+        self.discount = discount
+        self.stats = stats
 
     def apply(self, values: Any) -> Any:
         return values / float(self.stats.std) if int(self.stats.count) > WARM_UP else values
@@ -38,7 +39,7 @@ class ReturnScale(RewardTransform):
 
 @dataclass
 class RewardScale(RewardTransform):
-    """Follows the rewards so far. `apply` divides by the root mean square of those that are not zero."""
+    """Running statistics of the rewards. `apply` divides by the root mean square of the non-zero ones."""
 
     gamma: float
     steps: int = 0
@@ -68,9 +69,10 @@ class RewardScale(RewardTransform):
         return values / math.sqrt(self.squares / self.rewarded_steps) if self.squares else values
 
     def for_replay(self, reward: np.ndarray, discount: np.ndarray) -> np.ndarray:
-        """Also takes `baseline` from every value, so that a fixed cost does not hide what actions change.
+        """Shift the rewards so that every value drops by `baseline`, and divide them by `spread`.
 
-        That leaves the best actions as they are, because a terminal step gives it back.
+        A constant cost then does not hide the differences between actions. The optimal policy stays the same,
+        because a terminal step is shifted by the whole baseline.
         """
         if not self.squares:
             return reward
@@ -79,20 +81,21 @@ class RewardScale(RewardTransform):
 
     @property
     def baseline(self) -> float:
-        """The value of average play, raised if steps cost: states not yet seen then look worth a visit."""
+        """The value of earning the mean reward. It is raised if that is negative, to favour new states."""
         mean = self.total / self.steps
         return self._value(mean + min(max(-mean, 0), self.spread))
 
     @property
     def spread(self) -> float:
-        """How much steps differ, in reward and in what a termination gives up; or else their size."""
-        mean, rate = self.total / self.steps, self.terminations / self.steps
+        """The standard deviation of a step's reward and of the value lost by terminating; if 0, |mean|."""
+        mean = self.total / self.steps
+        rate = self.terminations / self.steps
         farthest = max(self.highest - mean, mean - self.lowest) if self.highest > self.lowest else 0.0
-        of_rewards = min(max(self.squares / self.steps - mean**2, 0), farthest**2)  # despite rounding
-        of_ends = (self.gamma * self._value(mean)) ** 2 * rate * (1 - rate)
-        return max(math.sqrt(of_rewards + of_ends), farthest / LARGEST_REWARD) or abs(mean)
+        reward_variance = min(max(self.squares / self.steps - mean**2, 0), farthest**2)  # guards rounding
+        ending_variance = (self.gamma * self._value(mean)) ** 2 * rate * (1 - rate)
+        return max(math.sqrt(reward_variance + ending_variance), farthest / LARGEST_REWARD) or abs(mean)
 
     def _value(self, reward: float) -> float:
         """The discounted return of this reward at every step, or 0 if that has no limit."""
-        forgetting = 1 - self.gamma * (1 - self.terminations / self.steps)
-        return reward / forgetting if forgetting else 0.0
+        decay = 1 - self.gamma * (1 - self.terminations / self.steps)
+        return reward / decay if decay else 0.0

@@ -1,4 +1,4 @@
-"""Columns that hold a rotation, and values for a network that do not jump where those do.
+"""Columns that hold a rotation, and encodings of them that stay continuous where the rotation wraps around.
 
 The last axis holds the columns. An export runs `encode`, `decode` and `nearest` on tensors, so those use only
 what NumPy and Paddle share.
@@ -15,7 +15,7 @@ import numpy as np
 from parl_agents.transforms.arrays import as_float, constant, library
 from parl_agents.types import State
 
-RADIANS, DEGREES = 2 * math.pi, 360.0
+RADIANS, DEGREES = 2 * math.pi, 360.0  # one full turn
 ROUNDING = 0.005  # how far stored values may lie past a limit, as a share
 CLEAR_SIDE = 0.2  # a quaternion whose product with the reference is smaller may be taken for its negative
 PAIRS = list(combinations_with_replacement(range(4), 2))
@@ -63,7 +63,7 @@ class Rotation:
 
 @dataclass(frozen=True)
 class Angle(Rotation):
-    """It lies within one `turn` from `low`. The network gets its sine and cosine."""
+    """An angle from `low` to `low + turn`. The network gets its sine and cosine."""
 
     low: float
     turn: float
@@ -92,7 +92,7 @@ class Angle(Rotation):
 
 @dataclass(frozen=True)
 class Quaternion(Rotation):
-    """One that stays near `reference` or its negative. The network gets the sign that is nearer to it.
+    """A quaternion that stays near `reference` or its negative. The network gets the sign nearer to it.
 
     Nothing here depends on whether the real part comes first or last.
     """
@@ -122,7 +122,7 @@ class Quaternion(Rotation):
 
 @dataclass(frozen=True)
 class WideQuaternion(Quaternion):
-    """One that turns too far for any choice of sign to be continuous.
+    """A quaternion that turns too far for any choice of sign to be continuous.
 
     The network gets the products of its parts, which are the same for its negative
     (Peretroukhin et al., 2020).
@@ -138,7 +138,7 @@ class WideQuaternion(Quaternion):
         return library(values).concat(products, axis=-1)
 
     def decode(self, encoded: Any) -> Any:
-        """Each row of the matrix of products is a multiple of the quaternion. The largest is the surest."""
+        """Each row of the matrix of products is a multiple of the quaternion. Use the largest one."""
         entries = {frozenset(pair): encoded[..., at : at + 1] for at, pair in enumerate(PAIRS)}
         matrix = [[entries[frozenset((i, j))] for j in range(4)] for i in range(4)]
         rows = [library(encoded).concat(row, axis=-1) for row in matrix]
@@ -186,7 +186,7 @@ KINDS = {kind.__name__: kind for kind in (Angle, Quaternion, WideQuaternion, Rot
 
 
 class Rotations(tuple[Rotation, ...]):
-    """Those in a row of columns, from left to right. Each method passes the other columns on."""
+    """The rotations in a row of columns, from left to right. Each method leaves the other columns alone."""
 
     @property
     def extra_width(self) -> int:
@@ -197,7 +197,7 @@ class Rotations(tuple[Rotation, ...]):
         return [column for rotation in self for column in rotation.columns]
 
     def encode(self, rows: Any) -> Any:
-        """What does not fit into a rotation's own columns comes last, so that no other column moves."""
+        """Encode each rotation in place. Its extra values go at the end, so that no other column moves."""
         encoded = [rotation.encode(rotation.of(rows)) for rotation in self]
         in_place = [values[..., : each.size] for each, values in zip(self, encoded, strict=True)]
         more = [

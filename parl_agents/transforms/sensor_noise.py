@@ -6,15 +6,16 @@ from parl_agents.transforms.motion import NONE, Motion, Signal
 
 SIGNIFICANT = 4.5  # standard errors of a correlation
 MOST_COMPARED_STEPS, NEIGHBOURS = 1000, 5
-GAIN = 0.03  # of the error, which a column must take away to be of use
+GAIN = 0.03  # a column is useful if it lowers the error of predicting the action by this share
 
 
 def noise_columns(motion: Motion) -> np.ndarray:
-    """Those that look like noise, and also say nothing about the actions."""
+    """The state columns that look like noise and say nothing about the actions."""
     return np.union1d(_white(motion.state, motion.action), _drifting(motion)).astype(int)
 
 
 def _white(state: Signal, action: Signal) -> np.ndarray:
+    """The state columns of white noise that correlate with neither the actions nor their changes."""
     is_smooth = (action.spread > 0) & ~action.is_white
     if not is_smooth.any() or is_smooth.sum() < action.is_white.sum():  # the steps may be in any order
         return np.empty(0)
@@ -30,8 +31,9 @@ def _white(state: Signal, action: Signal) -> np.ndarray:
 
 
 def _drifting(motion: Motion) -> list[int]:
-    """Parked columns with no event in them, which do not help to tell the action from other episodes'."""
-    state, action = motion.state, motion.action
+    """Parked columns with no sudden change that do not improve a nearest-neighbour guess of the action."""
+    state = motion.state
+    action = motion.action
     usual_step = np.abs(state.steps).sum(axis=0) / max(len(state.steps), 1)
     is_suspect = state.is_parked & (np.abs(state.steps).max(axis=0, initial=0) < 10 * usual_step)
     if not is_suspect.any() or len(state.episodes) < 2 or action.is_parked.all():
