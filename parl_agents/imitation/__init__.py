@@ -1,1 +1,1 @@
-"""From demonstrations to batches, and from plans to actions: what cloning and diffusion share."""
+"""What the algorithms that learn from datasets share: building batches, and acting in chunks."""

@@ -1,4 +1,4 @@
-"""What agents that learn from datasets do around their network: scale, remember, and follow a plan."""
+"""The base of agents that learn from datasets: normalisation, observation history and action chunks."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -27,60 +27,62 @@ from parl_agents.transforms.images import shrink
 from parl_agents.types import Fields, State
 
 Inputs = list[paddle.Tensor]
-ACTING_STREAM = 3  # keeps the noise apart from what an environment draws with the same seed
+ACTING_STREAM = 3  # keeps the policy's noise independent of an environment that has the same seed
 
 
 class ImitationAgent(PlanningAgent):
-    """A subclass adds `window`, `_learn` and `_loss`, which work on scaled values in the chosen frame.
+    """A subclass adds `window`, `_learn` and `_loss`, which work on normalised values in the chosen Frame.
 
-    `predict` and `sample` take one encoded step of a batch of episodes.
+    `predict` and `sample` take one encoded observation for each of a batch of episodes.
     """
 
-    # `state_dict` adds the first three, and the rest belong to one use of the policy.
+    # `state_dict` saves the first three itself. The rest matter only while the policy is acting.
     unsaved = ("normalizer", "updates", "frame", "replan_every", "_rows", "_acting_seed", "_acting_rngs")
 
     def __init__(self, algorithm: Any, config: ImitationConfig, encoder: Encoder, frame: Frame) -> None:
         super().__init__(algorithm, config.seed)
-        self.config, self.encoder, self.frame = config, encoder, frame
-        self.discrete, self.act_dim, self.updates = encoder.discrete, action_width(encoder, frame), 0
+        self.config = config
+        self.encoder = encoder
+        self.frame = frame
+        self.discrete = encoder.discrete
+        self.act_dim = action_width(encoder, frame)
+        self.updates = 0
         self.replan_every = config.action_horizon
         self.observed_steps = config.obs_horizon
         ones = {"features": np.ones(feature_width(config, encoder, frame))}
         if not self.discrete:
             ones["action"] = np.ones(self.act_dim)
         self.normalizer = Normalizer({name: -one for name, one in ones.items()}, ones)
-        self.trained_on = np.empty(0, np.uint32)  # a checksum of each episode, to tell held-out ones by
+        self.trained_on = np.empty(0, np.uint32)  # a checksum of each training episode
         self.reset(config.seed)
 
     @property
     def noise_shape(self) -> tuple[int, ...]:
-        """Of the standard normal noise that one plan starts from, if it takes any."""
+        """The shape of the standard normal noise that one chunk starts from, or () if there is none."""
         return ()
 
     def noise_scale(self, greedy: bool) -> float:
         return 1
 
     def window(self, obs: Inputs, noise: Any) -> paddle.Tensor:
-        """For each step of a window, its scaled action or the probability of each discrete one."""
+        """Run the network: for each predicted step, a normalised action or discrete probabilities."""
         raise NotImplementedError
 
     def feature_rows(self) -> Mapping[str, int]:
-        """The weights that take the features, each with the first row that does. For --init."""
+        """For --init: each weight matrix that takes the state features, and the row where they start."""
         return {}
 
     def networks(self) -> list[paddle.nn.Layer]:
         return list(AgentState(self).networks.values())
 
     def observers(self) -> list[FeatureExtractor]:
-        """The one that is trained, and then any copy of it."""
-        return list(
-            {
-                id(layer): layer for layer in AgentState(self).layers() if isinstance(layer, FeatureExtractor)
-            }.values()
-        )
+        """The trained feature extractor, and then any copy of it, such as the moving average's."""
+        layers = AgentState(self).layers()
+        unique = {id(layer): layer for layer in layers if isinstance(layer, FeatureExtractor)}
+        return list(unique.values())
 
     def freeze_cameras(self) -> None:
-        """Where averaged weights do the acting, those are the ones to keep."""
+        """Freeze the image encoders. If the policy acts with averaged weights, all copies take those."""
         observers = self.observers()
         for observer in observers:
             if self.updates == self.config.freeze_after:
@@ -88,7 +90,7 @@ class ImitationAgent(PlanningAgent):
             observer.freeze()
 
     def fit(self, batches: Iterable[Fields], is_trained: bool = False) -> None:
-        """Take the statistics that give each column a mean of 0 and a standard deviation of 1.
+        """Fit the normaliser, to give each column a mean of 0 and a standard deviation of 1.
 
         Scaling by the extremes would leave ordinary actions far smaller than the diffusion noise.
         """
@@ -123,7 +125,7 @@ class ImitationAgent(PlanningAgent):
 
     @paddle.no_grad()
     def probabilities(self, obs: np.ndarray) -> np.ndarray:
-        """Of each discrete action, if `obs` came next. The history is left as it is."""
+        """The probability of each discrete action if `obs` came next. The history does not change."""
         if not self.discrete:
             raise InputError("continuous actions have no probabilities; use predict")
         fields, mask = split(self.encoder, obs)
@@ -134,7 +136,7 @@ class ImitationAgent(PlanningAgent):
     @acting
     @paddle.no_grad()
     def plan(self, history: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
-        """The greedy chunk after [batch, observed steps, ...]. Nothing is remembered."""
+        """The greedy chunk for `history`, [batch, observed steps, ...]. The agent's state does not change."""
         fields, mask = split(self.encoder, history.reshape(-1, history.shape[-1]))
         fields = {
             name: values.reshape(*history.shape[:2], *values.shape[1:]) for name, values in fields.items()
@@ -149,14 +151,14 @@ class ImitationAgent(PlanningAgent):
         return chunk.argmax(-1) if self.discrete else chunk
 
     def inputs(self, history: Fields, rng: np.random.Generator | None = None) -> Inputs:
-        """From [batch, observed steps, ...] to the network's. An export runs this and `chunk` on tensors."""
+        """The network's inputs for [batch, observed steps, ...]. An export runs this on tensors."""
         parts = [self._frames(history[name], rng) for name in self.encoder.cameras]
         if (scale := self.normalizer.affines["features"]).shift.size:
             parts.insert(0, scale.apply(self.frame.features(history["state"])))
         return [borrowed(part) if isinstance(part, np.ndarray) else part for part in parts]
 
     def chunk(self, window: Any, state: Any) -> Any:
-        """From the network's window to the actions from now on, or the probabilities of discrete ones."""
+        """The actions to take next, or their probabilities, from `window`. An export runs this too."""
         now = self.config.obs_horizon - 1  # earlier rows belong to steps already taken
         chunk = window[:, now : now + self.config.action_horizon]
         if self.discrete:
@@ -165,7 +167,7 @@ class ImitationAgent(PlanningAgent):
         return self.frame.limit(state, chunk)
 
     def default_noise(self) -> np.ndarray:
-        """One fixed draw. Zeros would aim between two ways of doing a task."""
+        """One fixed sample of noise. Zeros would give the average of two ways of doing a task."""
         return np.random.default_rng([0, ACTING_STREAM]).standard_normal((1, *self.noise_shape))
 
     def predict(self, obs: np.ndarray) -> np.ndarray:
@@ -217,13 +219,16 @@ class ImitationAgent(PlanningAgent):
     def _act(self, encoded: np.ndarray, greedy: bool) -> np.ndarray:
         fields, mask = split(self.encoder, encoded)
         rows = self._rows = self._state_of(len(encoded))
-        if (tasks := len(self.encoder.tasks)) and rows.history:  # a new task takes effect at once
-            told, before = fields["state"][:, None, -tasks:], rows.history["state"][:, :, -tasks:]
-            rows.drop_chunk((told != before).any(axis=(1, 2)))
-            before[...] = told
+        num_tasks = len(self.encoder.tasks)
+        if num_tasks and rows.history:  # a new task takes effect at once
+            task = fields["state"][:, None, -num_tasks:]
+            earlier_tasks = rows.history["state"][:, :, -num_tasks:]
+            rows.drop_chunk((task != earlier_tasks).any(axis=(1, 2)))
+            earlier_tasks[...] = task
         rows.observe(fields)
         generators = self._generators(len(encoded))
-        if (due := rows.needs_chunk).any():
+        due = rows.needs_chunk
+        if due.any():
             noise = [
                 generators[row].standard_normal(self.noise_shape)
                 for row in np.flatnonzero(due)
@@ -241,7 +246,7 @@ class ImitationAgent(PlanningAgent):
         return np.array([draw(*row) for row in zip(probabilities, generators, strict=True)])
 
     def _state_of(self, size: int) -> ChunkState:
-        """Another number of episodes cannot be the same episodes."""
+        """The state of a batch of `size` episodes. A new batch size means new episodes, so it starts anew."""
         if self._rows and self._rows.rows == size:
             return self._rows
         horizons = self.config.obs_horizon, self.config.action_horizon, self.replan_every
@@ -258,7 +263,7 @@ class ImitationAgent(PlanningAgent):
         return self._acting_rngs[:count]
 
     def _in_frame(self, batch: Fields, rng: np.random.Generator | None) -> Fields:
-        """With the actions in the frame. With `rng`, the frame may also vary the windows."""
+        """Convert the batch's actions to the Frame's coordinates. With `rng`, augment the batch first."""
         if "action" not in batch:
             return batch
         state, action = batch["state"], batch["action"]
@@ -282,6 +287,6 @@ class ImitationAgent(PlanningAgent):
 
 
 def keep_to(probabilities: Any, mask: Any) -> Any:
-    """Those of the allowed actions, even if they have all rounded to 0."""
+    """Renormalise `probabilities` over the allowed actions, even if those have all rounded to 0."""
     weights = (probabilities + 1e-30) * mask
     return weights / weights.sum(-1)[..., None]

@@ -1,4 +1,4 @@
-"""A policy's cameras: which encoder they get, its pretrained weights, and random changes to their frames."""
+"""Camera inputs: choosing the image encoder, loading its pretrained weights, and augmenting frames."""
 
 import functools
 from typing import Any
@@ -17,7 +17,7 @@ HUB = "hf://"
 
 
 def encoder_kind(config: ImitationConfig) -> Any:
-    """What builds an encoder from a frame's shape; None for the one that takes a stack of steps."""
+    """The function that builds an encoder from a frame's shape, or None for `--encoder stacked`."""
     if ":" in config.encoder:
         return functools.partial(vision.Own, config.own_encoder)
     resnet = functools.partial(vision.ResNet18, pretrained=config.encoder_weights is not None)
@@ -58,7 +58,10 @@ def augmented(frames: np.ndarray, config: ImitationConfig, rng: np.random.Genera
 
 
 def relit(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """[windows, ..., channels, height, width], each window in its own light. One channel may be depth."""
+    """Colour jitter for [windows, ..., channels, height, width], drawn once for each window.
+
+    Only frames with three channels change, as a single channel may be depth.
+    """
     if not share or frames.shape[-3] != 3:
         return frames
     each = (len(frames), *[1] * (frames.ndim - 4))
@@ -66,13 +69,14 @@ def relit(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndar
     def factors(channels: int, most: float) -> np.ndarray:
         return rng.uniform(1 - most, 1 + most, (*each, channels, 1, 1)).astype(np.float32)
 
-    contrast, mean = factors(1, share), frames.mean(axis=(-3, -2, -1), keepdims=True)
+    contrast = factors(1, share)
+    mean = frames.mean(axis=(-3, -2, -1), keepdims=True)
     light = factors(1, share) * factors(3, share / 2)
     return np.clip(frames * (contrast * light) + mean * (1 - contrast) * light, 0, 1)
 
 
 def shifted(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """[windows, ..., height, width], each window moved by its own few pixels. The edges are repeated."""
+    """Shift [windows, ..., height, width] by a random offset for each window, repeating the edges."""
     height, width = frames.shape[-2:]
     most = [int(share * height), int(share * width)]
     if not any(most):

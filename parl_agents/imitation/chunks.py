@@ -1,4 +1,4 @@
-"""What a policy that acts in chunks keeps for each row of a batch, within an episode."""
+"""The state of a policy that acts in chunks: each row's recent observations and pending actions."""
 
 import math
 
@@ -18,11 +18,15 @@ class ChunkState:
     def __init__(
         self, rows: int, observed_steps: int, chunk_steps: int, replan_every: int, rotations: Rotations
     ) -> None:
-        self.rows, self._observed_steps, self._chunk_steps = rows, observed_steps, chunk_steps
-        self._replan_every, self._rotations = replan_every, rotations
+        self.rows = rows
+        self._observed_steps = observed_steps
+        self._chunk_steps = chunk_steps
+        self._replan_every = replan_every
+        self._rotations = rotations
         self.history: Fields = {}
         self._chunks = np.empty(0)  # [rows, chunks, steps, columns], the newest first
-        self._taken = np.full((rows, math.ceil(chunk_steps / replan_every)), chunk_steps)  # of each
+        # [rows, chunks]: how many steps of each chunk have been taken.
+        self._taken = np.full((rows, math.ceil(chunk_steps / replan_every)), chunk_steps)
         self._is_new = np.ones(rows, bool)
 
     @property
@@ -50,11 +54,15 @@ class ChunkState:
     def set_chunk(self, rows: np.ndarray, chunk: np.ndarray) -> None:
         if not self._chunks.size:
             self._chunks = np.zeros((*self._taken.shape, *chunk.shape[1:]), chunk.dtype)
-        self._chunks[rows, 1:], self._taken[rows, 1:] = self._chunks[rows, :-1], self._taken[rows, :-1]
-        self._chunks[rows, 0], self._taken[rows, 0] = chunk, 0
+        self._chunks[rows, 1:] = self._chunks[rows, :-1]
+        self._taken[rows, 1:] = self._taken[rows, :-1]
+        self._chunks[rows, 0] = chunk
+        self._taken[rows, 0] = 0
 
     def take(self) -> np.ndarray:
-        taken, self._taken = self._taken, self._taken + 1
+        """Each row's next action."""
+        taken = self._taken
+        self._taken = taken + 1
         steps = np.minimum(taken, self._chunk_steps - 1)
         actions = np.take_along_axis(self._chunks, steps[:, :, None, None], axis=2)[:, :, 0]
         return actions[:, 0] if actions.shape[1] == 1 else self._blend(actions, taken)
@@ -63,7 +71,7 @@ class ChunkState:
         """Temporal ensembling (Zhao et al., 2023), with weights that fade each chunk in and out."""
         fade = np.minimum(taken + 1, self._chunk_steps - taken).clip(min=0)
         weights = fade[:, :, None].repeat(actions.shape[2], axis=2)
-        for rotation in self._rotations:  # there is no averaging across the place where one wraps
+        for rotation in self._rotations:  # never average across a rotation's wrap-around point
             is_near = np.abs(rotation.of(actions - actions[:, :1])).max(axis=2, keepdims=True) < rotation.flip
             weights[:, :, rotation.columns] *= is_near
         return np.average(actions, axis=1, weights=weights).astype(actions.dtype)

@@ -27,7 +27,7 @@ FINAL_RATE = 0.02
 
 
 def _absolute(path: Any) -> Any:
-    """So that a run resumes from any folder."""
+    """Make a local path absolute, so that the run can be resumed from any folder."""
     if not isinstance(path, str | os.PathLike) or path == IN_MEMORY or is_url(path) or has_hidden(path):
         return path
     return os.path.abspath(user_path(path))
@@ -35,7 +35,8 @@ def _absolute(path: Any) -> Any:
 
 @dataclass
 class ImitationConfig(RunConfig):
-    imitates: ClassVar[bool] = True  # or else it needs where each step led, and no loss ranks its policies
+    # False for offline RL, which needs next observations and cannot be scored by a validation loss.
+    imitates: ClassVar[bool] = True
 
     dataset: str | tuple[str, ...] | None = setting(
         None, TEXT, "the demonstrations, in any layout; repeat for more", resumable=True, repeatable=True
@@ -47,13 +48,13 @@ class ImitationConfig(RunConfig):
         shapes=True,
     )
     validation: float = setting(0.1, BELOW_ONE, "the share of the episodes held out for the validation loss")
-    obs_horizon: int = setting(1, HORIZON, "observations that the policy sees", shapes=True)
-    pred_horizon: int = setting(1, HORIZON, "actions that it predicts", shapes=True)
-    action_horizon: int = setting(1, HORIZON, "actions that it takes before it predicts again")
+    obs_horizon: int = setting(1, HORIZON, "recent observations that the policy sees", shapes=True)
+    pred_horizon: int = setting(1, HORIZON, "actions that the policy predicts at once", shapes=True)
+    action_horizon: int = setting(1, HORIZON, "actions that the policy takes before it predicts again")
     frame: str = setting(
         "world",
         TEXT,
-        "what the network works in: world; raw, which takes no column for a rotation; or pusht",
+        "the network's coordinates: world, which detects rotations; raw, which does not; or pusht",
         shapes=True,
     )
     batch_size: int = setting(256, BATCH, "steps in each update")
@@ -83,12 +84,12 @@ class ImitationConfig(RunConfig):
     encoder: str = setting(
         "keypoints",
         ENCODER,
-        f"for cameras: {', '.join(ENCODERS)}, or module:Name",
+        f"the image encoder: {', '.join(ENCODERS)}, or module:Name",
         before="stacked",
         shapes=True,
     )
     encoder_weights: str | None = setting(
-        None, NAME, "pretrained weights for it: a .safetensors or .pdparams file, or hf://OWNER/MODEL"
+        None, NAME, "pretrained encoder weights: a .safetensors or .pdparams file, or hf://OWNER/MODEL"
     )
     freeze_after: int | None = setting(None, NATURAL, "freeze the encoder after N updates; 0 never trains it")
     resolution: int = setting(
@@ -99,14 +100,14 @@ class ImitationConfig(RunConfig):
         0.0, BELOW_ONE, "in training, vary the brightness, contrast and colour of frames by up to this share"
     )
     camera_steps: int | None = setting(
-        None, HORIZON, "of the observed steps, the last so many have frames (default: all)", shapes=True
+        None, HORIZON, "use camera frames from only the last N observed steps (default: all)", shapes=True
     )
-    own_encoder: ClassVar[Any] = None  # what `encoder` names, once the user has given it; never stored
+    own_encoder: ClassVar[Any] = None  # the user's class that `encoder` names; it is never stored
 
     def __post_init__(self) -> None:
         several = isinstance(self.dataset, list | tuple)
         self.dataset = tuple(map(_absolute, self.dataset or ())) if several else _absolute(self.dataset)
-        if not isinstance(excluded := self.exclude_episodes, str | None):  # numbers, in Python
+        if not isinstance(excluded := self.exclude_episodes, str | None):  # Python callers may give numbers
             self.exclude_episodes = (
                 ",".join(map(str, np.ravel([*excluded] if np.iterable(excluded) else excluded))) or None
             )
@@ -125,7 +126,7 @@ class ImitationConfig(RunConfig):
 
     @property
     def fields_besides_observations(self) -> list[str]:
-        """What imitating a dataset reads of it."""
+        """The other fields of a dataset that imitation reads."""
         return ["action"] if self.by_task is False else ["action", "task"]
 
     @property
@@ -138,6 +139,7 @@ class ImitationConfig(RunConfig):
 
     @property
     def seen_steps(self) -> int:
+        """The number of observed steps whose camera frames the policy sees."""
         return min(self.camera_steps or self.obs_horizon, self.obs_horizon)
 
     def learning_rate(self, update: int) -> float:

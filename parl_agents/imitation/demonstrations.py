@@ -20,7 +20,7 @@ from parl_agents.transforms.fields import transformed
 from parl_agents.transforms.images import channels_last
 from parl_agents.types import Fields, State
 
-CHUNK = 4096
+CHUNK = 4096  # windows read at once in a pass over the dataset
 VALIDATION_WINDOWS = 4096
 
 
@@ -32,7 +32,7 @@ class Demonstrations:
     encoder: Encoder
     sources: Mapping[str, matching.FieldSource]
     action_fields: Sequence[str]
-    fingerprint: State  # so that a run is not resumed on others
+    fingerprint: State  # detects a resume with different demonstrations
     camera_steps: int
     task_of_step: np.ndarray | None = None
     before_batch: Callable[[], None] | None = None  # it may set `features`
@@ -55,7 +55,7 @@ class Demonstrations:
             yield states[:, : states.shape[1] - len(self.encoder.tasks)], actions
 
     def spread(self, batch_size: int, most: int = VALIDATION_WINDOWS) -> Iterator[Fields]:
-        """Always the same, evenly spaced windows, for a validation loss."""
+        """Batches of at most `most` evenly spaced windows in all. They are the same on every call."""
         indices = np.arange(0, len(self.windows), math.ceil(len(self.windows) / most))
         for start in range(0, len(indices), batch_size):
             yield self.batch(self.windows.steps_of(indices[start : start + batch_size]), None)
@@ -64,8 +64,9 @@ class Demonstrations:
         return self.observed(steps[:, : self.windows.obs_horizon], rng) | {"action": self._action(steps)}
 
     def observed(self, steps: np.ndarray, rng: np.random.Generator | None, prefix: str = "") -> Fields:
-        """With the `prefix` "next_", what these steps led to. With `rng`, the batch is one to learn from."""
-        batch, seen = {"state": self._state(steps, prefix)}, steps[:, -self.camera_steps :]
+        """The observations at `steps`, or the next ones with `prefix="next_"`. Training passes `rng`."""
+        batch = {"state": self._state(steps, prefix)}
+        seen = steps[:, -self.camera_steps :]
         if rng and self.before_batch:
             self.before_batch()
         for name in self.encoder.cameras:
@@ -77,7 +78,7 @@ class Demonstrations:
             )
             picture = self.encoder.pictures[name]
             if batch[name].ndim > 2 and picture.are_last != channels_last(picture.shape):
-                # A stored run keeps the axis that its release took for the channels.
+                # A run from an earlier release keeps the channel axis that it was trained with.
                 batch[name] = np.moveaxis(batch[name], *((-1, -3) if picture.are_last else (-3, -1)))
         return batch
 
@@ -92,7 +93,9 @@ class Demonstrations:
             )
 
     def _state(self, steps: np.ndarray, prefix: str = "") -> np.ndarray:
-        encoder, flat, vectors = self.encoder, steps.ravel(), {}
+        encoder = self.encoder
+        flat = steps.ravel()
+        vectors = {}
         for name in [name for name in encoder.observed if name not in encoder.cameras]:
             source = self.sources[name]
             values = source.take({source.field: self.windows.take(prefix + source.field, flat)})
@@ -121,11 +124,11 @@ def join_actions(raw: Fields, fields: Sequence[str]) -> np.ndarray:
 def telling_fields(
     encoder: Encoder, sources: Mapping[str, matching.FieldSource], actions: Sequence[str]
 ) -> list[str]:
-    """What tells episodes apart. Frames would change in a layout that stores video."""
+    """The fields that identify an episode. Frames are left out, as video compression changes them."""
     return [*actions, *(source.field for name, source in sources.items() if name not in encoder.cameras)]
 
 
 def checksum(episodes: Episodes, index: int, fields: Sequence[str]) -> int:
-    """Of an episode's fields, whatever layout or dtype they are stored in."""
+    """A checksum of an episode's fields that does not depend on their stored layout or dtype."""
     values = episodes.read(index, fields).values()
     return zlib.crc32(b"".join(rows.astype(np.float32).tobytes() for rows in values))

@@ -1,4 +1,4 @@
-"""--init on other demonstrations: a network's inputs may change, and so may the scale of each column."""
+"""Fine-tuning with --init on other demonstrations, whose features and scales may differ."""
 
 import warnings
 from collections.abc import Mapping
@@ -16,16 +16,19 @@ from parl_agents.transforms.motion import NONE
 from parl_agents.transforms.rotations import Rotations
 from parl_agents.types import State
 
-FURTHEST, NARROWEST = 3, 0.05  # new values, in the standard deviations of the old ones
+# A column keeps its old normalisation unless, in old standard deviations, its new values
+MAX_DISTANCE = 3  # lie further than this from the old mean,
+MIN_SPREAD = 0.05  # or vary by less than this.
 
 
 def fitted_state(agent: Any, state: State) -> tuple[State, Normalizer]:
-    """Another agent's state and statistics, for the features and actions that `agent` has."""
-    earlier, old = Encoder.from_state_dict(state["encoder"]), Normalizer.from_state_dict(state["normalizer"])
+    """Adapt another agent's `state` and normaliser to the features and actions of `agent`."""
+    earlier = Encoder.from_state_dict(state["encoder"])
+    old = Normalizer.from_state_dict(state["normalizer"])
     origins = _feature_origins(agent.frame, agent.config.obs_horizon, agent.encoder, earlier)
     width = len(old.low["features"])
     has_same_outputs = _widened_actions(agent.encoder) == _widened_actions(earlier)
-    # A range of nothing makes `kept_where_it_fits` take the new one.
+    # A new column gets an empty range, which makes `kept_where_it_fits` use the new statistics.
     low, high = ({"features": np.append(bound["features"], 0)[origins]} for bound in (old.low, old.high))
     if "action" in old.low:
         low["action"] = old.low["action"] if has_same_outputs else np.zeros(agent.act_dim)
@@ -46,7 +49,7 @@ def _widened_actions(encoder: Encoder) -> list[tuple[str, int]]:
 
 
 def _feature_origins(frame: Frame, steps: int, encoder: Encoder, earlier: Encoder) -> np.ndarray:
-    """For each feature, its place among those of the `earlier` policy, or NONE: a new task's, for one.
+    """For each feature, its index among the `earlier` policy's, or NONE if it is new, as a new task is.
 
     Both are computed from the same random state, so equal values are the same feature.
     """
@@ -70,7 +73,8 @@ def _carried_over(
 
     `feature_rows` names the weights that take the features, each with the first of their rows.
     """
-    weights, fresh = dict(old), []
+    weights = dict(old)
+    fresh = []
     for key in old.keys() & new.keys():
         if (start := feature_rows.get(key)) is not None:
             before = old[key]
@@ -88,13 +92,13 @@ def _carried_over(
 
 
 def kept_where_it_fits(old: Normalizer, new: Normalizer) -> Normalizer:
-    """The old scale of each column, which the weights suit, unless the new values are of another size."""
+    """Keep each column's old normalisation, which the weights expect, unless the new values do not fit it."""
     low, high = {}, {}
     for name, own in new.affines.items():
         before = old.affines[name]
         distance = np.hypot(own.shift - before.shift, own.scale)
-        is_narrow = (own.scale > 0) & (own.scale < NARROWEST * before.scale)
-        fits = (before.scale > 0) & (distance <= FURTHEST * before.scale) & ~is_narrow
+        is_narrow = (own.scale > 0) & (own.scale < MIN_SPREAD * before.scale)
+        fits = (before.scale > 0) & (distance <= MAX_DISTANCE * before.scale) & ~is_narrow
         low[name] = np.where(fits, old.low[name], new.low[name])
         high[name] = np.where(fits, old.high[name], new.high[name])
     return Normalizer(low, high)

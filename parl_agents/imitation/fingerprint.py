@@ -1,4 +1,4 @@
-"""What a run remembers of its demonstrations, so that it is not resumed on others."""
+"""A fingerprint of a run's demonstrations, which detects a resume with different ones."""
 
 import hashlib
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ VIDEO_ERROR = 12  # of 255: the most that compression changes a pixel of a thumb
 def fingerprint(
     windows: WindowDataset, batches: Iterable[Fields], tasks: list[str], task_of_step: np.ndarray | None
 ) -> State:
-    """`batches` hold all but the images."""
+    """Hash `batches`, which hold everything but images, and add each camera's checksum and thumbnails."""
     digest = hashlib.sha256(b"" if task_of_step is None else repr(tasks).encode() + task_of_step.tobytes())
     for batch in batches:
         for values in batch.values():
@@ -29,7 +29,7 @@ def fingerprint(
 
 
 def are_the_same(saved: State, now: State) -> bool:
-    """Frames must be equal, or if either set is video, look alike. Before format 3, none were noted."""
+    """Frames must be equal, or look alike if either set is video. Runs before format 3 recorded no frames."""
     if saved["fingerprint"] != now["fingerprint"]:
         return False
     is_lossy = saved.get("has_video") or now["has_video"]

@@ -26,7 +26,7 @@ class Frame:
         return joined([state])
 
     def unlimited_features(self, state: Any) -> Any:
-        """As `features`, also of a state far outside the data."""
+        """Like `features`, but without clipping the state to the range of the data."""
         return self.features(state)
 
     def from_world(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ class Frame:
         return action
 
     def limit(self, state: Any, chunk: Any) -> Any:
-        """What may be done of the actions from now on."""
+        """Clip a chunk of actions to this Frame's limits. The base Frame has none."""
         return chunk
 
     def augment(
@@ -46,13 +46,16 @@ class Frame:
 
 
 class StateFrame(Frame):
-    """Earlier states become changes, and the columns in `angles` a sine and a cosine, which do not jump.
+    """The Frame of --relative-to and --angles.
 
-    The first actions are offsets from the `anchor` columns of the last state, if there are any.
+    Earlier states become differences from the last one, and the columns in `angles` become a sine and a
+    cosine. The first actions are offsets from the `anchor` columns of the last state, if there are any.
     """
 
     def __init__(self, anchor: range, angles: Sequence[int], action_width: int) -> None:
-        self.anchor, self.angles, self.action_width = anchor, sorted(angles), action_width
+        self.anchor = anchor
+        self.angles = sorted(angles)
+        self.action_width = action_width
 
     def features(self, state: Any) -> Any:
         xp, now = library(state), state[:, -1:]

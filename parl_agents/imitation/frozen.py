@@ -14,12 +14,14 @@ VIEWS = 4
 
 
 class Features:
-    """A few views of each frame, of which the first is unchanged. They are made when first asked for."""
+    """Cached features of a few augmented views of each frame. The first view is the unchanged frame."""
 
     def __init__(
         self, windows: WindowDataset, encoders: dict[str, paddle.nn.Layer], config: ImitationConfig
     ) -> None:
-        self._windows, self._encoders, self._config = windows, encoders, config
+        self._windows = windows
+        self._encoders = encoders
+        self._config = config
         self._views = VIEWS if config.shift or config.color_jitter else 1
         self._values: dict[tuple[str, str], np.ndarray] = {}
 
@@ -31,7 +33,9 @@ class Features:
         return self._values[camera, field][views, steps].reshape(len(steps), -1)
 
     def _encode(self, encoder: paddle.nn.Layer, field: str) -> np.ndarray:
-        rng, total, blocks = np.random.default_rng(0), self._windows.total_steps, []
+        rng = np.random.default_rng(0)
+        total = self._windows.total_steps
+        blocks = []
         with paddle.no_grad(), Modes([encoder]).evaluating():
             for start in range(0, total, FRAMES_AT_ONCE):
                 frames = self._windows.take(field, np.arange(start, min(start + FRAMES_AT_ONCE, total)))

@@ -20,9 +20,13 @@ TRIAL_ROWS = 3
 
 
 def chunk_graph(trained: TrainedAgent, takes_noise: bool) -> Traced:
-    agent, encoder = trained.agent, trained.encoder
+    agent = trained.agent
+    encoder = trained.encoder
     assert isinstance(agent, ImitationAgent)
-    config, rng, inputs, trial = agent.config, np.random.default_rng(0), [], []
+    config = agent.config
+    rng = np.random.default_rng(0)
+    inputs = []
+    trial = []
     steps = (TRIAL_ROWS, config.obs_horizon)
     fields = {name: _trial(encoder, name, steps) for name in encoder.observed}
     for name, values in fields.items():
@@ -31,25 +35,26 @@ def chunk_graph(trained: TrainedAgent, takes_noise: bool) -> Traced:
         scale = f", from {span[0]:g} to {span[1]:g}" if span and is_colour else ""
         inputs.append(Port(name, values.shape[1:], values.dtype.name, f"the last steps, oldest first{scale}"))
         trial.append(values)
-    told: dict[str, Any] = {}
+    plan_arguments: dict[str, Any] = {}
     if encoder.masked:
         inputs.append(
             Port("mask", (encoder.act_dim,), "float32", "1 for each action that the chunk may hold")
         )
-        told["mask"] = trial_mask(encoder.actions, TRIAL_ROWS)
-        trial.append(told["mask"])
+        plan_arguments["mask"] = trial_mask(encoder.actions, TRIAL_ROWS)
+        trial.append(plan_arguments["mask"])
     if encoder.tasks:
         inputs.append(Port("task", (), "int64", "the task's place in `tasks`"))
         trial.append(rng.integers(len(encoder.tasks), size=TRIAL_ROWS))
-        told["task"] = [encoder.tasks[place] for place in trial[-1]]
+        plan_arguments["task"] = [encoder.tasks[place] for place in trial[-1]]
     if takes_noise and agent.noise_shape:
         default = agent.default_noise().astype(np.float32)
         inputs.append(
             Port("noise", agent.noise_shape, "float32", "standard normal, new for each chunk", default)
         )
-        told["noise"] = rng.standard_normal((TRIAL_ROWS, *agent.noise_shape), np.float32)
-        trial.append(told["noise"])
-    graph, space = Chunks(agent, [port.name for port in inputs]), encoder.spaces.action
+        plan_arguments["noise"] = rng.standard_normal((TRIAL_ROWS, *agent.noise_shape), np.float32)
+        trial.append(plan_arguments["noise"])
+    graph = Chunks(agent, [port.name for port in inputs])
+    space = encoder.spaces.action
     dtype = "int64" if encoder.discrete else "float32"
     output = Port(
         "action", (config.action_horizon, *(space.shape or ())), dtype, "the actions to take, in order"
@@ -62,9 +67,12 @@ def chunk_graph(trained: TrainedAgent, takes_noise: bool) -> Traced:
         for rotation in agent.frame.action_rotations
     ]
     traced = Traced(graph, inputs, [output], trial, about)
-    reach = 0 if encoder.discrete else agent.normalizer.affines["action"].scale.max()
+    action_scale = 0 if encoder.discrete else agent.normalizer.affines["action"].scale.max()
     if not np.allclose(
-        traced.outputs_of(graph)[0], trained.plan(fields, **told), rtol=1e-3, atol=1e-3 * reach
+        traced.outputs_of(graph)[0],
+        trained.plan(fields, **plan_arguments),
+        rtol=1e-3,
+        atol=1e-3 * action_scale,
     ):
         raise InputError(
             "this agent plans in a way of its own, which its `window` does not show, so it has no export"
@@ -104,7 +112,7 @@ class Chunks(paddle.nn.Layer):
         if count := len(encoder.tasks):
             marks = OneHot("task", np.zeros(1), np.array([count])).apply(given["task"])
             rows["task"] = paddle.stack([marks] * config.obs_horizon, axis=1).reshape([-1, count])
-        # Pixels are scaled last, once there are fewer of them.
+        # Scale the pixels after shrinking, when there are fewer of them.
         of_pixels = [each for each in encoder.to_numbers if each.name in encoder.cameras]
         rows = transformed(rows, [each for each in encoder.to_numbers if each not in of_pixels])
         rows = state_and_cameras(encoder, rows)

@@ -42,8 +42,9 @@ def load_demonstrations(
     sources = matching.match_observations(episodes, config.observe, spaces)
     actions = matching.action_fields(episodes, spaces)
     _check_named_fields(config, sources)
-    is_told = config.task is not None or (stored and stored.tasks and "task" in episodes.fields)
-    tasks, task_of_step = read_tasks(episodes, True if is_told and config.by_task is None else config.by_task)
+    needs_task = config.task is not None or (stored and stored.tasks and "task" in episodes.fields)
+    by_task = True if needs_task and config.by_task is None else config.by_task
+    tasks, task_of_step = read_tasks(episodes, by_task)
     windows = _cut_windows(config, episodes, sources, actions)
     if spaces:
         _check_values(windows, sources, list(actions), spaces)
@@ -78,7 +79,8 @@ def _cut_windows(
     pixels = sum(
         math.prod(shrunk_shape(image_shape(fields[name].shape), config.resolution)) for name in images
     )
-    if (size := 4 * config.seen_steps * pixels) * config.batch_size > MAX_BATCH_BYTES:
+    size = 4 * config.seen_steps * pixels  # the bytes of one window's frames, as float32
+    if size * config.batch_size > MAX_BATCH_BYTES:
         raise InputError(
             f"a batch of {', '.join(images)} would pass the limit of {MAX_BATCH_BYTES >> 30} GiB; use "
             f"--batch-size {max(MAX_BATCH_BYTES // size, 1)} or less, a lower --resolution, or fewer cameras"
@@ -96,7 +98,7 @@ def _own_spaces(
     metadata: Mapping[str, Any],
     stored: Encoder | None,
 ) -> Spaces:
-    """For a run with no environment."""
+    """Infer the spaces from the dataset, for a run with no environment."""
     low, high = (
         np.concatenate([bound[name].ravel() for name in actions])
         for bound in (windows.normalizer.low, windows.normalizer.high)
@@ -104,20 +106,19 @@ def _own_spaces(
     specs = list(actions.values())
     shape = specs[0].shape if len(specs) == 1 and specs[0].shape else (-1,)
     whole = all(spec.dtype.kind != "f" for spec in specs)
-    # Depth in metres lies between 0 and 255 too, and is no bytes.
+    # Depth in metres also lies between 0 and 255, and must not be taken for bytes.
     ranges = {name: span for name, span in windows.image_ranges.items() if not windows.is_depth(name)}
     spaces = matching.infer_spaces(sources, ranges, low.reshape(shape), high.reshape(shape), whole)
     if not stored or stored.spaces.describe() != spaces.describe():  # an earlier run keeps its own
         with suppress(InputError):  # the data contradicts what it declares
-            _check_values(
-                windows, sources, list(actions), declared := matching.with_declared(spaces, metadata)
-            )
+            declared = matching.with_declared(spaces, metadata)
+            _check_values(windows, sources, list(actions), declared)
             return declared
     return spaces
 
 
 def _check_named_fields(config: ImitationConfig, sources: Mapping[str, matching.FieldSource]) -> None:
-    """Each must be what `state_frame` will take it for, which knows only the policy's names."""
+    """Check that --relative-to and --angles name fields that `state_frame` will resolve correctly."""
     vectors = {name: source for name, source in sources.items() if not is_image(source.spec)}
     whole = [source.field for source in vectors.values() if source.columns is None]
     for match in filter(None, map(COLUMNS.fullmatch, [config.relative_to or "", *config.state_angles])):

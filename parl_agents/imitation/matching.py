@@ -99,7 +99,7 @@ def match_observations(
 
 
 def check_values(field: str, values: np.ndarray, space: Any) -> None:
-    """Refuse steps, one to a row, that the space could not have produced or does not accept."""
+    """Raise if a row of `values` lies outside `space`. A Box allows some slack."""
     label = f"the dataset does not fit the environment: its {field!r}"
     advice = "Check --env, or rescale that field"
     if isinstance(space, Discrete | MultiDiscrete):
@@ -117,7 +117,7 @@ def infer_spaces(
     high: np.ndarray,
     whole: bool,
 ) -> Spaces:
-    """The spaces that demonstrations imply. Their actions lie from `low` to `high`, and may be `whole`."""
+    """Infer spaces from demonstrations. The actions span `low` to `high`, and are integers if `whole`."""
     observation = Dict()
     for name, source in sources.items():
         space: Space = Box(-np.inf, np.inf, source.spec.shape)
@@ -145,7 +145,7 @@ def infer_spaces(
 
 
 def with_declared(inferred: Spaces, metadata: Mapping[str, Any]) -> Spaces:
-    """The dataset's own spaces, where they say what its values cannot: what is a choice, among how many."""
+    """Prefer the spaces in the dataset's metadata where they add something, such as a Discrete's size."""
     observation, action = inferred.observation, inferred.action
     with suppress(InputError, LookupError, TypeError):  # absent, or some other tool's entry of that name
         declared = rebuild(metadata["action_space"])
@@ -190,6 +190,5 @@ def _parse(text: str, episodes: Episodes, available: Mapping[str, FieldSource]) 
     if is_image(available[field].spec):
         raise InputError(f"{field!r} is an image, which has no columns to choose; give it whole")
     columns = slice(int(first), int(last) + 1)
-    return name or field, FieldSource(
-        field, select_fields(episodes, [field], {field: columns})[field], columns
-    )
+    spec = select_fields(episodes, [field], {field: columns})[field]
+    return name or field, FieldSource(field, spec, columns)

@@ -19,27 +19,29 @@ COLUMNS = re.compile(r"(.+?)(?::(\d{1,9})(?:-(\d{1,9}))?)?")
 
 
 def split(encoder: Encoder, encoded: np.ndarray) -> tuple[Fields, np.ndarray | None]:
-    """Encoded observations as `state_and_cameras`, and their mask if there is one."""
+    """Split encoded observations into the fields of `state_and_cameras`, and their mask or None."""
     parts = encoder.pack.invert(encoded)
     fields = state_and_cameras(encoder, parts | encoder.flatten.invert(parts["obs"]))
     return {"state": encoded[:, :0]} | fields, parts.get("mask")
 
 
 def state_and_cameras(encoder: Encoder, fields: Fields) -> Fields:
-    """Each camera, channel-first, and as "state" the other observed fields and then any task, one-hot."""
-    names = [name for name in encoder.observed if name not in encoder.cameras] + ["task"] * bool(
-        encoder.tasks
-    )
+    """Each camera, channel-first, and "state", which joins the other fields and any one-hot task."""
+    names = [name for name in encoder.observed if name not in encoder.cameras]
+    names += ["task"] if encoder.tasks else []
     state = {"state": joined([as_float(fields[name]) for name in names])} if names else {}
     return state | {name: encoder.pictures[name].apply(fields[name]) for name in encoder.cameras}
 
 
 def state_columns(encoder: Encoder) -> dict[str, slice]:
-    """Where each field that is no camera lies in the state."""
-    places, start = {}, 0
+    """The columns of the state that each field takes. Cameras are not part of the state."""
+    places = {}
+    start = 0
     for name, columns in encoder.flatten.columns.items():
         if name not in encoder.cameras:
-            places[name] = slice(start, start := start + columns.stop - columns.start)
+            stop = start + columns.stop - columns.start
+            places[name] = slice(start, stop)
+            start = stop
     return places
 
 
@@ -51,7 +53,7 @@ def feature_width(config: ImitationConfig, encoder: Encoder, frame: Frame) -> in
 
 
 def action_width(encoder: Encoder, frame: Frame) -> int:
-    """The values that a network gives for one action."""
+    """The number of network outputs for one action."""
     return encoder.act_dim + frame.action_rotations.extra_width
 
 
@@ -81,8 +83,9 @@ def state_frame(config: ImitationConfig, encoder: Encoder) -> StateFrame:
 
 
 def _named_columns(flag: str, text: str, config: ImitationConfig, encoder: Encoder) -> range:
-    """In the state. `text` may call a field as the policy does, or as the dataset did."""
-    match, places = COLUMNS.fullmatch(text), state_columns(encoder)
+    """The state columns that `text` names. It may use the policy's name for a field, or the dataset's."""
+    match = COLUMNS.fullmatch(text)
+    places = state_columns(encoder)
     assert match
     paired = {field: name for name, _, field in (text.partition("=") for text in config.observe)}
     name = match[1] if match[1] in places else paired.get(match[1], next(iter(places)))

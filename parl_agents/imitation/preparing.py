@@ -16,7 +16,7 @@ from parl_agents.imitation.config import ImitationConfig
 
 
 def as_recorded(config: ImitationConfig, episodes: Episodes, stored: Encoder | None) -> Episodes:
-    """The episodes that are not excluded, whole. `stored` is the encoder of a run that this one continues."""
+    """The episodes that are not excluded, untrimmed. `stored` is the encoder of a run that is continued."""
     if config.exclude_episodes is not None:
         episodes = choose(episodes, None, config.exclude_episodes)
     return in_order_of(stored, episodes)
@@ -34,7 +34,7 @@ def cleaned(config: ImitationConfig, episodes: Episodes) -> Episodes:
 
 
 def in_order_of(encoder: Encoder | None, episodes: Episodes) -> Episodes:
-    """With named columns in the order that the policy knows."""
+    """Reorder the episodes' named columns to the order that the policy was trained with."""
     orders = {}
     for field, known in encoder.profile.get("names", {}).items() if encoder else ():
         own = part_labels(episodes, field)

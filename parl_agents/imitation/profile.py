@@ -1,4 +1,4 @@
-"""What a policy keeps of its demonstrations besides weights: their rotations, ranges and largest moves."""
+"""A profile: the rotations, ranges and largest moves of the demonstrations, saved with the policy."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,14 +17,14 @@ class Profile:
     """Each array has an entry for each column of the state or of the action. Infinity is no limit."""
 
     state_rotations: Rotations
-    state_low: np.ndarray  # with its rotations encoded. For noise, both limits are its mean
+    state_low: np.ndarray  # after rotations are encoded; for a noise column, both limits are its mean
     state_high: np.ndarray
     action_rotations: Rotations
     action_low: np.ndarray
     action_high: np.ndarray
     targets: np.ndarray  # the state column that an action column is the target position of, or NONE
-    max_gap: np.ndarray  # from that position to its target
-    max_step: np.ndarray  # from one target to the next
+    max_gap: np.ndarray  # the largest distance from that position to its target
+    max_step: np.ndarray  # the largest change from one target to the next
     fps: float | None
     names: dict[str, list[str]]  # of the columns, for the fields of the dataset that have them
     port_names: dict[str, list[str]]  # the same, as the policy takes and gives them
@@ -43,10 +43,11 @@ class Profile:
 
 
 class ProfiledFrame(Frame):
-    """Another frame, with rotations made continuous, and states and actions kept within what was shown."""
+    """Wraps a Frame. It encodes rotations, and keeps states and actions within the demonstrated ranges."""
 
     def __init__(self, inner: Frame, profile: Profile) -> None:
-        self.inner, self.profile = inner, profile
+        self.inner = inner
+        self.profile = profile
         self.action_rotations = profile.action_rotations
         width = len(profile.state_low) - profile.state_rotations.extra_width
         self._picks = np.float32(np.arange(width)[:, None] == profile.targets)
@@ -78,7 +79,7 @@ class ProfiledFrame(Frame):
         return self.inner.augment(state, action, rng)
 
     def limit(self, state: Any, chunk: Any) -> Any:
-        """From outside the data, targets lead back into it in steps no larger than the demonstrated ones."""
+        """Clip actions to the demonstrated range, and targets to the largest demonstrated gap and step."""
         profile, rotations, xp = self.profile, self.action_rotations, library(chunk)
         chunk = _between(chunk, profile.action_low, profile.action_high)
         if (profile.targets != NONE).any():
@@ -95,7 +96,7 @@ class ProfiledFrame(Frame):
 
 
 def profiled(frame: Frame, profile: State | None) -> Frame:
-    """A policy that was stored before format 3 has no profile."""
+    """Wrap `frame` in `profile`, replacing any earlier one. Policies from before format 3 have none."""
     inner = frame.inner if isinstance(frame, ProfiledFrame) else frame
     return ProfiledFrame(inner, Profile.from_state_dict(profile)) if profile else inner
 

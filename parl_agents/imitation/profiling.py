@@ -21,14 +21,15 @@ from parl_agents.transforms.motion import NONE, Motion, Signal
 from parl_agents.transforms.rotations import Angle, Rotation, Rotations
 from parl_agents.transforms.sensor_noise import noise_columns
 
-MARGIN = 0.1  # of a state column's range, by which it may at least be exceeded
+MARGIN = 0.1  # a state may leave a moving column's demonstrated range by at least this share of it
 
 
 def measure_profile(
     config: ImitationConfig, demonstrations: Demonstrations, episodes: Episodes, earlier: Profile | None
 ) -> tuple[Profile, list[str]]:
-    """With sentences on what was found. `earlier` is that of the policy that --init names."""
-    encoder, declared = demonstrations.encoder, state_frame(config, demonstrations.encoder)
+    """Return the profile, and notes for the user. `earlier` is the profile of the --init policy."""
+    encoder = demonstrations.encoder
+    declared = state_frame(config, demonstrations.encoder)
     state_labels, action_labels = _labels(demonstrations, episodes)
     motion = _motion(config, demonstrations, state_labels, action_labels, earlier)
     # --angles has features of its own.
@@ -56,7 +57,9 @@ def measure_profile(
     ]
     if ignored := [state_labels[at] for at in noise if at < len(state_labels) and at not in free]:
         notes.append(f"Ignored, as they hold only noise: {', '.join(ignored)}.")
-    return _with_earlier_ranges(profile, earlier, len(state_labels)) if earlier else profile, notes
+    if earlier:
+        profile = _with_earlier_ranges(profile, earlier, len(state_labels))
+    return profile, notes
 
 
 def _motion(
@@ -66,7 +69,7 @@ def _motion(
     action_labels: Sequence[str],
     earlier: Profile | None,
 ) -> Motion:
-    """With the rotations that are declared, that the earlier policy had, or that the data shows."""
+    """The demonstrations' Motion, with rotations that are declared, inherited or found in the data."""
     states, actions = zip(*demonstrations.trajectories(), strict=True)
     declared = state_frame(config, demonstrations.encoder)
     in_state = in_action = Rotations()
@@ -77,7 +80,7 @@ def _motion(
         )
     if config.frame == "world" and not demonstrations.encoder.discrete:
         known = [angle for column in _named_actions(config, action_labels) for angle in angles_at(column)[:2]]
-        for angle in in_state:  # an offset from an angle gives one
+        for angle in in_state:  # an action that is relative to an angle is an angle too
             if isinstance(angle, Angle) and angle.start in declared.anchor:
                 alike = replace(angle, start=declared.anchor.index(angle.start))
                 known += [alike, *(each for each in angles_at(alike.start) if each.turn == alike.turn)]
@@ -88,7 +91,7 @@ def _motion(
 
 
 def action_space(space: Box, profile: Profile) -> Box:
-    """For a run with no environment. Targets and rotations have no bounds, as the profile limits those."""
+    """The action space of a run with no environment. The profile limits targets and rotations instead."""
     endless = np.inf if space.dtype.kind == "f" else NO_BOUND
     is_free = (profile.targets != NONE) | np.isinf(profile.action_low)
     low = np.where(is_free, -endless, profile.action_low).reshape(space.shape).astype(space.dtype)
@@ -111,7 +114,8 @@ def _state_range(motion: Motion, rotations: Rotations) -> tuple[np.ndarray, np.n
 
 
 def _action_limits(motion: Motion, targets: np.ndarray) -> dict[str, np.ndarray]:
-    action, is_target = motion.action, targets != NONE
+    action = motion.action
+    is_target = targets != NONE
     low, high = action.values.min(axis=0), action.values.max(axis=0)
     low[action.rotations.columns], high[action.rotations.columns] = -np.inf, np.inf
     positions = action.values.copy()
@@ -128,11 +132,12 @@ def _action_limits(motion: Motion, targets: np.ndarray) -> dict[str, np.ndarray]
 
 
 def _with_earlier_ranges(profile: Profile, earlier: Profile, state_width: int) -> Profile:
-    """Fine-tuning on a few takes leaves the policy the room that it had, in columns of like size."""
+    """Widen the ranges to the earlier policy's, so that fine-tuning on a few episodes keeps them wide."""
     ranges: dict[str, Any] = {}
     for kind, width in {"state": state_width, "action": len(profile.targets)}.items():
         low, high = (getattr(profile, f"{kind}_{end}").copy() for end in ("low", "high"))
         old_low, old_high = (getattr(earlier, f"{kind}_{end}")[:width] for end in ("low", "high"))
+        # A far wider earlier range is probably in other units.
         alike = np.flatnonzero((old_low < old_high) & (old_high - old_low < 20 * (high - low)[:width]))
         low[alike] = np.minimum(low[alike], old_low[alike])
         high[alike] = np.maximum(high[alike], old_high[alike])
@@ -144,7 +149,8 @@ def _labels(demonstrations: Demonstrations, episodes: Episodes) -> tuple[list[st
     """For each column of the state and of the action, its field and its name or number there."""
     states = []
     for name, columns in state_columns(demonstrations.encoder).items():
-        source, width = demonstrations.sources[name], columns.stop - columns.start
+        source = demonstrations.sources[name]
+        width = columns.stop - columns.start
         own = column_labels(episodes, source.field)[source.columns or slice(None)]
         states += [f"{source.field}:{label}" for label in (own if len(own) == width else range(width))]
     fields = demonstrations.action_fields

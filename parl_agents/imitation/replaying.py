@@ -1,4 +1,4 @@
-"""A policy's actions beside the demonstrated ones, for people with no simulator."""
+"""Compares a policy's actions with the demonstrated ones, to evaluate it without a simulator."""
 
 import math
 import warnings
@@ -26,21 +26,34 @@ from parl_agents.validation import check_finite
 
 @dataclass
 class Comparison:
-    """Errors are in the dataset's units, for each column. For a discrete action, the share that is wrong."""
+    """How closely a policy's actions match the demonstrated ones.
+
+    Attributes:
+        episodes: The indices of the episodes that were compared.
+        held_out: Whether the policy is known not to have been trained on those episodes.
+        columns: The name of each column of the action.
+        error: The mean absolute error of each column, in the dataset's units. For a discrete action, it is
+            the share of the actions that are wrong.
+        constant_error: The same error for the best constant action, as a baseline for `error`.
+        predicted: The policy's actions, as an array of [steps, columns] for each episode.
+        demonstrated: The demonstrated actions, in the same form.
+        plot: The file that the plot was written to, if one was asked for.
+    """
 
     episodes: list[int]
-    held_out: bool  # whether the policy is known not to have learnt from them
+    held_out: bool
     columns: list[str]
-    error: list[float]  # the mean absolute one
-    constant_error: list[float]  # that of the best single action, to judge `error` by
+    error: list[float]
+    constant_error: list[float]
     predicted: list[np.ndarray] = field(repr=False)
     demonstrated: list[np.ndarray] = field(repr=False)
     plot: Path | None = None
 
 
 def compare(trained: TrainedAgent, episodes: Episodes, most: int, seed: int) -> Comparison:
-    """The policy acts as on a robot, a chunk at a time, but is shown the demonstrated observations."""
-    agent, encoder = trained.agent, trained.encoder
+    """Run the policy a chunk at a time on the demonstrated observations of at most `most` episodes."""
+    agent = trained.agent
+    encoder = trained.encoder
     assert isinstance(agent, ImitationAgent)
     episodes = in_order_of(encoder, episodes)
     sources = matching.match_observations(episodes, agent.config.observe, encoder.spaces)
@@ -72,7 +85,8 @@ def compare(trained: TrainedAgent, episodes: Episodes, most: int, seed: int) -> 
     check_finite("the dataset's actions", theirs, "data check says where.")
     if encoder.discrete:
         commonest = np.unique(theirs, return_counts=True)[1].max()
-        error, constant = (ours != theirs).mean(axis=0), np.array([1 - commonest / len(theirs)])
+        error = (ours != theirs).mean(axis=0)
+        constant = np.array([1 - commonest / len(theirs)])
     else:
         middle = np.median(nearest(theirs, theirs[:1]), axis=0, keepdims=True)
         error = np.abs(ours - theirs).mean(axis=0)
@@ -88,15 +102,17 @@ def compare(trained: TrainedAgent, episodes: Episodes, most: int, seed: int) -> 
 def _replay(
     trained: TrainedAgent, episodes: Episodes, index: int, sources: dict[str, matching.FieldSource], seed: int
 ) -> np.ndarray:
-    encoder, actions = trained.encoder, []
+    encoder = trained.encoder
+    actions = []
     names = list({source.field for source in sources.values()})
-    told = ["task"] if encoder.tasks and trained.task is None else []
+    task_field = ["task"] if encoder.tasks and trained.task is None else []
     trained.reset(seed + index)
     for span in spans(int(episodes.lengths[index]), sum(step_bytes(episodes.fields[name]) for name in names)):
-        block = episodes.read(index, names + told, slice(*span))
-        fields = {name: block[name] for name in told}
+        block = episodes.read(index, names + task_field, slice(*span))
+        fields = {name: block[name] for name in task_field}
         for name, source in sources.items():
-            values, shape = source.take(block), encoder.spaces.fields[name].shape
+            values = source.take(block)
+            shape = encoder.spaces.fields[name].shape
             check_finite(f"{source.field!r} of episode {index}", values, "data check says where.")
             if name in encoder.cameras and values.shape[1:] != shape:  # the channels lie the other way
                 values = (

@@ -25,17 +25,17 @@ from parl_agents.imitation.task_texts import held_out_episodes
 from parl_agents.runtime.inputs import as_marks
 from parl_agents.runtime.run import Run
 
-SURVEYED_WINDOWS = 64
+PIXEL_STATISTICS_WINDOWS = 64
 
 
 def set_up(config: ImitationConfig, run: Run) -> tuple[Any, Demonstrations]:
-    """The agent, with the statistics of the training windows, and those windows. The rest validate."""
+    """Return the agent, with its normaliser fitted, and the training windows. The other windows validate."""
     with open_dataset(config, run.given_episodes, config.fields_besides_observations) as episodes:
         return set_up_from(config, run, *prepare(config, run, episodes))
 
 
 def prepare(config: ImitationConfig, run: Run, episodes: Episodes) -> tuple[Episodes, Episodes]:
-    """The chosen episodes as they were recorded, and as they are learnt from."""
+    """Return the chosen episodes twice: as they were recorded, and cleaned for training."""
     recorded = as_recorded(config, episodes, run.stored_encoder)
     return recorded, recorded if _predates_profiles(run) else cleaned(config, recorded)
 
@@ -70,12 +70,13 @@ def set_up_from(
 
 
 def _predates_profiles(run: Run) -> bool:
-    """A run that an earlier release began goes on with its episodes as they are."""
+    """Whether this resumes a run from before profiles. Such a run keeps its episodes uncleaned."""
     return run.is_resumed and not (run.stored_encoder and run.stored_encoder.profile)
 
 
 def _add_profile(config: ImitationConfig, run: Run, whole_set: Demonstrations, episodes: Episodes) -> None:
-    encoder, stored = whole_set.encoder, run.stored_encoder
+    encoder = whole_set.encoder
+    stored = run.stored_encoder
     profile = Profile.from_state_dict(stored.profile) if stored and stored.profile else None
     if not (profile and run.is_resumed):
         is_alike = stored and stored.spaces.describe() == encoder.spaces.describe()  # or else it is refused
@@ -125,7 +126,7 @@ def _set_up_cameras(
 ) -> None:
     observers = agent.observers()
     if config.encoder == "keypoints" and not (config.init or run.progress.steps):
-        frames = next(training.spread(SURVEYED_WINDOWS, SURVEYED_WINDOWS))
+        frames = next(training.spread(PIXEL_STATISTICS_WINDOWS, PIXEL_STATISTICS_WINDOWS))
         for observer in observers:
             for name, camera in zip(training.encoder.cameras, observer.cameras, strict=True):
                 camera.fit(frames[name][:, -1])

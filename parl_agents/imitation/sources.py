@@ -19,7 +19,7 @@ CONVERT_FLAGS = ("--rename", "--episode-length", "--fields", "--fill-missing-chu
 
 
 def given_episodes(dataset: Any) -> Episodes | None:
-    """None if `dataset` is paths."""
+    """The episodes that were passed in Python, or None if `dataset` is one or more paths."""
     if isinstance(dataset, Episodes):
         return dataset
     if isinstance(dataset, Mapping):
@@ -53,7 +53,7 @@ def open_dataset(
 
 
 def observes_cameras(config: ImitationConfig, given: Episodes | None) -> bool:
-    """Going by the first dataset. What is wrong with it is said later, when it is opened to learn from."""
+    """Whether the policy will see images, judging by the first dataset. Errors are reported later."""
     first = config.dataset[0] if isinstance(config.dataset, tuple) else config.dataset
     if given is None and (not first or first.lower().endswith((".csv", ".tsv"))):  # a CSV is slow to open
         return False
@@ -73,7 +73,7 @@ def _observed_fields(observe: Sequence[str]) -> list[str]:
 def load_observed(
     paths: Any, split: str | None, observe: Sequence[str], needed: Sequence[str] | None
 ) -> Episodes:
-    """A field that is not learnt from may be absent, as a video often is, or differ between the sets."""
+    """Load the datasets. If that fails, retry with only the needed fields, as others may be broken."""
     attempts: list[list[str] | None] = [None]
     if needed:  # a dataset need not have a task
         attempts += [[*_observed_fields(observe), *needed], [*_observed_fields(observe), "action"]]

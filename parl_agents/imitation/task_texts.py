@@ -1,4 +1,4 @@
-"""The tasks of a dataset, and a validation set that leaves each of them something to learn from."""
+"""A dataset's tasks, and a validation split that leaves each task at least one training episode."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ from parl_agents.imitation.demonstrations import Demonstrations
 
 
 def read_tasks(episodes: Episodes, by_task: bool | None) -> tuple[list[str], np.ndarray | None]:
-    """The tasks that the policy is told, and each step's place among them."""
+    """The tasks that the policy is conditioned on, and the index of each step's task among them."""
     has_tasks = episodes.fields.get("task") == TextSpec()
     if by_task and not has_tasks:
         raise InputError(
@@ -39,13 +39,14 @@ def read_tasks(episodes: Episodes, by_task: bool | None) -> tuple[list[str], np.
 def held_out_episodes(
     demonstrations: Demonstrations, share: float, seed: int, spares_tasks: bool
 ) -> list[int]:
-    """About that share of the episodes, and at least one if any can be spared."""
+    """Choose about `share` of the episodes for validation, and at least one if any can be spared."""
     windows, task_of_step = demonstrations.windows, demonstrations.task_of_step
     tasks = {
         index: set(task_of_step[steps].tolist()) if spares_tasks and task_of_step is not None else {0}
         for index, steps in zip(windows.episode_indices, windows.episode_steps(), strict=True)
     }
-    left, chosen = Counter(task for own in tasks.values() for task in own), list[int]()
+    left = Counter(task for own in tasks.values() for task in own)  # each task's training episodes
+    chosen: list[int] = []
     for index in np.random.default_rng(seed).permutation(windows.episode_indices).tolist():
         if len(chosen) < max(round(share * len(tasks)), 1) and all(left[task] > 1 for task in tasks[index]):
             left.subtract(tasks[index])
