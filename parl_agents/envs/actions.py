@@ -1,4 +1,4 @@
-"""An action space as a network sees it: some choices, then some values near unit scale."""
+"""An action space as a network sees it: discrete choices first, then continuous values near unit scale."""
 
 import math
 from functools import cached_property
@@ -29,8 +29,10 @@ class Actions:
     """
 
     def __init__(self, spaces: Spaces) -> None:
-        self.space, self.parts = spaces.action, spaces.action_fields
-        self.discrete, self.is_box = isinstance(self.space, Discrete), isinstance(self.space, Box)
+        self.space = spaces.action
+        self.parts = spaces.action_fields
+        self.discrete = isinstance(self.space, Discrete)
+        self.is_box = isinstance(self.space, Box)
         self.is_nested = "action" not in self.parts
         self.choosing = {name: part for name, part in self.parts.items() if not isinstance(part, Box)}
         self.boxes = {name: part for name, part in self.parts.items() if isinstance(part, Box)}
@@ -43,9 +45,11 @@ class Actions:
         self.whole = np.array([box.dtype.kind != "f" for box in boxes for _ in box.low.flat], bool)
         self._firsts = np.array([first for part in self.choosing.values() for first in _firsts(part)])
         self.load_state_dict({})
-        self.options, self.outputs = sum(self.counts), sum(self.counts) + len(self.low)
+        self.options = sum(self.counts)
+        self.outputs = sum(self.counts) + len(self.low)
 
-        self.columns, end = dict[str, slice](), 0  # of each part in a policy's action
+        self.columns = dict[str, slice]()  # of each part in a policy's action
+        end = 0
         for name, part in (self.choosing | self.boxes).items():
             start, end = end, end + math.prod(part.shape)
             self.columns[name] = slice(start, end)
@@ -60,7 +64,10 @@ class Actions:
         return (self.low > -NO_BOUND) & (self.high < NO_BOUND)
 
     def unit_range(self) -> Affine:
-        """Puts -1 and 1 at the bounds. A missing bound is taken to be -1 or 1, or 2 from the other."""
+        """Return the scaling that maps the bounds to -1 and 1.
+
+        A missing bound is taken to be -1 or 1, or to lie 2 away from the other bound.
+        """
         has_low, has_high = self.low > -NO_BOUND, self.high < NO_BOUND
         low = np.where(has_low, self.low, np.where(has_high, np.minimum(self.high - 2, -1), -1))
         high = np.where(has_high, self.high, np.maximum(low + 2, 1))
@@ -68,7 +75,7 @@ class Actions:
         return Affine("action", (low + high) / 2, np.where(low == high, 1, (high - low) / 2))
 
     def decode(self, chosen: Any) -> Action:
-        """A batch of a policy's actions as the environment's. Tensors, which an export has, stay float32."""
+        """Convert a batch of a policy's actions to the environment's. An export's tensors stay float32."""
         if self.discrete:
             return chosen + self._firsts.item()
         rows = flat(chosen)
@@ -83,7 +90,8 @@ class Actions:
                 whole = constant(self.whole, rows)
                 values = whole * xp.floor(values + 0.5) + (1 - whole) * values
             parts.append(values)
-        rows, fields = joined(parts), {}
+        rows = joined(parts)
+        fields = {}
         for name, part in self.parts.items():
             numbers = rows[:, self.columns[name]].reshape([-1, *part.shape])
             fields[name] = numbers.astype(part.dtype) if xp is np else as_float(numbers)
@@ -103,7 +111,7 @@ class Actions:
         ]
 
     def are_allowed(self, action: Action, mask: np.ndarray) -> Any:
-        """For each row."""
+        """Return for each row whether the mask allows its action."""
         fields = self.named(action)
         indices = [
             (fields[name] - first_option(part)).reshape(len(fields[name]), -1)
@@ -112,23 +120,24 @@ class Actions:
         return np.take_along_axis(mask, np.concatenate(indices, axis=1) + self.starts, axis=1).all(axis=1)
 
     def random(self, rng: np.random.Generator, rows: int = 1, allowed: np.ndarray | None = None) -> Action:
-        """Any option that is `allowed`, and any value within bounds."""
+        """Draw uniform actions in the environment's form, from the `allowed` options and within bounds."""
         allowed = np.zeros((rows, self.options)) + (0 if allowed is None else allowed)
         return self.decode(self.random_choice(rng, allowed))
 
     def random_choice(self, rng: np.random.Generator, allowed: np.ndarray) -> np.ndarray:
-        """The same as a policy gives it, for each row of `allowed`."""
-        luck = rng.random(allowed.shape) + allowed
+        """Draw a uniform action in a policy's form, for each row of `allowed`."""
+        draws = rng.random(allowed.shape) + allowed  # adding 1 lifts allowed options above all others
         if self.discrete:
-            return luck.argmax(1)
-        choices = [luck[:, start:stop].argmax(1, keepdims=True) for start, stop in self.spans]
-        values = rng.uniform(*self._span, (len(luck), len(self.low)))
+            return draws.argmax(1)
+        choices = [draws[:, start:stop].argmax(1, keepdims=True) for start, stop in self.spans]
+        values = rng.uniform(*self._sampling_bounds, (len(draws), len(self.low)))
         values = (values - self.scaling.shift) / self.scaling.scale
         return np.hstack([*choices, values]).astype(self.spec.dtype)
 
     @cached_property
-    def _span(self) -> tuple[np.ndarray, np.ndarray]:
-        is_bounded, unit = self.is_bounded, self.unit_range()
+    def _sampling_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        is_bounded = self.is_bounded
+        unit = self.unit_range()
         low = np.where(is_bounded, self.low, unit.shift - unit.scale)
         return low, np.where(is_bounded, self.high, unit.shift + unit.scale)
 

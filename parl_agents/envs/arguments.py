@@ -20,11 +20,11 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": math.
 
 
 def literal(text: str) -> Any:
-    """A number, True, None, a list and so on where the text spells one, and otherwise the text."""
+    """Parse text as a Python or JSON literal, such as a number or a list. Other text is returned as it is."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     try:
-        value = _Words().visit(ast.parse(text, mode="eval"))
+        value = _JsonConstants().visit(ast.parse(text, mode="eval"))
         value = ast.literal_eval(value)
     except (ValueError, TypeError, SyntaxError, RecursionError):
         return text
@@ -46,7 +46,7 @@ def parse_arguments(words: Iterable[str], option: str) -> Arguments:
 
 
 def as_words(arguments: Mapping[str, Any]) -> list[str]:
-    """KEY=VALUE for each, so that `parse_arguments` gives them back."""
+    """Format each argument as KEY=VALUE, so that `parse_arguments` reads it back."""
     return [
         f"{key}={v if isinstance(v, str) and literal(v) == v else repr(v)}" for key, v in arguments.items()
     ]
@@ -65,7 +65,7 @@ def is_plain(value: Any) -> bool:
 
 
 def storable(arguments: Mapping[str, Any]) -> Arguments:
-    """A checkpoint holds plain values. Of anything else it holds a name, and the user must pass it again."""
+    """Return the arguments for a checkpoint. An object becomes a placeholder, and must be passed again."""
     values = {
         key: value.item() if isinstance(value, np.generic) else value for key, value in arguments.items()
     }
@@ -103,7 +103,7 @@ def check_accepted(creator: Callable[..., Any], arguments: Mapping[str, Any]) ->
             raise InputError(f"the environment needs an argument; add --env-arg {parameter.name}=VALUE")
 
 
-class _Words(ast.NodeTransformer):
+class _JsonConstants(ast.NodeTransformer):
     """JSON's true, false and null, inside a list or dict too."""
 
     def visit_Name(self, node: ast.Name) -> ast.AST:

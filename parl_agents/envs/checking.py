@@ -31,10 +31,12 @@ from parl_agents.errors import EnvCrash, EnvFault, InputError
 from parl_agents.naming import is_importable, name_of, spelled
 from parl_agents.redaction import hide_secrets, safe_errors, safe_message
 
-MOST_SECONDS, MOST_STEPS = 10, 20_000
-ENOUGH_EPISODES, ENOUGH_STEPS = 20, 2000
-SLOW_STEPS_PER_SECOND = 1000  # below this, workers pay
-# Gymnasium's complaints about what does no harm here, or what our own checks judge by the outcome.
+MOST_SECONDS = 10
+MOST_STEPS = 20_000
+ENOUGH_EPISODES = 20
+ENOUGH_STEPS = 2000
+SLOW_STEPS_PER_SECOND = 1000  # below this, the suggested command uses workers
+# Words that mark the complaints of Gymnasium's checker which are harmless here, or which we check ourselves.
 HARMLESS = (
     "seed",
     "np_random",
@@ -104,7 +106,7 @@ def check(
         flags.append("--single-env")
     if mask is False:
         flags.append("--no-mask")
-    with ExitStack() as cleanup, warnings.catch_warnings(record=True) as said:
+    with ExitStack() as cleanup, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         cleanup.enter_context(reporting_hangs())
         shared = cleanup.enter_context(closing(SharedEnv())) if single_env else None
@@ -116,14 +118,14 @@ def check(
             report.problems.append(str(error))
         except EnvCrash as error:
             report.problems.append(f"{with_cause(error)}. Mend that first")
-    ours = [str(item.message) for item in said if "parl_agents" in item.filename]
+    ours = [str(item.message) for item in caught if "parl_agents" in item.filename]
     report.problems = [_sentence(text) for text in dict.fromkeys(ours + report.problems)]
     report.notes = list(map(_sentence, report.notes))
     return report
 
 
 def _examine(task: EnvFactory, report: Report, flags: list[str]) -> None:
-    if task.roster:  # either refuses what is too large to encode
+    if task.roster:  # making the encoders raises an error for spaces that are too large
         policy_encoders(task, separate=False)
     else:
         Encoder.for_task(task, images=True)
@@ -134,7 +136,7 @@ def _examine(task: EnvFactory, report: Report, flags: list[str]) -> None:
     if task.masked:
         report.notes.append("it offers a mask of allowed actions, which training uses, as this check did")
     with closing(task.make(1, training=True)) as envs:
-        _play_on(task, envs, sample, report)
+        _measure_random_play(task, envs, sample, report)
         faults = probe.value_problems(task.spaces, sample)
         report.problems += faults
         complaint = None
@@ -158,7 +160,7 @@ def _examine(task: EnvFactory, report: Report, flags: list[str]) -> None:
         report.command = spelled(["train", "--algo", "auto", "--env", task.name, *flags])
 
 
-def _play_on(task: EnvFactory, envs: VecEnv, sample: probe.Sample, report: Report) -> None:
+def _measure_random_play(task: EnvFactory, envs: VecEnv, sample: probe.Sample, report: Report) -> None:
     returns = list[float]()
     steps = 0
     spent = 0.0
@@ -176,7 +178,8 @@ def _play_on(task: EnvFactory, envs: VecEnv, sample: probe.Sample, report: Repor
         if has_enough or steps >= MOST_STEPS or spent > MOST_SECONDS:
             break
         began = time.perf_counter()
-    report.episodes, report.steps_per_second = len(returns), steps / spent
+    report.episodes = len(returns)
+    report.steps_per_second = steps / spent
     report.random_score = statistics.fmean(returns) if returns else None
 
     if (
@@ -195,7 +198,7 @@ def _play_on(task: EnvFactory, envs: VecEnv, sample: probe.Sample, report: Repor
         )
     # A reward of 1 for each step still varies, through the length of an episode.
     is_constant = len(set(sample.rewards)) == 1 and (sample.rewards[0] == 0 or len(set(returns)) == 1)
-    if is_constant and not (task.roster and _rewards_vary(task.roster, sample)):  # their mean need not
+    if is_constant and not (task.roster and _rewards_vary(task.roster, sample)):  # a team's mean hides it
         report.problems.append(
             f"the reward never varies: it was {sample.rewards[0]:g} in all of {steps:,} random steps, and "
             "no episode scored more than another. Mend it, or if success is just rare, reward progress or "
@@ -209,7 +212,7 @@ def _rewards_vary(roster: Roster, sample: probe.Sample) -> bool:
 
 
 def _compare_copies(task: EnvFactory, sample: probe.Sample, report: Report) -> None:
-    """Two at once, as training has them, with different seeds and the same actions."""
+    """Check that copies differ: step two together, with different seeds and the same actions."""
     with closing(task.make(2, training=False)) as envs:
         for seeds in ([1, 2], [3, 4], [5, 6], [7, 8]):
             if not np.array_equal(*probe.side_by_side(envs, seeds, 4 * probe.SHORT_STEPS)):
@@ -226,7 +229,7 @@ def _compare_copies(task: EnvFactory, sample: probe.Sample, report: Report) -> N
 
 
 def _gymnasiums_complaint(env: Any, actions: Actions, masked: bool) -> str | None:
-    env = _Obedient(env, actions) if masked else env
+    env = _AllowedActionsOnly(env, actions) if masked else env
     spec, env.unwrapped.spec = env.unwrapped.spec, None  # or the checker would make copies of its own
     try:
         with warnings.catch_warnings():
@@ -234,11 +237,9 @@ def _gymnasiums_complaint(env: Any, actions: Actions, masked: bool) -> str | Non
             check_env(env, skip_render_check=True, skip_close_check=True)
     except AssertionError as error:
         if not any(words in str(error) for words in HARMLESS) or "observation space" in str(error):
-            fix = (
-                "Return the dtype and the range that observation_space declares"
-                if "space" in str(error)
-                else "Mend that"
-            )
+            fix = "Mend that"
+            if "space" in str(error):
+                fix = "Return the dtype and the range that observation_space declares"
             return f"Gymnasium's checker says: {str(error).rstrip('.')}. {fix}"
     except OverflowError:  # it cannot draw from a Box as wide as a float
         return None
@@ -251,12 +252,13 @@ def _gymnasiums_complaint(env: Any, actions: Actions, masked: bool) -> str | Non
     return None
 
 
-class _Obedient(gymnasium.Wrapper):
-    """Gymnasium's checker knows no masks, so this plays an allowed action in place of its own."""
+class _AllowedActionsOnly(gymnasium.Wrapper):
+    """Replaces each action by an allowed one, because Gymnasium's checker knows nothing of masks."""
 
     def __init__(self, env: gymnasium.Env, actions: Actions) -> None:
         super().__init__(env)
-        self._actions, self._masks = actions, MaskReader(env)
+        self._actions = actions
+        self._masks = MaskReader(env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         obs, self._info = self.env.reset(seed=seed, options=options)
@@ -264,9 +266,8 @@ class _Obedient(gymnasium.Wrapper):
 
     def step(self, action: Any) -> Any:
         allowed = as_flags(self._masks.read(self._info), self._actions, at_end=True)
-        result = self.env.step(
-            self._actions.rows(self._actions.random(np.random.default_rng(0), 1, allowed))[0]
-        )
+        batch = self._actions.random(np.random.default_rng(0), 1, allowed)
+        result = self.env.step(self._actions.rows(batch)[0])
         self._info = result[4]
         return result
 

@@ -75,15 +75,16 @@ class Encoder(Transform):
         self.memory = memory
         self.tasks = list(tasks)
         self.agents = list(agents)
-        self.critic_width = 0  # the values of the whole team that a critic gets beside an observation
-        self.discrete, self.act_dim = self.actions.discrete, self.actions.outputs
+        self.critic_width = 0  # the number of extra values that a centralised critic gets with an observation
+        self.discrete = self.actions.discrete
+        self.act_dim = self.actions.outputs
         self.observed = dict(observed or {name: value_range(part) for name, part in spaces.fields.items()})
         if cameras is None:
             boxes = {name: part for name, part in spaces.fields.items() if isinstance(part, Box)}
             cameras = [name for name, part in boxes.items() if images and is_image(part)]
         self.cameras = list(cameras)
         self.pads = True  # whether convolutions reach every row and column; in format 1 they did not
-        self.pools_goals = False  # whether both goals have one scale, so that one can stand in for the other
+        self.pools_goals = False  # whether achieved and desired goals share statistics, for hindsight
         self.profile: State = {}  # of the demonstrations, for a policy that learns from them
         self.normalizer: Normalizer | None = None
         self.reward_scale: RewardTransform | None = None
@@ -110,7 +111,8 @@ class Encoder(Transform):
             self.to_numbers.append(OneHot("agent", np.zeros(1, int), np.array([len(self.agents)])))
         self.to_row: list[Transform] = [self.pictures["obs"], self.flatten] if keeps_axes else [self.flatten]
         self.model_shape: tuple[int, ...] = self.pictures["obs"].output_shape if keeps_axes else (self.width,)
-        extras = {"mask": self.actions.options * self.masked, "memory": self.memory, "task": len(self.tasks)}
+        mask_width = self.actions.options if self.masked else 0
+        extras = {"mask": mask_width, "memory": self.memory, "task": len(self.tasks)}
         self.pack = Flatten({"obs": self.width} | {name: width for name, width in extras.items() if width})
         self.shape = self.model_shape if self.pack.width == self.width else (self.pack.width,)
 
@@ -168,7 +170,8 @@ class Encoder(Transform):
     def fitted_to(self, task: EnvFactory) -> "Encoder":
         """Return an encoder with the same statistics, whose actions are within that environment's bounds."""
         self.check_fits(task)
-        fitted, ours = copy.copy(self), self.actions
+        fitted = copy.copy(self)
+        ours = self.actions
         fitted.actions = theirs = Actions(next(iter(self._spaces_in(task).values())))
         is_narrower = (theirs.low > ours.low) | (theirs.high < ours.high)
         if (is_narrower & ours.is_bounded if self.profile else is_narrower).any():
@@ -188,18 +191,20 @@ class Encoder(Transform):
         """
         if not self.discrete:
             kind = "are continuous" if self.actions.is_box else "have several parts"
+            suitable = "ppo" if self.actions.counts else "ppo, sac or td3"
             raise InputError(
                 f"{algorithm} needs discrete actions, but this environment's {kind} ({self.spaces.action}); "
-                f"use --algo ppo{', sac or td3' * (not self.actions.counts)}"
+                f"use --algo {suitable}"
             )
 
     def require_bounded(self, algorithm: str) -> None:
         """For a policy that ends in tanh: its -1 and 1 become each action's bounds."""
         actions = self.actions
         if actions.counts:
+            suitable = "ppo or --algo dqn" if self.discrete else "ppo"
             raise InputError(
                 f"{algorithm} needs continuous actions, but this environment's are {self.spaces.action}; "
-                f"use --algo ppo{' or --algo dqn' * self.discrete}"
+                f"use --algo {suitable}"
             )
         if not actions.is_bounded.all():
             raise InputError(
@@ -268,7 +273,8 @@ class Encoder(Transform):
         return {names[type(owner)]: owner.stats for owner in owners if type(owner) in names}
 
     def state_dict(self) -> State:
-        scale, rewards = self.normalizer, self.reward_scale
+        scale = self.normalizer
+        rewards = self.reward_scale
         parts = ("shift", "divisor", "follows", "groups") if isinstance(scale, ChosenColumns) else ()
         return {
             "spaces": self.spaces.to_json(),

@@ -40,7 +40,7 @@ VECTOR_EPISODES_FROM, VECTOR_ROLLOUTS_FROM = 8, 64
 
 
 class Part(NamedTuple):
-    """Where one process's copies lie among all of a run's."""
+    """Which of a run's environment copies one process holds."""
 
     process: int = 0
     processes: int = 1
@@ -49,10 +49,11 @@ class Part(NamedTuple):
 
 
 class EnvFactory:
-    """`args` go to the constructor. With `shared`, all its VecEnvs take turns at one simulator.
+    """Makes VecEnvs of one environment, with its arguments and wrappers.
 
-    The source is an ordinary environment, of which copies are made, or if `is_vector` a Gymnasium VectorEnv.
-    `probe` fills in what only playing can show.
+    The source is either an ordinary environment, which is copied, or a Gymnasium VectorEnv (`is_vector`).
+    `args` go to its constructor. With `shared`, all the VecEnvs take turns to use one simulator. `probe`
+    fills in the attributes that can only be found by stepping the environment.
     """
 
     def __init__(
@@ -69,17 +70,22 @@ class EnvFactory:
         errors: ErrorBudget | None = None,
         timeout: float | None = None,
     ) -> None:
-        self.source, self.args = lookup.find(source), dict(args or {})
+        self.source = lookup.find(source)
+        self.args = dict(args or {})
         self.name = lookup.source_name(source)
         self.title = with_arguments(self.name, args)
-        self.masked, self.workers, self.shared, self._render = masked, workers, shared, render
-        self.errors, self.timeout = errors or ErrorBudget(), timeout
+        self.masked = masked
+        self.workers = workers
+        self.shared = shared
+        self._render = render
+        self.errors = errors or ErrorBudget()
+        self.timeout = timeout
         self.attributes: dict[str, Any] = {}  # set on the environments of training
         self.part = Part()
-        # Until a probe knows better:
+        # Defaults, which `probe` replaces:
         self.repeats = True  # a seed and the same actions repeat an episode
         self.uses_shared_generators = True
-        self.takes_turns: str | None = None  # "copy" or "process", if each goes through one list of episodes
+        self.takes_turns: str | None = None  # "copy" or "process", if each has its own list of episodes
         self.vector_twin: EnvFactory | None = None  # an id's vector form, if it is the same task
         if self.args and lookup.is_built(self.source):
             raise InputError(
@@ -98,9 +104,10 @@ class EnvFactory:
     def make(
         self, size: int, training: bool, seed: int = 0, viewers: Sequence[Callable[[np.ndarray], None]] = ()
     ) -> VecEnv:
-        """`size` environments, or else `fixed_size`. Without `training`, rewards and ends are the game's own.
+        """Make a VecEnv of `size` environments, or of `fixed_size` if that is set.
 
-        `seed` is for what a constructor draws from the global generators.
+        Without `training`, rewards and episode ends are the environment's own, and not its wrappers'. `seed`
+        seeds the global generators while a constructor runs.
         """
         size = self.fixed_size or size
         options = Options(
@@ -138,20 +145,22 @@ class EnvFactory:
         return parts
 
     def quickest(self, size: int, whole_episodes: bool) -> "EnvFactory":
+        """Return the factory of the id's vector form if that is faster at this size, or else this one."""
         least = VECTOR_EPISODES_FROM if whole_episodes else VECTOR_ROLLOUTS_FROM
         return self.vector_twin if self.vector_twin and size >= least else self
 
     def vector_form(self) -> "EnvFactory":
-        """For an id that has both forms."""
+        """Return a factory that uses the id's vector entry point."""
         twin = EnvFactory(dataclasses.replace(self.source, entry_point=None), (), self._limit, args=self.args)
-        twin.attributes, twin.uses_shared_generators = self.attributes, self.uses_shared_generators
+        twin.attributes = self.attributes
+        twin.uses_shared_generators = self.uses_shared_generators
         return twin
 
     def _inspect(self) -> None:
         """Make one environment, to see its kind, its spaces and its time limit."""
         if lookup.is_built(self.source) and introspection.is_vector(self.source):
             try:
-                # Not by trying to copy it: a copy that is dropped half made closes the original's pipes.
+                # Pickle rather than copy it: a half-made copy closes the original's pipes when it is freed.
                 pickle.dumps(CloudpickleWrapper(self.source))
             except Exception:  # it holds processes or C objects, so training and evaluation take turns
                 self.shared = self.shared or SharedEnv()
@@ -210,7 +219,7 @@ class EnvFactory:
             )
         if self.is_vector and self.workers > 1:
             raise InputError("a vector environment steps its copies itself; leave out --workers, or give 1")
-        if self.timeout and not (self.shared or self._render):  # only a process can be ended in C code
+        if self.timeout and not (self.shared or self._render):  # a hang in C code needs a process to kill
             self.workers = self.workers or 1
         elif self.timeout and not can_interrupt():
             raise InputError(
@@ -221,7 +230,8 @@ class EnvFactory:
         seed = derived_seed(seed, options.training)
         if self.is_vector:
             return BatchedVecEnv(partial(self._vector, size, options, seed), options, self.shared)
-        actions, copies = Actions(self.spaces), list[EnvCopy]()
+        actions = Actions(self.spaces)
+        copies = list[EnvCopy]()
 
         def make_copy(index: int, own_seed: int) -> EnvCopy:
             monitor = Monitor(self._simulator(size, own_seed, options.attributes), self.step_cap)
@@ -252,6 +262,7 @@ class EnvFactory:
         return SyncVecEnv(copies, remake, options)
 
     def _skips(self, index: int, size: int) -> tuple[int, int]:
+        """Return how many resets a copy skips before its first episode, and before each later one."""
         if self.takes_turns == "copy":
             return self.part.first + index, (self.part.total or size) - 1
         if self.takes_turns == "process":
@@ -274,7 +285,7 @@ class EnvFactory:
     def _configured(self, env: Any, options: Options) -> Any:
         wrapped = self._wrapped(env, options.training)
         for name, value in options.attributes.items():
-            if not (self.shared and introspection.has_attribute(env, name)):  # that is set as it is lent
+            if not (self.shared and introspection.has_attribute(env, name)):  # `lend` sets those
                 introspection.set_attribute(wrapped, name, value)
         return wrapped
 
@@ -332,7 +343,10 @@ class EnvFactory:
 
 
 def _threshold(spec: Any, time_limit: int) -> float | None:
-    """The score that solves a registered task. With shorter episodes, any policy would solve Acrobot."""
+    """Return the score that solves a registered task, or None if the time limit has been changed.
+
+    With shorter episodes, for example, any policy would solve Acrobot.
+    """
     registered = gymnasium.registry.get(getattr(spec, "id", ""), spec)
     is_same_task = getattr(registered, "max_episode_steps", None) in (None, time_limit)
     return getattr(spec, "reward_threshold", None) if is_same_task else None

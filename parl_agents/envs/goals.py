@@ -1,4 +1,4 @@
-"""Goal-conditioned environments, in Gymnasium-Robotics' convention: what a step would earn under any goal."""
+"""Goal-conditioned environments, in Gymnasium-Robotics' convention: a step's reward under other goals."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ REWARD, TERMINATED = "compute_reward", "compute_terminated"
 
 
 def goal_problem(env: Any, spaces: Spaces) -> str | None:
-    """Why its steps cannot be given other goals, if they cannot. `spaces` are those of the wrapped `env`."""
+    """Return why hindsight cannot relabel its goals, or None. `spaces` are those of the wrapped `env`."""
     achieved, desired = spaces.fields.get(ACHIEVED), spaces.fields.get(DESIRED)
     if achieved is None or desired is None:
         return "its observation is no Dict with an achieved_goal and a desired_goal"
@@ -43,9 +43,10 @@ def outcomes(
 
 
 def _for_each_pair(env: Any, name: str, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-    """Some write it for one pair of goals, as `step` needs, and some for a batch, as SB3 needs."""
-    info: dict[str, float] = defaultdict(float)  # what it adds from here is the same for every goal
-    holder, count = introspection.holder_of(env, name), len(achieved)
+    """Call a method for each pair of goals. It may be written for one pair or for a batch, so try both."""
+    info: dict[str, float] = defaultdict(float)  # missing keys read as 0, the same for every goal
+    holder = introspection.holder_of(env, name)
+    count = len(achieved)
 
     def method(*arguments: Any) -> Any:
         if holder is None:  # one of Gymnasium's vector environments, whose copies have it

@@ -15,7 +15,8 @@ from parl_agents.envs.multi_agent.joint import JointEnv
 from parl_agents.errors import InputError
 from parl_agents.generators import GENERATORS, GLOBAL_GENERATORS
 
-SEARCH_DEPTH, MOST_MEMBERS = 3, 32
+SEARCH_DEPTH = 3
+MOST_MEMBERS = 32
 
 
 def is_vector(env: Any) -> bool:
@@ -59,7 +60,8 @@ def generator_paths(env: Any) -> list[str]:
 
 def at_paths(env: Any, paths: list[str]) -> dict[str, Any]:
     """The generators that are at those paths now. A reset may have put new ones there."""
-    stack, found = layers(env), {}
+    stack = layers(env)
+    found = {}
     for path in paths:
         number, *names = path.split(".")
         item = stack[int(number)] if int(number) < len(stack) else None
@@ -72,7 +74,8 @@ def at_paths(env: Any, paths: list[str]) -> dict[str, Any]:
 
 def running_statistics(env: Any) -> list[str]:
     """The names of the layers that keep a running mean and variance, and have not frozen them."""
-    stack, names = layers(env), []
+    stack = layers(env)
+    names = []
     for path, item in members(env):
         if not isinstance(item, dict) and {"mean", "var", "count"} <= attributes(item).keys():
             layer = stack[int(path.partition(".")[0])]
@@ -85,7 +88,7 @@ def running_statistics(env: Any) -> list[str]:
 
 
 def module_generators(env: Any) -> list[Any]:
-    """Those that all copies in a process share: of a layer's class, or of the module that defines it."""
+    """Return the generators that all copies in a process share: those of a layer's class or of its module."""
     kinds = dict.fromkeys(kind for layer in layers(env) for kind in type(layer).__mro__)
     homes = [*kinds, *filter(None, (sys.modules.get(kind.__module__) for kind in kinds))]
     found = {id(item): item for home in homes for item in vars(home).values() if _is_generator(item)}
@@ -116,7 +119,7 @@ def set_attribute(env: Any, name: str, value: Any) -> None:
 
 
 def copies_have(env: Any, name: str) -> bool:
-    """For Gymnasium's vector environments of ordinary copies."""
+    """Whether `env` is a SyncVectorEnv or AsyncVectorEnv whose copies all have this attribute."""
     bare = getattr(env, "unwrapped", env)
     return isinstance(bare, SyncVectorEnv | AsyncVectorEnv) and all(bare.call("has_wrapper_attr", name))
 
@@ -146,7 +149,7 @@ def members(env: Any) -> Iterator[tuple[str, Any]]:
 
 
 def attributes(item: Any) -> dict[str, Any]:
-    """Those of an object, or the members of a short list or dict."""
+    """Return an object's attributes, or the members of a short list or dict."""
     if isinstance(item, list | tuple | dict):
         members = item.items() if isinstance(item, dict) else enumerate(item)
         return {str(key).replace(".", ","): v for key, v in members} if len(item) <= MOST_MEMBERS else {}

@@ -33,7 +33,7 @@ def five_values(result: Any) -> Any:
 
 
 def with_info(result: Any, space: Any) -> tuple[Any, dict]:
-    """What `reset` gave, as a pair. A two-element observation also unpacks as one, so look first."""
+    """Return the result of `reset` as (obs, info). A Tuple observation can itself look like that pair."""
     is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
     return result if is_pair and not (isinstance(space, spaces.Tuple) and result in space) else (result, {})
 

@@ -30,7 +30,7 @@ from parl_agents.naming import import_module
 # An id, "module:Id", an environment, or a function that makes one.
 EnvSource = str | gymnasium.Env | VectorEnv | Callable[[], Any]
 
-# The packages that register ids when they are imported, each with its extra and what marks its ids.
+# The packages that register ids when they are imported, each with its extra and the substrings of its ids.
 _PROVIDERS = {
     "ale_py": ("atari", ("ALE/", "NoFrameskip-")),
     "gym_pusht": ("pusht", ("gym_pusht/",)),
@@ -47,7 +47,7 @@ def source_name(source: EnvSource) -> str:
 
 
 def find(source: EnvSource) -> Any:
-    """A registration, an environment, or what makes one."""
+    """Resolve a source to a registration, an environment, or a function that makes one."""
     quiet_pygame()
     found = _look_up(source) if isinstance(source, str) else source
     if isinstance(found, ModuleType):  # as PettingZoo has one for each environment
@@ -206,7 +206,7 @@ def _modern_from(creator: Callable[..., Any], /, **kwargs: Any) -> gymnasium.Env
 
 
 def _copied(args: Mapping[str, Any]) -> dict[str, Any]:
-    """A list that one copy changes must not change the next. A user's large object stays shared."""
+    """Copy lists and dicts, so that one environment cannot change another's. Other objects stay shared."""
     return {key: copy.deepcopy(v) if isinstance(v, list | dict) else v for key, v in args.items()}
 
 
@@ -231,7 +231,7 @@ def _call(creator: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
 
 
 def quiet_pygame() -> None:
-    """Environments that draw start all of pygame: its banner, and sound, which a server lacks."""
+    """Turn off pygame's banner and sound, and its video without a display. Rendering starts all of pygame."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():

@@ -16,7 +16,8 @@ from parl_agents.envs.spaces import leaves
 from parl_agents.errors import EnvFault
 from parl_agents.transforms.fields import Flatten
 
-METHOD, KEY = "action_masks", "action_mask"
+METHOD = "action_masks"
+KEY = "action_mask"
 LAST_OBSERVED = "_parl_agents_mask"
 SOURCES = f'{METHOD}(), info["{KEY}"] or an observation named {KEY}'
 
@@ -28,7 +29,7 @@ class MaskReader:
         self._layers = introspection.layers(env)
         below = list(takewhile(lambda layer: not _renames_actions(layer), self._layers))
         observing = [layer for layer in below if KEY in _parts_of(layer.observation_space)]
-        # The outermost that has not changed its form, as a wrapper may forbid more.
+        # Read the outermost layer whose mask still has the original space, as a wrapper may forbid more.
         forms = [layer.observation_space[KEY] for layer in observing]
         self._observer = [at for at, form in zip(observing, forms, strict=True) if form == forms[0]][-1:]
         for layer in self._observer:
@@ -46,17 +47,21 @@ class MaskReader:
             given = getattr(source, METHOD)
             given = given() if callable(given) else given
         elif self._observer:
-            source, given = self._observer[0], getattr(self._observer[0], LAST_OBSERVED)
+            source = self._observer[0]
+            given = getattr(self._observer[0], LAST_OBSERVED)
         else:
-            source, given = self._layers[0], held_in(None, info)
-        for layer in self._layers[self._layers.index(source) + 1 :] if given is not None else ():
+            source = self._layers[0]
+            given = held_in(None, info)
+        if given is None:
+            return None
+        for layer in self._layers[self._layers.index(source) + 1 :]:
             if _renames_actions(layer):
-                given = _through(layer, given)
+                given = _through_wrapper(layer, given)
         return given
 
 
 class JointMaskReader:
-    """The same for several agents. One that is not acting, or never has a mask, is allowed everything."""
+    """Reads the masks of several agents. An agent that is not acting, or has no mask, may take any action."""
 
     def __init__(self, env: Any) -> None:
         self._env = env
@@ -97,7 +102,7 @@ def _parts_of(space: Any) -> Any:
 
 
 def _remembering(method: Any, layer: Any) -> Any:
-    """`reset` or `step`, which now also leaves the observed mask on the layer."""
+    """Wrap a layer's `reset` or `step`, so that it also stores the observed mask on the layer."""
     if isinstance(method, RewardTap):
         method.step = _remembering(method.step, layer)
         return method
@@ -118,8 +123,8 @@ def _renames_actions(layer: Any) -> bool:
     return isinstance(outer, Discrete) and isinstance(inner, Discrete) and outer is not inner
 
 
-def _through(wrapper: Any, given: Any) -> Any:
-    """A wrapper's choice is allowed if the choice that it stands for is."""
+def _through_wrapper(wrapper: Any, given: Any) -> Any:
+    """Map a mask through an action wrapper: an outer action is allowed if its inner action is."""
     outer, inner = wrapper.action_space, wrapper.env.action_space
     if np.size(given) != inner.n:
         return given
@@ -131,7 +136,7 @@ def held_in(obs: Any, info: Any) -> Any:
 
 
 def as_flags(given: Any, actions: Actions, at_end: bool = False) -> np.ndarray:
-    """One mask as a row. After an episode's last step, nothing need be allowed."""
+    """Check one mask and return it as a row. `at_end` of an episode, it may be missing or allow nothing."""
     if isinstance(given, Flags):
         return given.row
     if given is None and at_end:
@@ -143,8 +148,9 @@ def as_flags(given: Any, actions: Actions, at_end: bool = False) -> np.ndarray:
 
 
 def as_rows(given: Any, actions: Actions, at_end: np.ndarray) -> np.ndarray:
-    """The same for a batch of masks."""
-    size, given = len(at_end), _required(given)
+    """Check a batch of masks, and return a row for each."""
+    size = len(at_end)
+    given = _required(given)
     if isinstance(given, dict):
         given = [{key: part[row] for key, part in given.items()} for row in range(size)]
     if not hasattr(given, "__len__") or len(given) != size:
@@ -165,7 +171,7 @@ def _required(given: Any) -> Any:
 
 def _checked(flags: np.ndarray, actions: Actions, at_end: np.ndarray) -> np.ndarray:
     if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
-        raise _misfit(actions, f"the value {flags[(flags != 0) & (flags != 1)][0]}")
+        raise _bad_mask(actions, f"the value {flags[(flags != 0) & (flags != 1)][0]}")
     flags = flags.astype(bool)
     has_option = np.logical_or.reduceat(flags, actions.starts, axis=1)
     if has_option.all():
@@ -192,7 +198,7 @@ def _by_name(space: Any, given: Any, name: str, actions: Actions) -> list[tuple[
     """A mask is shaped like its space, where None allows all, or is flat in the space's own order."""
     if isinstance(space, Dict) and isinstance(given, dict):
         if unknown := given.keys() - space.keys():
-            raise _misfit(actions, f"the key {unknown.pop()!r}")
+            raise _bad_mask(actions, f"the key {unknown.pop()!r}")
         members: list[Any] = [(key, space[key], given.get(key)) for key in space]
     elif isinstance(space, Tuple) and isinstance(given, tuple | list) and len(given) == len(space):
         members = list(zip(range(len(space)), space, given, strict=True))
@@ -212,13 +218,13 @@ def _flat(given: Any, size: int, actions: Actions) -> np.ndarray:
     is_in_pieces = isinstance(given, tuple | list) and len(given) and np.ndim(given[0]) > 0
     flags = np.concatenate([np.ravel(piece) for piece in given]) if is_in_pieces else np.ravel(given)
     if flags.dtype.kind not in "biuf":
-        raise _misfit(actions, f"a {type(given).__name__}")
+        raise _bad_mask(actions, f"a {type(given).__name__}")
     if len(flags) != size:
-        raise _misfit(actions, f"{len(flags)} values where {size} are needed")
+        raise _bad_mask(actions, f"{len(flags)} values where {size} are needed")
     return flags
 
 
-def _misfit(actions: Actions, what: str) -> EnvFault:
+def _bad_mask(actions: Actions, what: str) -> EnvFault:
     return EnvFault(
         f"a mask for {actions.space} holds True or 1 for each allowed option and False or 0 for the rest, "
         f"{actions.options} in all; got {what}. Mend it, or add --no-mask"

@@ -13,15 +13,17 @@ from parl_agents.generators import reseed
 
 
 class Monitor(gymnasium.Wrapper):
-    """Caps episodes, and sees the frames of the real game before any wrapper changes them.
+    """Applies the time limit, and records rendered frames before any other wrapper changes them.
 
-    It seeds the generators that the environment's own `reset` leaves alone, or its copies would either
-    play the same episodes or never repeat one. Rewards, exceptions and attributes pass through as they are.
+    It also seeds the generators that the environment's own `reset` does not seed. Otherwise copies would all
+    have the same episodes, or no episode could be reproduced. Rewards, exceptions and attributes pass through
+    unchanged.
     """
 
     def __init__(self, env: gymnasium.Env, step_cap: int) -> None:
         super().__init__(env)
-        self._step_cap, self._steps = step_cap, 0
+        self._step_cap = step_cap
+        self._steps = 0
         self._unseeded: list[str] | None = None  # the paths of those generators, from the first seed on
         self.game_ended = False
         self.new_frames: list[np.ndarray] | None = None  # give it a list to have them collected
@@ -32,7 +34,8 @@ class Monitor(gymnasium.Wrapper):
         return getattr(self.env, name)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
-        self.game_ended, self._steps = False, 0
+        self.game_ended = False
+        self._steps = 0
         given: dict[str, Any] = {"options": options} if options else {}
         result = self.env.reset(seed=None, **given) if seed is None else self._reset_seeded(seed, given)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
@@ -60,9 +63,8 @@ class Monitor(gymnasium.Wrapper):
         seeded = seed_generators(self.env, seed, self._unseeded)
         try:
             result = self.env.reset(seed=seed, **given)
-        except (
-            LookupError
-        ):  # it takes a seed for the number of a stored scenario, and draws one if given none
+        except LookupError:
+            # It uses the seed as an index into stored scenarios. Without a seed, it draws one itself.
             seed_generators(self.env, seed)
             return self.env.reset(seed=None, **given)
         if self._unseeded is None:
@@ -72,7 +74,7 @@ class Monitor(gymnasium.Wrapper):
 
 
 def seed_generators(env: Any, seed: int, paths: list[str] | None = None) -> dict[str, Any]:
-    """Those at `paths`, or all that the environment holds."""
+    """Seed the environment's generators at `paths`, or all of them, and return them by path."""
     if paths == []:
         return {}
     if env.unwrapped._np_random is None:  # it would be made on first use, from the system's entropy

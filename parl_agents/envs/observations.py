@@ -20,7 +20,8 @@ class Observations:
     def store(self, index: int | slice, obs: Any) -> None:
         """One environment's, or with `slice(None)` a batch of all."""
         for name, value in (("obs", obs),) if "obs" in self._columns else self._parts(obs):
-            column, value = self._columns[name], np.asarray(value)
+            column = self._columns[name]
+            value = np.asarray(value)
             shape = column.shape if isinstance(index, slice) else column.shape[1:]
             if value.shape != shape:
                 value = _reshaped(name, value, shape, math.prod(column.shape[1:]) == 1)
@@ -65,6 +66,7 @@ class Observations:
 
 def _reshaped(name: str, value: np.ndarray, shape: tuple[int, ...], is_one_number: bool) -> np.ndarray:
     if not (is_one_number and value.size == math.prod(shape)):
-        label, by = f"the environment's {name}", "but its observation_space says"
+        label = f"the environment's {name}"
+        by = "but its observation_space says"
         check_shape(label, value.shape, shape, "Make the two agree.", by, EnvFault)
     return value.reshape(shape)

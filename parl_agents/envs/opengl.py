@@ -27,15 +27,15 @@ def _works(backend: str) -> bool:
     variables = os.environ | {"MUJOCO_GL": backend}
     try:
         command = [sys.executable, "-c", _TRIAL]
-        return not subprocess.run(
-            command, env=variables, capture_output=True, timeout=TRIAL_SECONDS
-        ).returncode
+        trial = subprocess.run(command, env=variables, capture_output=True, timeout=TRIAL_SECONDS)
+        return trial.returncode == 0
     except subprocess.TimeoutExpired:
         return False
 
 
 def _working_backend(named: str | None, has_screen: bool) -> str:
-    candidates = [named] if named else ["glfw"] * has_screen + ["egl", "osmesa"]
+    defaults = ["glfw", "egl", "osmesa"] if has_screen else ["egl", "osmesa"]
+    candidates = [named] if named else defaults
     for backend in filter(_works, candidates):
         return backend
     raise InputError(

@@ -1,4 +1,4 @@
-"""What `step` really returns, as plain numbers."""
+"""Converting the rewards, flags and `info` that `step` returns to plain numbers."""
 
 import functools
 import math
@@ -58,7 +58,7 @@ def note_successes(info: Any, so_far: dict[str, bool]) -> None:
 
 
 def episode_statistics(total: float, length: int, info: Any, successes: dict[str, bool]) -> Row:
-    """With the numbers in its last `info`, and as KEY_once, whether it succeeded at any step."""
+    """Return an episode's return, length and last `info`. KEY_once says whether it succeeded at any step."""
     once = {f"{name}_once": value for name, value in successes.items()}
     numbers = {**dict.fromkeys(successes, False), **once, **info_numbers(info)}
     return {"train_return": total, "episode_length": length, **numbers}

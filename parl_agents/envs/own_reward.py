@@ -1,6 +1,7 @@
-"""Seeing under the wrappers, for the environment's own reward: that of the innermost layer with one number.
+"""Reading the environment's own reward from under its wrappers.
 
-Wrappers may scale, clip or shape it for learning. Scores and recordings must not see that.
+That is the reward of the innermost layer that returns one number. Wrappers may scale, clip or shape it for
+learning, which must not affect scores and recordings.
 """
 
 from collections.abc import Iterable
@@ -14,7 +15,7 @@ from parl_agents.envs.outcomes import is_one_number, one_number
 
 
 class RewardTap:
-    """Takes the place of one layer's `step`, and adds up its rewards. A wrapper would renumber the layers."""
+    """Replaces one layer's `step`, and sums its rewards. Adding a wrapper would renumber the layers."""
 
     def __init__(self, layer: Any) -> None:
         self.step = layer.step
@@ -28,9 +29,11 @@ class RewardTap:
         reward: Any = result[1] if isinstance(result, tuple | list) and len(result) in (4, 5) else None
         self.steps += 1
         if self._rows and np.size(reward) == self._rows:
-            self.total, self.gives_numbers = self.total + np.asarray(reward, np.float64).ravel(), True
+            self.total = self.total + np.asarray(reward, np.float64).ravel()
+            self.gives_numbers = True
         elif not self._rows and is_one_number(reward):
-            self.total, self.gives_numbers = self.total + one_number(reward, "the reward"), True
+            self.total = self.total + one_number(reward, "the reward")
+            self.gives_numbers = True
         return result
 
 
@@ -51,7 +54,7 @@ def tap_inside(env: Any) -> None:
 
 
 def taps_in(env: Any) -> list[RewardTap]:
-    """Innermost first."""
+    """Return the environment's taps, innermost first."""
     return [layer.step for layer in introspection.layers(env) if isinstance(layer.step, RewardTap)]
 
 
@@ -61,5 +64,6 @@ def take_reward(taps: list[RewardTap], otherwise: Any) -> Any:
     for each in reversed(taps):
         if each.gives_numbers:
             reward = each.total
-        each.total, each.steps = 0.0, 0
+        each.total = 0.0
+        each.steps = 0
     return reward

@@ -1,4 +1,4 @@
-"""A few random steps before any policy plays: what the environment is like, and what would spoil a run."""
+"""A few random steps before training, to learn how the environment behaves and what would spoil a run."""
 
 import copy
 from collections.abc import Iterator
@@ -24,18 +24,23 @@ from parl_agents.types import Fields, Row
 SHORT_STEPS, LONG_STEPS = 16, 128
 MOST_ROWS = 500
 TRIAL_GOALS = 11
-FIRST_SEED = 900_000  # neither evaluation's nor training's
+FIRST_SEED = 900_000  # apart from the seeds of training and evaluation
 # With no time limit, a random episode that ends by itself within this range shows that episodes are long.
 LONG_EPISODE, LONGEST_EPISODE = 1000, 120_000
 LONG_STEP_CAP = 1_000_000
-TWIN_EPISODES, TWIN_STEPS = 3, 1000  # that an id's two forms must agree on, and within how many steps
+TWIN_EPISODES = 3  # on which an id's ordinary and vector forms must agree
+TWIN_STEPS = 1000  # within which each of those must end
 SEEDING = "Call super().reset(seed=seed) and draw only from self.np_random"
 SEEDING_OF_AGENTS = "In reset, make np.random.default_rng(seed), and draw only from that"
 
 
 @dataclass
 class Sample:
-    """`seen` has each field's values, a row for each step; of an image or a long play, the extremes."""
+    """What random steps have shown.
+
+    `seen` has a row of each field's values for each step. For an image, or after many steps, the rows are
+    reduced to their minimum and maximum.
+    """
 
     seen: dict[str, list[np.ndarray]] = field(default_factory=dict)
     rewards: list[float] = field(default_factory=list)
@@ -45,7 +50,8 @@ class Sample:
     problems: list[str] = field(default_factory=list)
 
     def add(self, spaces: Spaces, obs: Fields, reward: float | None) -> None:
-        self.rewards += [] if reward is None else [reward]
+        if reward is not None:
+            self.rewards.append(reward)
         for name, space in spaces.fields.items():
             rows = self.seen.setdefault(name, [])
             rows.append(obs[name][0])
@@ -62,14 +68,16 @@ def normalizer_problem(traits: Traits) -> str:
 
 
 def probe(factory: EnvFactory, long: bool = False) -> Sample:
-    """Tell the factory what its environment is like. A `long` sample is enough to choose a scale by."""
-    sample, failures = Sample(), len(factory.errors.spent)
+    """Take random steps, and set the factory's attributes from them. A `long` sample can choose a scale."""
+    sample = Sample()
+    failures = len(factory.errors.spent)
     with one_env(factory) as envs:
         first, start = _play(factory, envs, FIRST_SEED, SHORT_STEPS, sample)
         factory.masked = "mask" in envs.obs
         second, other_start = _play(factory, envs, FIRST_SEED + 1, SHORT_STEPS, sample)
-        for number, steps in enumerate([1] * 6 + [LONG_STEPS] if long else []):
-            _play(factory, envs, FIRST_SEED + 2 + number, steps, sample)
+        if long:  # six more initial states, then one longer rollout
+            for number, steps in enumerate([1] * 6 + [LONG_STEPS]):
+                _play(factory, envs, FIRST_SEED + 2 + number, steps, sample)
         factory.repeats = np.array_equal(first, _play(factory, envs, FIRST_SEED, SHORT_STEPS, Sample())[0])
         sample.traits = envs.traits()
         factory.goal_problem = factory.goal_problem or _goal_problem(envs, sample.traits)
@@ -113,14 +121,16 @@ def random_rollout(envs: VecEnv, rng: np.random.Generator, episodes: int | None 
 
 
 def first_row(envs: VecEnv, rng: np.random.Generator) -> Iterator[tuple[Fields, float | None, Row | None]]:
-    """Endless random play: each observation, its reward or None after a reset, and any ended episode."""
+    """Step at random without end, and yield the first environment's observation, reward and ended episode.
+
+    The reward is None for an observation that follows a reset.
+    """
     yield envs.obs, None, None
     for step in random_rollout(envs, rng):
         if step.valid[0]:
             yield step.final_obs, float(step.reward[0]), step.episodes.get(0)
-        if not step.valid[0] or (
-            step.obs is not step.final_obs and (step.terminated[0] or step.truncated[0])
-        ):
+        has_restarted = step.obs is not step.final_obs and (step.terminated[0] or step.truncated[0])
+        if not step.valid[0] or has_restarted:
             yield step.obs, None, None
 
 
@@ -130,12 +140,14 @@ def value_problems(spaces: Spaces, sample: Sample) -> list[str]:
         values = np.array(sample.seen[name], np.float64)
         low, high = _bounds(space)
         slack = 1e-5 * np.maximum(abs(values), 1) * isinstance(space, Box)
-        if (outside := values[(values < low - slack) | (values > high + slack)]).size:
+        outside = values[(values < low - slack) | (values > high + slack)]
+        if outside.size:
             problems.append(
                 f"the environment's {name} holds {outside[0]:g}, which is outside its declared space, "
                 f"{space}. Mend the observation, or widen observation_space"
             )
-        spread, size = np.ptp(values, axis=0), abs(values).max(axis=0)
+        spread = np.ptp(values, axis=0)
+        size = abs(values).max(axis=0)
         if ((size > 1e4) & (spread > 1e-12 * size) & (spread < 1e-6 * size)).any():
             problems.append(
                 f"the environment's {name} varies too little for its size, as a timestamp does, and a "
@@ -145,8 +157,9 @@ def value_problems(spaces: Spaces, sample: Sample) -> list[str]:
 
 
 def side_by_side(envs: VecEnv, seeds: list[int], steps: int = SHORT_STEPS) -> np.ndarray:
-    """A digest of each step of one episode in each row, as [row, ...]. All get the first row's action."""
-    rng, digests = np.random.default_rng(0), []
+    """Give every row the same random actions for one episode. Return each step's digest, as [row, ...]."""
+    rng = np.random.default_rng(0)
+    digests = []
 
     def act(obs: Fields) -> Any:
         allowed = obs["mask"][:1] if "mask" in obs else None
@@ -159,13 +172,14 @@ def side_by_side(envs: VecEnv, seeds: list[int], steps: int = SHORT_STEPS) -> np
     while True:
         digests.append([_digest(obs, reward[row], row) for row in range(len(seeds))])
         masks_differ = "mask" in obs and (obs["mask"] != obs["mask"][0]).any()
-        if masks_differ or (step := next(playing, None)) is None:
+        step = None if masks_differ else next(playing, None)
+        if step is None:
             return np.array(digests).swapaxes(0, 1)
         obs, reward = step.final_obs, step.reward
 
 
 def one_env(factory: EnvFactory, training: bool = True) -> AbstractContextManager[VecEnv]:
-    """In this process, unless the run is to survive the environment's failures."""
+    """Open one environment. It is in this process, unless the run has to survive its failures or hangs."""
     here = copy.copy(factory)
     here.workers = factory.workers if factory.errors.limit or factory.timeout else 0
     return closing(here.make(1, training))
@@ -176,10 +190,10 @@ def _play(
 ) -> tuple[np.ndarray, Traits]:
     """A digest of each step, and the traits just after the reset."""
     envs.reset([seed])
-    digests, start = [], envs.traits() if steps == SHORT_STEPS else Traits()
-    for obs, reward, episode in islice(
-        first_row(envs, np.random.default_rng(0 if steps == SHORT_STEPS else seed)), steps + 1
-    ):
+    digests = []
+    start = envs.traits() if steps == SHORT_STEPS else Traits()
+    rng = np.random.default_rng(0 if steps == SHORT_STEPS else seed)
+    for obs, reward, episode in islice(first_row(envs, rng), steps + 1):
         sample.add(factory.spaces, obs, reward)
         sample.episodes += bool(episode)
         digests.append(_digest({name: obs[name] for name in factory.spaces.fields}, reward or 0))
@@ -202,7 +216,10 @@ def _goal_problem(envs: VecEnv, traits: Traits) -> str | None:
 
 
 def _who_takes_turns(factory: EnvFactory) -> str | None:
-    """Whether it is only the count of resets, of a copy or of its process, that chooses an episode."""
+    """Detect an environment that ignores the seed and goes through a list of episodes.
+
+    Return "copy" or "process", for what keeps the position in that list, or else None.
+    """
     with one_env(factory, training=False) as envs:
         first, second = (side_by_side(envs, [FIRST_SEED]) for _ in range(2))
     with one_env(factory, training=False) as envs:
@@ -219,16 +236,18 @@ def _has_long_episodes(factory: EnvFactory) -> bool:
     unlimited = copy.copy(factory)
     unlimited.step_cap = LONGEST_EPISODE
     with one_env(unlimited, training=False) as envs:
-        seed, episodes = FIRST_SEED, dict[int, Row]()
+        seed = FIRST_SEED
+        episodes = dict[int, Row]()
         while not episodes:  # again only if the simulator has failed
-            envs.reset([seed := seed + 1])
+            seed += 1
+            envs.reset([seed])
             for step in random_rollout(envs, np.random.default_rng(0), episodes=1):
                 episodes = step.episodes
     return LONG_EPISODE < episodes[0]["episode_length"] < LONGEST_EPISODE
 
 
 def _vector_twin(factory: EnvFactory) -> EnvFactory | None:
-    """The id's vector form, if from one seed it plays the very episodes that the ordinary form does."""
+    """Return the id's vector form, if the same seeds give the same episodes as in the ordinary form."""
     has_extras = (
         factory.wrappers or factory.masked or factory.workers or factory.shared or factory.errors.limit
     )
@@ -248,7 +267,8 @@ def _vector_twin(factory: EnvFactory) -> EnvFactory | None:
 
 
 def _first_episodes(factory: EnvFactory) -> tuple[np.ndarray, list[Row]]:
-    digests, episodes = [], list[Row]()
+    digests = []
+    episodes = list[Row]()
     with one_env(factory) as envs:
         for seed in range(FIRST_SEED, FIRST_SEED + TWIN_EPISODES):
             digests.append(_digest(envs.reset([seed]), 0))

@@ -1,6 +1,6 @@
-"""Telling that an environment has changed: by a probe's trace, or by playing recorded actions again.
+"""Detecting that an environment has changed, from a probe's trace or by replaying recorded actions.
 
-No network takes part, as another processor would round its actions differently.
+No network is used, because another processor would round its actions differently.
 """
 
 import copy
@@ -15,12 +15,13 @@ from parl_agents.envs.outcomes import digest
 from parl_agents.types import State
 
 MOST_EPISODES = 4
-# As shares of a value's size. Above the first, an episode has left its course; above the second, at once.
-ROUNDING, CHANGE = 1e-10, 1e-3
+# Errors, as fractions of a value's size.
+ROUNDING = 1e-10  # above this, a replay has drifted and later steps cannot be compared
+CHANGE = 1e-3  # above this, with no drift before it, the environment has changed
 
 
 def traces_differ(first: State | None, second: State | None) -> bool:
-    """False too if either cannot repeat its episodes. Another machine's rounding is no difference."""
+    """Whether two traces differ by more than rounding. It is False if either is not reproducible."""
     if not first or not second or first["trace"] is None or second["trace"] is None:
         return False
     ours, theirs = first["trace"], second["trace"]
@@ -30,13 +31,15 @@ def traces_differ(first: State | None, second: State | None) -> bool:
 
 
 class ReferenceWriter:
-    """Takes the steps of one episode, and adds it to `reference`.
+    """Records the steps of one episode, and adds the episode to `reference`.
 
-    It is played in a `row` of the VecEnv that was `made_with` a seed, on which a constructor's draws depend.
+    A constructor's random draws depend on the seed that the VecEnv was `made_with` and on the `row`, so both
+    are stored.
     """
 
     def __init__(self, reference: list[State], seed: int, made_with: int, row: int) -> None:
-        self._reference, self._origin = reference, {"seed": seed, "made_with": made_with, "row": row}
+        self._reference = reference
+        self._origin = {"seed": seed, "made_with": made_with, "row": row}
         self._actions: list[State] = []
         self._outcomes: list[list[float]] = []
 
@@ -51,7 +54,7 @@ class ReferenceWriter:
 
 
 def plays_differently_now(factory: EnvFactory, reference: list[State]) -> bool:
-    """Whether an episode departs from its record at once, and in the same way twice, so not by chance."""
+    """Whether a replayed episode departs sharply from its record, and in the same way twice."""
     for episode in reference:
         if (first := _departure(factory, episode)) is not None:
             return first == _departure(factory, episode)
@@ -59,7 +62,10 @@ def plays_differently_now(factory: EnvFactory, reference: list[State]) -> bool:
 
 
 def _departure(factory: EnvFactory, episode: State) -> tuple[int, list[float]] | None:
-    """The step and its outcome. None also if rounding comes first, since that grows in a chaotic system."""
+    """Replay an episode, and return the first step that differs sharply, with its outcome.
+
+    Return None if there is none, or if a rounding error comes first, since that grows in a chaotic system.
+    """
     recorded = episode["outcomes"]
     sizes = abs(recorded).max(axis=0)
     one = copy.copy(factory)

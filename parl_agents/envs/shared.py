@@ -27,7 +27,7 @@ class SharedEnv:
         return self._env
 
     def lend(self, borrower: object, attributes: Mapping[str, Any]) -> None:
-        """What one borrower has set, such as a curriculum's level, does not reach the next."""
+        """Lend the environment with the borrower's `attributes`, and undo those that another has set."""
         for name in attributes.keys() - self._originals.keys():
             if has_attribute(self._env, name):  # or else a wrapper has it, and those are not shared
                 self._originals[name] = get_attribute(self._env, name)
@@ -38,7 +38,10 @@ class SharedEnv:
     def close(self) -> None:
         if self._env is not None:
             self.lend(None, {})
-        env, self._env, self._make, self._originals = self._env, None, None, {}
+        env = self._env
+        self._env = None
+        self._make = None
+        self._originals = {}
         if self._is_ours and env is not None:
             env.close()
 
@@ -71,4 +74,4 @@ class Borrowed(gymnasium.Wrapper):
         return self.env.reset(**options)
 
     def close(self) -> None:
-        """The SharedEnv's owner does that."""
+        """Do nothing, because the SharedEnv's owner closes the environment."""

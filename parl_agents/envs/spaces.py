@@ -1,4 +1,4 @@
-"""What an environment shows and accepts, in a form that a checkpoint can store."""
+"""An environment's observation and action spaces, in a form that a checkpoint can store."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Spaces:
 
     @cached_property
     def action_fields(self) -> dict[str, Any]:
-        """The same for an action. A Dict's keys are sorted, so that their order is of no account."""
+        """The space of each part of an action. A Dict's keys are sorted, so their order does not matter."""
         return dict(leaves(self.action, self.action, "action", sort=True))
 
     @property
@@ -52,7 +52,7 @@ class Spaces:
 
     @cached_property
     def _keys(self) -> dict[str, tuple[Any, ...]]:
-        """Those that lead to each field. Walking the space at every step would take far longer."""
+        """The keys that lead to each field. Walking the space at every step would take far longer."""
         return dict(zip(self.fields, _key_paths(self.observation), strict=True))
 
     @property
@@ -72,7 +72,7 @@ class Spaces:
 
 
 def holds_bytes(space: Space) -> bool:
-    """Whether a space is pixels or memory, 0 to 255."""
+    """Whether a space holds bytes up to 255, such as pixels or a console's memory."""
     return isinstance(space, Box) and space.dtype == np.uint8 and int(space.high.max()) == 255
 
 

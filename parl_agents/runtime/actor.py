@@ -30,19 +30,20 @@ STEP_OVERHEAD_BYTES = 1000  # of the dict and arrays of one step
 
 
 def step_spec(encoder: Encoder) -> dict[str, ArraySpec]:
-    obs, flag = ArraySpec(encoder.shape, "float32"), ArraySpec((), "bool")
+    obs = ArraySpec(encoder.shape, "float32")
+    flag = ArraySpec((), "bool")
     spec = {"obs": obs, "action": encoder.actions.spec, "reward": ArraySpec((), "float32"), "next_obs": obs}
     return spec | {"terminated": flag, "truncated": flag}
 
 
 def check_rollout_fits(encoder: Encoder, steps: int, size: int, fix: str) -> None:
-    """Refuse a `collect` that memory could not hold. The steps exist twice while they are stacked."""
+    """Raise an error if a rollout would not fit in memory. Stacking the steps briefly doubles its size."""
     needed = steps * (2 * size * spec_bytes(step_spec(encoder)) + STEP_OVERHEAD_BYTES)
     require_memory(needed, f"a rollout of {steps:,} steps of {size} environments", fix)
 
 
-def set_everywhere(task: EnvFactory, envs: VecEnv | None, name: str, value: Any) -> None:
-    if task.shared:  # so that it notes what evaluation is to get back
+def set_env_attribute(task: EnvFactory, envs: VecEnv | None, name: str, value: Any) -> None:
+    if task.shared:  # lending records the original value, which evaluation gets back
         task.shared.lend(task.shared.borrower, task.attributes | {name: value})
     if envs:
         envs.call(set_attribute, name, value)
@@ -102,7 +103,8 @@ class Actor:
         with_valid: bool = False,
     ) -> None:
         if not isinstance(env, EnvFactory):
-            probe(env := EnvFactory(env))
+            env = EnvFactory(env)
+            probe(env)
         self.task = env
         self.policy = policy
         self.observers = list(observers)
@@ -112,15 +114,17 @@ class Actor:
         self.spec = step_spec(self.encoder)
         self.raw = raw
         self.played = Played()
-        self._seed, self._with_valid = seed or 0, with_valid
-        self._remember, self._finish = remember, finish
+        self._seed = seed or 0
+        self._with_valid = with_valid
+        self._remember = remember
+        self._finish = finish
         self._envs: VecEnv | None = None
-        self._factory = env  # that made them
-        self._obs = np.empty(0)  # as steps hold it
-        self._is_under_way = False  # whether there are episodes for `collect` to carry on
+        self._factory = env  # the one that made `_envs`
+        self._obs = np.empty(0)  # the latest observations, encoded
+        self._is_mid_episode = False  # whether `collect` has unfinished episodes to continue
         self._discounted = np.zeros(self.num_envs)
-        self._leftover: Batch = {}
-        self._longest_rollout = 0  # that is known to fit in memory
+        self._leftover: Batch = {}  # valid steps that did not fit in the last rollout
+        self._longest_rollout = 0  # the longest that is known to fit in memory
 
     def run(self, steps: int | None = None, episodes: int | None = None, **options: Any) -> None:
         """Step the environments and pass each step to the observers, until either limit is reached.
@@ -135,9 +139,8 @@ class Actor:
         if steps is None and episodes is None:
             raise InputError("Actor.run needs a limit: pass steps, episodes or both")
         steps_left = math.inf if steps is None else checked("steps", steps, COUNT)
-        goal = len(self.played.episodes) + (
-            math.inf if episodes is None else checked("episodes", episodes, COUNT)
-        )
+        episodes_left = math.inf if episodes is None else checked("episodes", episodes, COUNT)
+        goal = len(self.played.episodes) + episodes_left
         while steps_left > 0 and len(self.played.episodes) < goal:
             self._collect(1, options)
             steps_left -= 1
@@ -168,16 +171,16 @@ class Actor:
         Args:
             padded: If false, obs and action have no padding: they hold one row for each live step.
         """
-        envs = self._open(
-            self.task if self.observers else self.task.quickest(self.num_envs, whole_episodes=True)
-        )
-        self._is_under_way = False
+        factory = self.task if self.observers else self.task.quickest(self.num_envs, whole_episodes=True)
+        envs = self._open(factory)
+        self._is_mid_episode = False
         missing = self.num_envs
         parts = []
-        while missing:  # one after another if there are too few environments, or again if one fails
+        while missing:  # repeats if there are fewer environments than episodes, or if one fails
             part = self._play_whole(envs, draw_seeds(self.rng, min(missing, envs.size)))
             missing -= part["live"].shape[1]
-            parts += [part] if part["live"].size else []
+            if part["live"].size:
+                parts.append(part)
         episodes = self._finish(join_episodes(parts))
         return pad(episodes) if padded else episodes
 
@@ -193,12 +196,12 @@ class Actor:
             name: The attribute, which the environment or one of its wrappers must already have.
             value: The new value. Each environment gets its own copy.
         """
-        set_everywhere(self.task, self._envs, name, value)
+        set_env_attribute(self.task, self._envs, name, value)
 
     def state_dict(self) -> State:
         """Return the random state, and what is needed to continue each unfinished episode."""
         state: State = {"random": self.rng.bit_generator.state, "attributes": self.task.attributes}
-        if self._envs and self._is_under_way:
+        if self._envs and self._is_mid_episode:
             state["playing"] = {"pool": self._envs.state_dict(), "obs": self._obs, "return": self._discounted}
         return state | {"leftover": self._leftover}
 
@@ -208,20 +211,24 @@ class Actor:
         Args:
             state: What `state_dict` returned.
         """
-        self.rng.bit_generator.state, self._leftover = state["random"], state.get("leftover", {})
+        self.rng.bit_generator.state = state["random"]
+        self._leftover = state.get("leftover", {})
         self.task.attributes.update(state.get("attributes", {}))
         if playing := state.get("playing"):
             self.close()
             was_vector = "starts" not in playing["pool"]
             envs = self._open(self._for_rollouts() if was_vector else self.task)
-            self._is_under_way = envs.restore(playing["pool"])
-            self._obs, self._discounted = playing["obs"], playing["return"]
-            if not self._is_under_way:
+            self._is_mid_episode = envs.restore(playing["pool"])
+            self._obs = playing["obs"]
+            self._discounted = playing["return"]
+            if not self._is_mid_episode:
                 warn_of_new_episodes(self.task)
 
     def close(self) -> None:
         """Close the environments. The next call opens new ones."""
-        envs, self._envs, self._is_under_way = self._envs, None, False
+        envs = self._envs
+        self._envs = None
+        self._is_mid_episode = False
         if envs:
             envs.close()
 
@@ -231,28 +238,28 @@ class Actor:
     def _open(self, factory: EnvFactory) -> VecEnv:
         if self._envs is None or factory is not self._factory:
             self.close()
-            self._envs, self._factory = factory.make(self.num_envs, training=True, seed=self._seed), factory
+            self._envs = factory.make(self.num_envs, training=True, seed=self._seed)
+            self._factory = factory
         return self._envs
 
     def _collect(self, steps: int, options: dict[str, Any]) -> Batch:
-        if not (self._envs and self._is_under_way and self._envs.rejoin()):
+        if not (self._envs and self._is_mid_episode and self._envs.rejoin()):
             envs = self._open(self._for_rollouts())
             if envs.size < self.num_envs:
                 raise InputError("--single-env has one environment, so this algorithm needs --num-envs 1")
             self._start(envs, draw_seeds(self.rng, self.num_envs), ALL)
         assert self._envs
-        wanted, count = (
-            1 if self._with_valid else steps * self.num_envs,
-            len(self._leftover.get("reward", ())),
-        )
-        stream, taken = self._steps(self._envs, options), list[Batch]()
-        self._is_under_way = False  # until this returns: a run that fails here is resumed with new episodes
+        wanted = 1 if self._with_valid else steps * self.num_envs
+        count = len(self._leftover.get("reward", ()))
+        stream = self._steps(self._envs, options)
+        taken = list[Batch]()
+        self._is_mid_episode = False  # so that a run which fails in this loop resumes with new episodes
         while len(taken) < (steps if self._with_valid else 0) or count < wanted:
             transition, step = next(stream)
             taken.append(transition)
             count += int(np.count_nonzero(step.valid))
             self.played.episodes += step.episodes.values()
-        self._is_under_way = True
+        self._is_mid_episode = True
         if self._with_valid:
             self.played.steps += count
             return cut_before_gaps(stack(taken))
@@ -260,10 +267,10 @@ class Actor:
         return self._publish(taken, steps)
 
     def _publish(self, taken: list[Batch], steps: int) -> Batch:
-        """Without the steps that are no experience."""
+        """Drop the invalid steps, pass the rest to the observers, and return them as a rollout."""
         if taken:
             batch = stack(taken)
-        else:  # what was left over is enough
+        else:  # the leftover steps fill this rollout
             batch = {
                 name: np.empty((0, self.num_envs, *v.shape[1:]), v.dtype)
                 for name, v in self._leftover.items()
@@ -278,15 +285,18 @@ class Actor:
         return batch
 
     def _play_whole(self, envs: VecEnv, seeds: list[int]) -> Batch:
-        live, buffer = np.arange(envs.size) < len(seeds), EpisodeBuffer(self.spec, envs.size)
+        live = np.arange(envs.size) < len(seeds)
+        buffer = EpisodeBuffer(self.spec, envs.size)
         self._start(envs, seeds, live)
-        episodes, taken = dict[int, Row](), []
+        episodes = dict[int, Row]()
+        taken = []
         for transition, step in self._steps(envs, {}, None if self.observers else len(seeds)):
             live = live & step.valid
             buffer.add(transition["obs"], transition["action"], transition["reward"], live)
             episodes.update(pair for pair in step.episodes.items() if live[pair[0]])
             live = live & ~(step.terminated | step.truncated)
-            taken += [transition] if self.observers else []
+            if self.observers:
+                taken.append(transition)
             if not np.count_nonzero(live):
                 break
         if taken:
@@ -298,13 +308,14 @@ class Actor:
         return played
 
     def _start(self, envs: VecEnv, seeds: list[int], learn: np.ndarray | slice) -> None:
+        """Reset the environments. The rows in `learn` update the observation statistics."""
         self._discounted = np.zeros(envs.size)
         self._obs = self._encode(envs.reset(seeds), learn)
 
     def _steps(
         self, envs: VecEnv, options: dict[str, Any], episodes: int | None = None
     ) -> Iterator[tuple[Batch, Step]]:
-        """Each step as the algorithm takes it, and as the VecEnv gave it."""
+        """Yield each step twice: as an encoded transition, and as the VecEnv returned it."""
         chosen = np.empty(0)
 
         def act(fields: Fields) -> Action:
@@ -313,7 +324,8 @@ class Actor:
             return self.encoder.actions.decode(chosen)
 
         for _, _, step in rollout(envs, act, episodes):
-            obs, ended = self._obs, step.terminated | step.truncated
+            obs = self._obs
+            ended = step.terminated | step.truncated
             learn = ALL if episodes is None else step.valid & ~ended
             self._obs = next_obs = self._encode(step.final_obs, learn, self._next_memory(obs, step.valid))
             reward = self._scaled(step.reward, step.valid, ended)
@@ -333,7 +345,8 @@ class Actor:
             yield transition, step
 
     def _choose(self, options: dict[str, Any]) -> np.ndarray:
-        spec, obs = self.spec["action"], self.encoder.normalize(self._obs) if self.raw else self._obs
+        spec = self.spec["action"]
+        obs = self.encoder.normalize(self._obs) if self.raw else self._obs
         action = np.asarray(self.policy(obs, **options), spec.dtype)
         if action.shape != (len(obs), *spec.shape):
             raise InputError(
@@ -351,9 +364,9 @@ class Actor:
         self, fields: Fields, learn: np.ndarray | slice, memory: np.ndarray | None = None
     ) -> np.ndarray:
         if self.encoder.memory:
-            fields = fields | {
-                "memory": np.zeros((len(self._discounted), self.encoder.memory)) if memory is None else memory
-            }
+            if memory is None:
+                memory = np.zeros((len(self._discounted), self.encoder.memory))
+            fields = fields | {"memory": memory}
         return self.encoder.encode(fields, learn, self.raw)
 
     def _scaled(self, reward: np.ndarray, valid: np.ndarray, ended: np.ndarray) -> np.ndarray:

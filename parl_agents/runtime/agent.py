@@ -41,11 +41,13 @@ def learning(method: Callable[..., Any]) -> Callable[..., Any]:
 def _in_mode(method: Callable[..., Any], flags: Callable[[Modes], list[bool]]) -> Callable[..., Any]:
     @functools.wraps(method)
     def switched(self: "BaseAgent", *arguments: Any, **options: Any) -> Any:
-        modes, outer = self._modes, self._modes.current
+        modes = self._modes
+        outer = self._modes.current
         wanted = flags(modes)
         if wanted is outer:  # called from another method in this mode
             return method(self, *arguments, **options)
-        before, modes.current = modes.switch(wanted), wanted
+        before = modes.switch(wanted)
+        modes.current = wanted
         try:
             return method(self, *arguments, **options)
         finally:
@@ -80,12 +82,13 @@ class BaseAgent(parl.Agent):
         modes = {"sample": acting, "predict": acting, "probabilities": acting, "learn": learning}
         for name, mode in modes.items():
             owner = next(kind for kind in cls.__mro__ if name in vars(kind))
-            if owner is cls or not issubclass(owner, BaseAgent):  # its own, or a mixin's
+            if owner is cls or not issubclass(owner, BaseAgent):  # defined here or by a mixin
                 setattr(cls, name, mode(getattr(cls, name)))
 
     def __init__(self, algorithm: Any, seed: int | None = None) -> None:
         super().__init__(algorithm)
-        self.rng, self._recorded = np.random.default_rng(seed), Means()
+        self.rng = np.random.default_rng(seed)
+        self._recorded = Means()
         self.mark_as_built()
 
     def mark_as_built(self) -> None:

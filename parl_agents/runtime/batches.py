@@ -1,6 +1,7 @@
-"""The two shapes of experience: rollouts of [time, environments, ...], and whole episodes.
+"""The two layouts of experience: rollouts of [time, environments, ...], and whole episodes.
 
-Of whole episodes, "reward" and "live" are [time, episodes], and the rest has a row for each live step.
+In a batch of whole episodes, "reward" and "live" are [time, episodes]. The other fields have one row for each
+live step.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,10 +20,10 @@ def stack(steps: Sequence[Batch]) -> Batch:
 
 
 def close_gaps(rollout: Batch, leftover: Batch, steps: int, size: int) -> tuple[Batch, Batch]:
-    """A rollout of `steps` by `size` that is all experience, and the steps that it has no room for.
+    """Return a rollout of `steps` by `size` with only valid steps, and the steps that did not fit in it.
 
-    The `leftover` of the last call and then each environment's valid steps are laid end to end, and cut into
-    columns. A step is marked as truncated wherever the next in its column does not continue it.
+    The `leftover` of the last call and each environment's valid steps are concatenated, then cut into
+    columns. A step is marked as truncated wherever the next step in its column does not continue it.
     """
     rollout = _cut_at_end(cut_before_gaps(rollout))
     valid = rollout.pop("valid").T
@@ -34,7 +35,9 @@ def close_gaps(rollout: Batch, leftover: Batch, steps: int, size: int) -> tuple[
         name: v[:used].reshape(size, steps, *v.shape[1:]).swapaxes(0, 1).copy() for name, v in rows.items()
     }
     rest = {name: values[used:] for name, values in rows.items()}
-    return _cut_at_end(columns), rest if len(rest["reward"]) else {}
+    if not len(rest["reward"]):
+        rest = {}
+    return _cut_at_end(columns), rest
 
 
 def _cut_at_end(rollout: Batch) -> Batch:
@@ -44,7 +47,7 @@ def _cut_at_end(rollout: Batch) -> Batch:
 
 
 class EpisodeBuffer:
-    """Collects steps without holding them twice: a bytearray grows in place, and becomes the array."""
+    """Collects the steps of whole episodes. Each field grows in a bytearray, which avoids a final copy."""
 
     def __init__(self, spec: Mapping[str, ArraySpec], size: int) -> None:
         self._spec = {name: spec[name] for name in BY_STEP}
@@ -57,7 +60,7 @@ class EpisodeBuffer:
             self._bytes[name] += values.astype(self._spec[name].dtype, copy=False).tobytes()
 
     def episodes(self, kept: list[int]) -> Batch:
-        """Those in the columns `kept`."""
+        """Return the episodes of the environments whose indices are in `kept`."""
         found = {
             name: np.frombuffer(self._bytes[name], spec.dtype).reshape(-1, *spec.shape)
             for name, spec in self._spec.items()
@@ -65,13 +68,15 @@ class EpisodeBuffer:
         live = found["live"]
         if len(kept) == live.shape[1]:
             return found
-        rows, time = np.isin(np.nonzero(live)[1], kept), live[:, kept].any(axis=1)
+        rows = np.isin(np.nonzero(live)[1], kept)
+        time = live[:, kept].any(axis=1)
         return {name: v[rows] if name in BY_STEP else v[time][:, kept] for name, v in found.items()}
 
 
 def pad(episodes: Batch) -> Batch:
     """Every field as [time, episodes, ...], with zeros where a step is not live."""
-    live, padded = episodes["live"], dict(episodes)
+    live = episodes["live"]
+    padded = dict(episodes)
     for name in BY_STEP:
         padded[name] = np.zeros((*live.shape, *episodes[name].shape[1:]), episodes[name].dtype)
         padded[name][live] = episodes[name]
@@ -79,7 +84,7 @@ def pad(episodes: Batch) -> Batch:
 
 
 def join_episodes(parts: Sequence[Batch]) -> Batch:
-    """As if they had all played together."""
+    """Join batches of whole episodes into one. This takes obs and action out of `parts`, to save memory."""
     if len(parts) == 1:
         return parts[0]
     joined = join_columns([{name: part[name] for name in ("reward", "live")} for part in parts])
@@ -94,7 +99,8 @@ def join_episodes(parts: Sequence[Batch]) -> Batch:
 
 def join_columns(batches: Sequence[Batch]) -> Batch:
     """Batches of [time, environments] side by side. A shorter one is padded with steps of zeros."""
-    length, joined = max(len(batch["reward"]) for batch in batches), {}
+    length = max(len(batch["reward"]) for batch in batches)
+    joined = {}
     edges = np.cumsum([0] + [batch["reward"].shape[1] for batch in batches])
     for name, first in batches[0].items():
         joined[name] = np.zeros((length, edges[-1], *first.shape[2:]), first.dtype)

@@ -36,24 +36,29 @@ AGENT_STREAM = 6
 
 
 class Checkpointer:
-    folder: RunFolder  # of a new run, from `start` on
+    """Builds or restores a run's agents and other parts, and writes its checkpoints."""
+
+    folder: RunFolder  # a new run has none until `start`
 
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
         self._saved = spec.resumed.state if spec.resumed else None
         self._parts: dict[str, Stateful] = {}
         self._agents: list[TrainedAgent] = []
-        self._policy: int | None = None  # which of them is played and evaluated, once that is settled
+        self._policy: int | None = None  # the index of the agent that is the run's policy, once it is fixed
         self._is_final = self._has_learned = False
         self._patience: Callable[[], AbstractContextManager[object]] = nullcontext
         self.before_save: Callable[[], None] = lambda: None
-        self.progress, self.best = Progress(), Row()
+        self.progress = Progress()
+        self.best = Row()
         self.confirmed_score: float | None = None  # of the best policy, if it solves the task
         self._evaluated_at: int | None = None
-        self.stored_best: State | None = None  # a resumed run's, until it starts
-        self._resume_check, self._environment = ResumeCheck(), None
+        self.stored_best: State | None = None  # a resumed run's best checkpoint, held until it starts
+        self._resume_check = ResumeCheck()
+        self._environment: Any = None
         if spec.resumed:
-            self.folder, self.progress = spec.resumed.folder, Progress(**spec.resumed.state["progress"])
+            self.folder = spec.resumed.folder
+            self.progress = Progress(**spec.resumed.state["progress"])
             self.stored_best = self._read_best()
             self.best = (self.stored_best or {}).get("best", {})
             self._evaluated_at = self.progress.reports if self.best else None
@@ -74,18 +79,19 @@ class Checkpointer:
 
     @property
     def is_evaluated(self) -> bool:
-        """Whether the agent as it is now has had its chance to be the best."""
+        """Whether the agent has been evaluated since its last update, and so compared with the best."""
         return self._evaluated_at == self.progress.reports
 
     @property
     def best_algorithm(self) -> str:
-        """The run's own, unless the best policy is from one that stalled."""
+        """The algorithm of the best policy, which may be an earlier one that stalled."""
         if self.progress.inherited_steps and self.best:
             return str(checkpoint.read_header(self.folder.location / BEST)["algo"])
         return str(self._spec.header["algo"])
 
     def build_agent(self, encoder: Encoder) -> TrainedAgent:
-        spec, number = self._spec, len(self._agents)
+        spec = self._spec
+        number = len(self._agents)
         saved = self._saved_agents()[number] if number < len(self._saved_agents()) else None
         if saved:
             if spec.task:
@@ -96,7 +102,7 @@ class Checkpointer:
             if not saved:
                 warnings.simplefilter("error", ModelFault)
             agent = (spec.start_agent or spec.build_agent)(encoder)
-        if number:  # or all the agents would draw alike
+        if number:  # otherwise every agent would draw the same random numbers
             agent.rng = np.random.default_rng([spec.config.seed, AGENT_STREAM, number])
         if saved:
             self._restore(agent, saved["agent"])
@@ -116,8 +122,9 @@ class Checkpointer:
         return snapshot_of(checkpoint.read(self.folder.location / BEST), self._spec)
 
     def note_environment(self, environment: Any, check: ResumeCheck) -> None:
-        """Note the environment's identity, and what a resumed run has found out about it."""
-        self._environment, self._resume_check = environment, check
+        """Record the environment's identity, and the result of the resume check."""
+        self._environment = environment
+        self._resume_check = check
         if check.result:
             kept = {name: value for name, value in self.best.items() if not name.startswith("eval_")}
             self.best = kept | check.result.scores
@@ -144,8 +151,9 @@ class Checkpointer:
                 part.load_state_dict(state)
 
     def start(self, patience: Callable[[], AbstractContextManager[object]]) -> None:
-        """Refuse what could not be saved, then claim the folder. `patience` surrounds each slow write."""
-        spec, self._patience = self._spec, patience
+        """Check that everything can be saved, then claim the folder. `patience` surrounds each slow write."""
+        spec = self._spec
+        self._patience = patience
         self.settle_policy()
         self._refuse_unsaveable()
         if self._saved and len(self._saved_agents()) != len(self._agents):
@@ -162,6 +170,7 @@ class Checkpointer:
         if spec.stalled:
             self.save_last()
         elif not spec.resumed:
+            # This raises for a part that cannot be stored, before a folder is made.
             tree.pack({"parts": {name: part.state_dict() for name, part in self._parts.items()}}, "", {})
             path = spec.output or new_folder(f"{spec.config.env or 'demos'}-{spec.header['algo']}")
             path.mkdir(parents=True, exist_ok=True)
@@ -171,7 +180,11 @@ class Checkpointer:
             self.save_last()  # before any other file, so that a folder with files can always be resumed
 
     def save_resume_check(self) -> None:
-        """Write what a resume has found. Until the best policy is rewritten, a change is found again."""
+        """Save the result of the resume check.
+
+        The best policy is written last. If the run is killed before that, the next resume detects a changed
+        environment again.
+        """
         if self._resume_check.has_changed:
             for name in [BEST, LAST] if self.stored_best else [LAST]:
                 self.folder.set_aside(name, "earlier", copy=True)
@@ -181,7 +194,7 @@ class Checkpointer:
         self.stored_best = None
 
     def note_update(self) -> None:
-        """Much only shows once the agent has learned, so look again after the first update."""
+        """Check again after the first update, as learning may create state that cannot be saved."""
         if not self._has_learned:
             self._has_learned = True
             self._refuse_unsaveable()
@@ -192,10 +205,14 @@ class Checkpointer:
             self.save_last()
 
     def save_last(self, final: bool = False, stopped: bool = False) -> None:
-        """After a `final` save, later ones do nothing. `stopped` means on purpose, and not by a crash."""
+        """Write the last checkpoint. After a `final` save, later calls do nothing.
+
+        `stopped` records that a signal or a callback ended the run, rather than a crash.
+        """
         if self._is_final:
             return
-        began, self._is_final = time.monotonic(), final
+        began = time.monotonic()
+        self._is_final = final
         self.before_save()
         parts = {name: part.state_dict() for name, part in self._parts.items()}
         more: State = {
@@ -206,7 +223,7 @@ class Checkpointer:
             "stopped": stopped,
         }
         if paths.hide_paths(self._spec.header["config"]) != self._spec.header["config"]:
-            more["folder"] = str(self.folder.location)  # by which to find those files after a move
+            more["folder"] = str(self.folder.location)  # to find the settings' files if the run is moved
         if len(self._agents) > 1 and not isinstance(self.trained, Team):
             more["agents"] = [
                 None
@@ -219,20 +236,20 @@ class Checkpointer:
         self._save_cost = self._saved_at - began
 
     def save_after_failure(self) -> None:
-        """What has been learned is sound, and going back further would only lead to the same failure."""
+        """Save now. The weights are sound, and an earlier checkpoint would lead to the same failure."""
         self._is_final = False
         with suppress(InputError, OSError):  # the failure is what the user needs to see
             self.save_last(final=True)
 
     def keep_numbered(self, before: int, now: int) -> None:
-        """With --save-every, keep the policy as it is whenever the run passes a multiple of that."""
+        """With --save-every, save a numbered copy of the policy whenever the run passes a multiple of it."""
         config = self._spec.config
         if config.save_every and now // config.save_every > before // config.save_every:
             name = f"{NUMBERED}/{config.unit}-{now:09d}.safetensors"
             self._write(name, for_acting(self.checked_state()))
 
     def write_settings(self) -> None:
-        """A file that was edited, or that other versions wrote, is set aside."""
+        """Write the settings file. One that was edited, or that another version wrote, is set aside first."""
         before = self._spec.stalled.header if self._spec.stalled else self._saved
         headers = filter(None, [self._spec.header, before])
         texts = [settings_file.as_text(header, self._spec.actors).encode() for header in headers]
@@ -262,9 +279,14 @@ class Checkpointer:
         )
 
     def _saved_agents(self) -> list[State]:
-        """In the order in which they were built. The policy's own state is at the top of the checkpoint."""
+        """Return the saved agents' states, in the order in which they were built.
+
+        In the list "agents", None stands for the run's policy, whose state is at the checkpoint's top level.
+        """
         saved = self._saved
-        return [each or saved for each in saved.get(POLICIES) or saved.get("agents", [None])] if saved else []
+        if not saved:
+            return []
+        return [each or saved for each in saved.get(POLICIES) or saved.get("agents", [None])]
 
     def _refuse_unsaveable(self) -> None:
         if found := [item for each in self._agents for item in each.agent.unsaveable()]:

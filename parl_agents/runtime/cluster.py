@@ -23,7 +23,7 @@ def connect(actors: int, address: str | None, cleanup: ExitStack, show_output: b
     require("ray", "ray")
     import ray
 
-    if ray.is_initialized():  # the caller's own, which is theirs to stop
+    if ray.is_initialized():  # the caller started it, so the caller stops it
         return ray
     cleanup.enter_context(temporarily(os.environ, "RAY_USAGE_STATS_ENABLED", "0"))
     constants = ray._private.ray_constants
@@ -73,7 +73,8 @@ def _check_reachable(address: str) -> None:
 
 def _local_modules() -> list[str]:
     """The modules and packages imported from the current folder, such as the user's environment."""
-    here, found = Path.cwd(), []
+    here = Path.cwd()
+    found = []
     for name, module in list(sys.modules.items()):
         file = Path(vars(module).get("__file__") or "") if isinstance(module, ModuleType) else None
         if name == "parl_agents" or "." in name:

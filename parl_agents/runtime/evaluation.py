@@ -110,11 +110,13 @@ def play(
     An episode that is lost to a failure is played again with another seed. `record(seed)` may return a
     recorder for that seed's episode.
     """
-    waiting, at_once = deque(seeds), 1 if one_by_one else envs.size
+    waiting = deque(seeds)
+    at_once = 1 if one_by_one else envs.size
     while waiting:
         batch = [waiting.popleft() for _ in range(min(at_once, len(waiting)))]
         recorders = {row: recorder for row, seed in enumerate(batch) if (recorder := record(seed))}
-        best, episodes = np.full(envs.size, -np.inf), dict[int, Row]()
+        best = np.full(envs.size, -np.inf)
+        episodes = dict[int, Row]()
         with PrivateStreams(batch[0]):
             policy.reset(batch[0])
             envs.reset(batch)

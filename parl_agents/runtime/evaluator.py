@@ -1,8 +1,9 @@
-"""Scores a run's policy while it trains, and decides when the task is solved.
+"""Evaluates a run's policy during training, and decides when the task is solved.
 
-Sets of episodes are kept apart, so that luck in one does not carry over. Every evaluation plays the same
-selection episodes, which choose the best policy, and at the end a playoff sets that against the last one.
-New episodes confirm that a policy solves the task. Test episodes give the score of an unsolved run.
+Four sets of episodes have separate seeds, so that luck in one does not carry over to another. Selection
+episodes are the same at every evaluation, and choose the best policy. Playoff episodes compare that policy
+with the last one, when the run ends. Confirmation episodes check that a policy solves the task. Test episodes
+give the score of an unsolved run.
 """
 
 import math
@@ -30,18 +31,20 @@ CONFIRMATION_EPISODES = 100
 # The mean must clear the target by this many standard errors, so that fresh episodes agree with it.
 CONFIRMATION_MARGIN = 3
 MOST_ENVS = 100
-FIRST_GAP, LAST_GAP = 1 << 11, 1 << 16  # between evaluations, if the settings leave it open
-TRAINING_PER_EVALUATED_STEP = 2  # at least, in that case
+# If `eval_every` is unset: the bounds of the interval, and the least training for each evaluated step.
+FIRST_GAP, LAST_GAP = 1 << 11, 1 << 16
+TRAINING_PER_EVALUATED_STEP = 2
 SELECTION, TEST, CONFIRMATION, PLAYOFF = 2, 3, 4, 7  # streams of seeds
-PLAYOFF_ROUNDS, PLAYOFF_MARGIN = 4, 3  # it ends sooner once one policy leads by this many standard errors
+PLAYOFF_ROUNDS = 4
+PLAYOFF_MARGIN = 3  # a playoff ends early once one policy leads by this many standard errors
 
 
 class EvaluationResult(NamedTuple):
     scores: Row
     confirmed_score: float | None = None  # on the episodes that showed the task to be solved
-    reference: list[State] | None = None  # by which to tell later whether the environment has changed
-    flags: Sequence[str] = ()  # those of `scores` that are the share of episodes with a flag
-    rest: int = 0  # the steps of training that must come before the next evaluation
+    reference: list[State] | None = None  # recorded episodes, to detect a changed environment on resume
+    flags: Sequence[str] = ()  # the names in `scores` that are the fraction of episodes with a flag
+    min_interval: int = 0  # the steps of training that must come before the next evaluation
 
     @property
     def solved(self) -> bool:
@@ -49,35 +52,38 @@ class EvaluationResult(NamedTuple):
 
 
 class Evaluator:
-    """Has its own environments and seeds, so how often it is asked does not change what is learned."""
+    """Evaluates with its own environments and seeds, so evaluating more often does not change training."""
 
     def __init__(self, task: EnvFactory | None, config: RunConfig, progress: Progress) -> None:
-        self.task, self.config, self._progress = task, config, progress
+        self.task = task
+        self.config = config
+        self._progress = progress
         self.target = config.target
         if self.target is None and task and config.score == "return":
             self.target = task.threshold
         self._size = min(config.eval_episodes, MOST_ENVS)
         self._open: dict[int, VecEnv] = {}  # by their size
         self._may_change_episodes = progress.evaluation_failed
-        self._salt: list[int] = []  # changes every seed
+        self._seed_salt: list[int] = []  # changes every seed
 
     def __call__(self, agent: Trained, steps: int, validate: Callable[[], float] | None) -> EvaluationResult:
         scores: Row = {"val_loss": float(validate())} if validate else {}
         if self.task is None:
             return EvaluationResult(scores)
-        policy, reference = agent.fitted_to(self.task), list[State]()
+        policy = agent.fitted_to(self.task)
+        reference = list[State]()
         played = self._play(policy, SELECTION, reference=reference if self._is_checked_on_resume else None)
-        rest = 0 if self.config.eval_every else TRAINING_PER_EVALUATED_STEP * sum(played.lengths)
-        if self.task.is_vector and self.task.shared:  # this has cut training's episodes short
-            rest = 2 * max(played.lengths) * self._envs(self._size).size
+        min_interval = 0 if self.config.eval_every else TRAINING_PER_EVALUATED_STEP * sum(played.lengths)
+        if self.task.is_vector and self.task.shared:  # evaluating has cut training's episodes short
+            min_interval = 2 * max(played.lengths) * self._envs(self._size).size
         scores |= {"eval_mean": played.score, "eval_std": float(np.std(played.scores))}
         scores |= {f"eval_{INFO}{key}": value for key, value in played.info.items()}
         flags = [f"eval_{INFO}{key}" for key in flags_in(played.infos)]
         confirmed_score = self._confirm(policy, steps) if self._may_be_solved(played.scores) else None
-        return EvaluationResult(scores, confirmed_score, reference or None, flags, rest)
+        return EvaluationResult(scores, confirmed_score, reference or None, flags, min_interval)
 
     def test(self, agent: Trained, sample: bool = False) -> Evaluation:
-        """On episodes that had no part in choosing the policy."""
+        """Evaluate on the test episodes, which played no part in choosing the policy."""
         assert self.task
         return self._play(as_policy(agent, self.task, sample), TEST)
 
@@ -86,7 +92,7 @@ class Evaluator:
         return is_highest or (is_last and self.task is not None and self._wins_playoff(agent, best()))
 
     def _wins_playoff(self, challenger: Trained, holder: Trained) -> bool:
-        """The highest of many evaluations is partly lucky, so both policies play the same new episodes."""
+        """Compare two policies on the same new episodes, as the best of many scores is partly luck."""
         assert self.task
         policies = [agent.fitted_to(self.task) for agent in (challenger, holder)]
         gains: list[float] = []
@@ -111,16 +117,15 @@ class Evaluator:
 
     @property
     def _is_checked_on_resume(self) -> bool:
-        """Only the environment of training is, and only if one seed gives one episode."""
+        """Whether to record reference episodes: only in the training environment, with a seed for each."""
         assert self.task
         is_other = self.config.eval_env or self.config.eval_env_args
         return not (is_other or self.task.quickest(self._size, whole_episodes=True).is_vector)
 
     def _play(self, policy: Policy, *stream: int, reference: list[State] | None = None) -> Evaluation:
         result = Evaluation("", scored_by=self.config.score)
-        seeds = draw_seeds(
-            np.random.default_rng([self.config.seed, *stream, *self._salt]), self.config.eval_episodes
-        )
+        rng = np.random.default_rng([self.config.seed, *stream, *self._seed_salt])
+        seeds = draw_seeds(rng, self.config.eval_episodes)
         recorded = seeds[:MOST_EPISODES]
 
         def record(seed: int) -> ReferenceWriter | None:
@@ -138,7 +143,11 @@ class Evaluator:
     def _play_seeds(
         self, policy: Policy, size: int, seeds: list[int], result: Evaluation, *record: Any
     ) -> bool:
-        """False if other episodes must take their place, because a resumed run has failed on these again."""
+        """Add these seeds' episodes to `result`, and return whether that worked.
+
+        A failure of the environment is raised, except once in a run that was resumed after a failed
+        evaluation. The seeds then change and this returns False, so that the run can get past that failure.
+        """
         try:
             self._play_in(self._envs(size), policy, seeds, result, *record)
         except ENV_FAILURES:
@@ -146,7 +155,8 @@ class Evaluator:
             if not self._may_change_episodes:
                 raise
             self._may_change_episodes = False
-            self._salt = [secrets.randbits(32)]  # no checkpoint can count the attempts that fail at once
+            # Random, because an attempt that fails at once writes no checkpoint that could count it.
+            self._seed_salt = [secrets.randbits(32)]
             with suppress(Exception):  # it has failed, so closing it may fail too
                 self.close()
             return False
@@ -156,14 +166,14 @@ class Evaluator:
         play(policy, envs, seeds, result, *record)
 
     def _may_be_solved(self, scores: list[float]) -> bool:
-        """With a standard error to spare, as the selection episodes may be hard ones."""
+        """Whether the mean is at most one standard error short, as the selection episodes may be hard."""
         if self.target is None or not self.config.early_stop:
             return False
         return bool(np.mean(scores) + np.std(scores) / math.sqrt(len(scores)) >= self.target)
 
     def _confirm(self, policy: Policy, steps: int) -> float | None:
-        """Play new episodes for as long as they are on course to clear the target."""
-        rng = np.random.default_rng([self.config.seed, CONFIRMATION, steps, *self._salt])
+        """Return the score on the confirmation episodes, or None as soon as it falls short of the target."""
+        rng = np.random.default_rng([self.config.seed, CONFIRMATION, steps, *self._seed_salt])
         copies = self.config.num_envs if isinstance(self.config, OnlineConfig) else 1
         size = min(max(self._size, copies), MOST_ENVS)
         result = Evaluation("", scored_by=self.config.score)
@@ -174,7 +184,7 @@ class Evaluator:
         return result.score
 
     def _clears_target(self, scores: list[float]) -> bool:
-        """By the margin of a whole confirmation, if fewer episodes have been played."""
+        """Whether the mean clears the target by the margin, computed for at least a full confirmation."""
         error = np.std(scores) / math.sqrt(max(len(scores), CONFIRMATION_EPISODES))
         return self.target is not None and bool(np.mean(scores) - CONFIRMATION_MARGIN * error >= self.target)
 

@@ -1,4 +1,4 @@
-"""The score that a run reports, from episodes that did not choose its best policy."""
+"""The score that a run reports, from episodes that were not used to choose its best policy."""
 
 import math
 import warnings
@@ -13,8 +13,9 @@ from parl_agents.runtime.evaluation import Evaluation
 from parl_agents.runtime.evaluator import Evaluator
 from parl_agents.storage.folder import LAST, METRICS
 
-# Sampling is far better if it gains this many standard errors, and this share of the score.
-GAIN_IN_ERRORS, GAIN_IN_SCORE = 3, 0.2
+# Sampling counts as far better if its gain exceeds both of these.
+GAIN_IN_ERRORS = 3  # standard errors
+GAIN_IN_SCORE = 0.2  # a fraction of the greedy score
 
 
 def final_score(evaluator: Evaluator, checkpointer: Checkpointer) -> tuple[float | None, bool]:
@@ -31,9 +32,8 @@ def final_score(evaluator: Evaluator, checkpointer: Checkpointer) -> tuple[float
             stacklevel=1,
         )
     if _latest_training_return(checkpointer.folder.location) > greedy.mean:
-        _compare_with_sampling(
-            greedy, evaluator.test(checkpointer.snapshot(), sample=True), checkpointer.folder.path
-        )
+        sampled = evaluator.test(checkpointer.snapshot(), sample=True)
+        _compare_with_sampling(greedy, sampled, checkpointer.folder.path)
     return greedy.score, evaluator.confirms_solved(greedy.scores)
 
 
@@ -43,7 +43,7 @@ def _latest_training_return(folder: Path) -> float:
 
 
 def _compare_with_sampling(greedy: Evaluation, sampled: Evaluation, folder: Path) -> None:
-    """Where different states look alike, a greedy policy can be stuck for ever and a random one not."""
+    """Warn if sampling scores far better. Where states look alike, a greedy policy can loop for ever."""
     gains = np.subtract(sampled.scores, greedy.scores)
     if len(gains) < 2:
         return

@@ -10,10 +10,10 @@ from parl_agents.types import Batch, State
 
 
 class GoalReplay(Replay):
-    """Beside each step it holds copies with other goals. Call `use_hindsight` before adding any."""
+    """Hindsight replay: it also stores each step with other goals. Call `use_hindsight` before `add`."""
 
     def use_hindsight(self, envs: VecEnv, attributes: State, copies: int, seed: int) -> None:
-        """`envs` only compute rewards, under the `attributes` that a curriculum has set by then."""
+        """`envs` only compute rewards, with whatever `attributes` a curriculum has set by then."""
 
         def outcomes(achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
             pairs = (self.encoder.decode_field(goals.ACHIEVED, columns) for columns in (achieved, desired))

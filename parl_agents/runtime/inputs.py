@@ -14,18 +14,18 @@ from parl_agents.types import Fields
 from parl_agents.validation import check_finite, check_shape
 
 TASKS_SHOWN = 50
-STANDARDIZED = 4  # no pixel is further from the mean, in deviations
-OVERSHOOT = 0.5  # of the range; resizing and depth go somewhat past what training saw
+STANDARDIZED = 4  # a standardised pixel is within this many standard deviations of the mean
+OVERSHOOT = 0.5  # the fraction by which resized or depth frames may exceed the range of training
 
 
 def as_batch(spaces: Spaces, names: Sequence[str], obs: Any) -> tuple[Fields, bool]:
-    """The named fields of one observation or of a batch, with a batch axis, and whether it was one."""
+    """Return the named fields of `obs` with a batch axis, and whether `obs` was a single observation."""
     fields, leading = _fields(spaces, names, obs, 1, "Give one observation or a batch.")
     return {name: value if leading else value[None] for name, value in fields.items()}, not leading
 
 
 def as_histories(spaces: Spaces, names: Sequence[str], obs: Any, steps: int) -> tuple[Fields, bool]:
-    """Each history's steps as rows, one history after the other, and whether there was a batch of them."""
+    """Return the steps of all histories as consecutive rows, and whether `obs` was a batch of histories."""
     if isinstance(obs, list | deque) and obs and isinstance(obs[0], Mapping | tuple):
         each = [_fields(spaces, names, step, 0, "Each of the list is one observation.")[0] for step in obs]
         obs = {name: np.stack([step[name] for step in each]) for name in names}
@@ -44,7 +44,7 @@ def as_histories(spaces: Spaces, names: Sequence[str], obs: Any, steps: int) -> 
 
 
 def as_marks(tasks: Any, known: Sequence[str], rows: int) -> np.ndarray:
-    """One text, or one for each row, as one-hot rows."""
+    """Encode the text of a task, or one text for each row, as one-hot rows."""
     tasks = known[0] if tasks is None and len(known) == 1 else tasks
     if np.shape(tasks) not in ((), (rows,)):
         raise InputError(f"a batch of {rows} observations takes one task or {rows}, not {np.size(tasks)}")
@@ -58,8 +58,12 @@ def as_marks(tasks: Any, known: Sequence[str], rows: int) -> np.ndarray:
 
 
 def as_row_flags(rows: Any, size: int) -> np.ndarray:
-    """From flags or indices. Flags that are numbers would be taken for the indices 0 and 1."""
-    given, flags = np.atleast_1d(rows), np.zeros(size, bool)
+    """Return a boolean for each row, given booleans or indices.
+
+    Repeated indices are an error, because they are probably flags that were written as 0 and 1.
+    """
+    given = np.atleast_1d(rows)
+    flags = np.zeros(size, bool)
     if given.dtype == bool and given.shape == (size,):
         return given
     is_unique = given.dtype.kind in "iu" and given.ndim == 1 and len(set(given.tolist())) == len(given)
@@ -75,7 +79,7 @@ def as_row_flags(rows: Any, size: int) -> np.ndarray:
 def _fields(
     spaces: Spaces, names: Sequence[str], obs: Any, most_axes: int, advice: str
 ) -> tuple[Fields, tuple[int, ...]]:
-    """The fields, and the axes that all of them have before their own."""
+    """Return the fields of `obs`, and the leading axes (batch or time) that they share."""
     is_flat = isinstance(obs, Mapping) and all(name in obs for name in names)  # as a dataset has them
     fields = {
         name: _array(spaces, name, obs[name] if is_flat else _part(spaces, obs, name)) for name in names
@@ -106,11 +110,10 @@ def _part(spaces: Spaces, obs: Any, name: str) -> Any:
         try:
             space, obs, rest = space[key], obs[key], rest.removeprefix(f"/{key}")
         except (LookupError, TypeError, ValueError):
-            has = (
-                f"has {', '.join(map(repr, obs))}"
-                if isinstance(obs, Mapping)
-                else f"is a {type(obs).__name__}"
-            )
+            if isinstance(obs, Mapping):
+                has = f"has {', '.join(map(repr, obs))}"
+            else:
+                has = f"is a {type(obs).__name__}"
             raise InputError(
                 f"the observation lacks {key!r}, for {name}: it {has}, and this agent takes observations of "
                 f"{spaces.describe()}"
@@ -120,7 +123,8 @@ def _part(spaces: Spaces, obs: Any, name: str) -> Any:
 
 def _array(spaces: Spaces, name: str, value: Any) -> np.ndarray:
     try:
-        if (array := np.asarray(value)).dtype.kind in "biuf":
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf":
             return array
         if array.dtype == object and value is not None:  # such as a row of a table with mixed types
             return array.astype(np.float64)
@@ -133,7 +137,7 @@ def _array(spaces: Spaces, name: str, value: Any) -> np.ndarray:
 
 
 def on_scale(name: str, frames: np.ndarray, trained: Range | None) -> np.ndarray:
-    """A batch of frames on the scale of training. They are converted only if their own is certain."""
+    """Return frames on the scale that training used. They are converted only if their scale is certain."""
     black, white = trained or UNIT
     if frames.dtype == np.uint8 and (black, white) == BYTES:
         return frames
@@ -142,7 +146,7 @@ def on_scale(name: str, frames: np.ndarray, trained: Range | None) -> np.ndarray
     high = float(frames.max())
     slack = OVERSHOOT * (white - black)
     if frames.dtype == np.uint8 and (black, white) == UNIT:
-        return frames / np.float32(255) if is_colour or high > 1 else frames  # or else a mask
+        return frames / np.float32(255) if is_colour or high > 1 else frames  # 0s and 1s are a mask
     if (black, white) == BYTES:
         were_bytes = frames.dtype.kind == "f" and 0 < high <= 1 and _is_whole(frames * 255)
         if were_bytes and low >= 0 and not _is_whole(frames):

@@ -26,7 +26,8 @@ class Learner:
         batches: Iterable[Any],
         triggers: Sequence[tuple[int, Callable[[], Any]]] = (),
     ) -> None:
-        self.learn, self.batches = learn, iter(batches)
+        self.learn = learn
+        self.batches = iter(batches)
         self.triggers = [(checked("interval", interval, COUNT), fire) for interval, fire in triggers]
         self.updates = 0
 

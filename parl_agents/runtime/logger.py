@@ -1,4 +1,4 @@
-"""What a run shows of itself: rows in its log, lines and progress on the console, and its curve."""
+"""A run's output: rows in its log, messages and progress on the console, and its learning curve."""
 
 import gc
 import time
@@ -32,7 +32,10 @@ class Logger:
     def __init__(
         self, spec: RunSpec, folder: RunFolder, progress: Progress, target: float | None, cleanup: ExitStack
     ) -> None:
-        self._spec, self._folder, self._progress, self._target = spec, folder, progress, target
+        self._spec = spec
+        self._folder = folder
+        self._progress = progress
+        self._target = target
         self._log = MetricsLog(folder, progress.rows, progress.steps, chosen_boards(spec.config))
         cleanup.callback(self._log.close)
         cleanup.push(self._offer_resume)
@@ -52,7 +55,7 @@ class Logger:
         cleanup.callback(self._display.close)
 
     def advance(self, notes: list[str]) -> None:
-        """Show the progress, and say and remove the notes."""
+        """Update the progress display. Print the notes, and remove them from the list."""
         self._read_clock()
         while notes:
             self._say(notes.pop(0))
@@ -67,15 +70,14 @@ class Logger:
                 for name in row
                 if name in COLUMNS or name.startswith(ALSO_SHOWN) or self._spec.config.verbose
             ]
-            self._display.show_scores(
-                "  ".join(_in_words(name, row[name]) for name in shown if row[name] or name != "episodes")
-            )
+            metrics = [_format_metric(name, row[name]) for name in shown if row[name] or name != "episodes"]
+            self._display.show_scores("  ".join(metrics))
         row["seconds"] = round(self._progress.seconds, 3)
         self._log.append(row)
         self._progress.rows = self._log.rows
         if time.monotonic() - self._drawn_at > self._display.draw_every_seconds:
             self._draw()
-            gc.collect()  # a figure is full of cycles, and the command line collects rarely
+            gc.collect()  # a figure has reference cycles, and the command line rarely collects garbage
         return row
 
     def sync(self) -> None:
@@ -118,8 +120,9 @@ def has_row_at(folder: RunFolder, steps: int) -> bool:
 
 
 def catch_up_curve(spec: RunSpec, folder: RunFolder, target: float | None) -> None:
-    """For a complete run, which may have been killed before it drew its last rows."""
-    curve, log = folder.location / CURVE, folder.location / METRICS
+    """Redraw a complete run's curve if it is stale, as when the run was killed before the last drawing."""
+    curve = folder.location / CURVE
+    log = folder.location / METRICS
     if not curve.exists() or curve.stat().st_mtime_ns < log.stat().st_mtime_ns:
         with _optional_curve():
             draw_curve(folder, spec.title, target)
@@ -129,9 +132,9 @@ def catch_up_curve(spec: RunSpec, folder: RunFolder, target: float | None) -> No
 def _optional_curve() -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # a viewer holding the file, a broken font cache: none is worth a run
+    except Exception as error:  # a locked file or a broken font cache must not end the run
         warnings.warn(f"{CURVE} could not be drawn ({error}); the run is not affected", stacklevel=1)
 
 
-def _in_words(name: str, value: float) -> str:
+def _format_metric(name: str, value: float) -> str:
     return f"{name} {value:,}" if type(value) is int else f"{name} {value:.4g}"

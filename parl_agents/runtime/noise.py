@@ -1,11 +1,11 @@
-"""Exploration that lasts for several steps. Each actor has its own."""
+"""Temporally correlated exploration. Each actor has its own state for it."""
 
 import math
 
 import numpy as np
 
 GREEDY = -1  # in place of a random action
-WARM_UP_PERSISTENCE = 0.95  # random play that drifts gets much further than jitter does
+WARM_UP_PERSISTENCE = 0.95  # correlated random actions reach far more states than independent ones
 
 
 def sampling_options(is_warming_up: bool, persistence: float) -> dict[str, bool | float]:
@@ -14,7 +14,7 @@ def sampling_options(is_warming_up: bool, persistence: float) -> dict[str, bool 
 
 
 class Noise:
-    """Standard normal. With `persistence` it drifts, which carries a body further than jitter does."""
+    """Standard normal noise. `persistence` is its correlation between steps, which explores further."""
 
     def __init__(self) -> None:
         self.last = np.zeros(0, np.float32)
@@ -23,19 +23,17 @@ class Noise:
         fresh = rng.standard_normal(shape, np.float32)
         if not persistence:
             return fresh
-        kept = (
-            persistence * self.last + math.sqrt(1 - persistence**2) * fresh
-            if self.last.shape == shape
-            else fresh
-        )
+        kept: np.ndarray = fresh
+        if self.last.shape == shape:
+            kept = persistence * self.last + math.sqrt(1 - persistence**2) * fresh
         self.last = kept
         return kept
 
 
 class Repeats:
-    """Keeps up a choice of epsilon-greedy for several steps, which reaches states that dithering does not.
+    """Repeats an epsilon-greedy choice for several steps, to reach states that independent draws do not.
 
-    See Dabney et al., 2020. Only every fourth row does so, as some tasks need a new action at each step.
+    See Dabney et al., 2020. Only every fourth row repeats, as some tasks need a new action at each step.
     """
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""What an evaluation can play, besides a trained agent's greedy actions."""
+"""The Policy interface for evaluation, and the policies other than a trained agent's greedy one."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -59,10 +59,12 @@ class RandomPolicy:
 
 
 class FunctionPolicy:
-    """A user's function from one observation to its action. It may keep state, so episodes come in turn."""
+    """A user's function from one observation to its action. It may keep state, so it gets one row only."""
 
     def __init__(self, function: Callable[..., Any], spaces: Spaces, **keywords: Any) -> None:
-        self._function, self._spaces, self._keywords = function, spaces, keywords
+        self._function = function
+        self._spaces = spaces
+        self._keywords = keywords
         self._others = RandomPolicy(spaces)  # for the other rows of a vector environment
 
     def reset(self, seed: int) -> None:

@@ -13,7 +13,7 @@ RESERVED = ("episodes", "steps", "seconds", "eval_mean", "eval_std", "val_loss",
 
 
 class Means:
-    """The mean of each named number. NaN stands for no value."""
+    """The running mean of each named number. A NaN is skipped."""
 
     def __init__(self, sums: dict[str, list[float]] | None = None) -> None:
         self.sums = {} if sums is None else sums  # the total and the count
@@ -44,7 +44,8 @@ class Played:
 
     def take(self) -> tuple[int, list[Row]]:
         taken = self.steps, self.episodes
-        self.steps, self.episodes = 0, []
+        self.steps = 0
+        self.episodes = []
         return taken
 
 
@@ -56,10 +57,10 @@ class Progress:
     seconds: float = 0.0
     solved: bool = False
     env_errors: int = 0
-    evaluation_failed: bool = False  # then a resume may replace its episodes
-    next_evaluation: int = 0  # is not before this many steps
-    stalled: bool = False  # so another algorithm is to take over
-    inherited_steps: int = 0  # from one that stalled
+    evaluation_failed: bool = False  # if so, a resumed run may evaluate with other seeds
+    next_evaluation: int = 0  # the earliest step count for it
+    stalled: bool = False  # if so, another algorithm takes over
+    inherited_steps: int = 0  # taken by an earlier algorithm that stalled
     rows: int = 0
     row_due: bool = False
     sums: dict[str, list[float]] = field(default_factory=dict)  # since the last row of the log
@@ -67,7 +68,7 @@ class Progress:
 
     @property
     def own_steps(self) -> int:
-        """Those of the present algorithm, by which its schedules go."""
+        """The steps that the current algorithm has taken, which its schedules use."""
         return self.steps - self.inherited_steps
 
     def add(self, steps: int, episodes: list[Row], numbers: Row) -> None:
@@ -90,7 +91,7 @@ class Progress:
     def take_row(self) -> Row:
         """The totals, and the means since the last row."""
         self.row_due = False
-        if "train_return" in self.sums:
+        if "train_return" in self.sums:  # a flag's mean is over all episodes, even those that lack it
             for name in [name for name in self.flags if name.startswith(INFO)]:
                 self.sums.setdefault(name, [0.0, 0])[1] = self.sums["train_return"][1]
         totals: Row = {"episodes": self.episodes, "steps": self.steps}

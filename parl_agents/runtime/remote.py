@@ -33,13 +33,13 @@ MAX_DEATHS = 3  # of one worker, for one batch
 
 class Answer(NamedTuple):
     batch: Batch
-    frames: FrameStore | None  # if the observations are pictures, they hold the numbers of frames in this
+    frames: FrameStore | None  # for images; the batch's observations are then indices into it
     steps: int
     episodes: list[Row]
-    errors: list[str]  # that cost an episode each
+    errors: list[str]  # failures of the environment, each of which lost an episode
     moments: dict[str, RunningMeanStd]
     counters: State  # single numbers that `sample` changed on the agent, such as a decaying epsilon
-    others: list[str]  # what else it changed
+    others: list[str]  # the names of any other attributes that `sample` changed
     recorded: Row
     warnings: list[str]
 
@@ -51,7 +51,8 @@ class Worker:
         self, task: EnvFactory, size: int, build_agent: Callable[[], BaseAgent], settings: dict[str, Any]
     ) -> None:
         select_device("cpu")
-        self.agent, self.encoder = build_agent(), settings["encoder"]
+        self.agent = build_agent()
+        self.encoder = settings["encoder"]
         self.actor = Actor(task, self.agent.sample, size, remember=self.agent.next_memory, **settings)
 
     def call(self, shared: State, seed: int, play: Callable[[Actor], Batch]) -> Answer:
@@ -72,7 +73,7 @@ class Worker:
 
         before = {path: fingerprint(value) for path, value in _values(held).items()}
         errors: list[str] = []
-        with warnings.catch_warnings(record=True) as said, self.actor.task.errors.forwarding(errors):
+        with warnings.catch_warnings(record=True) as caught, self.actor.task.errors.forwarding(errors):
             batch = play(self.actor)
         after = _values(AgentState(self.agent))
         changed = {path: now for path, now in after.items() if before.get(path) != fingerprint(now)}
@@ -88,12 +89,12 @@ class Worker:
             counters,
             others,
             recorded,
-            [str(warning.message) for warning in said],
+            [str(warning.message) for warning in caught],
         )
 
 
 def _packed(batch: Batch, obs_shape: tuple[int, ...]) -> tuple[Batch, FrameStore | None]:
-    """Each distinct frame once, as bytes. An Atari step then takes 7 kB, and not 226."""
+    """Store each distinct frame once, as bytes. An Atari step then takes 7 kB instead of 226 kB."""
     if len(obs_shape) == 1:
         return batch, None
     frames = FrameStore(obs_shape[1:])
@@ -105,7 +106,7 @@ def _unpacked(batch: Batch, frames: FrameStore | None) -> Batch:
 
 
 def _values(held: AgentState) -> State:
-    """What the learner would have to know of. Random state and exploration are each actor's own."""
+    """Return the agent's state, without the generators and exploration noise that are each actor's own."""
     own = tuple(f"{path}." for path, holder in held.holders.items() if isinstance(holder, Noise | Repeats))
     values = {
         path: value.now
@@ -116,9 +117,9 @@ def _values(held: AgentState) -> State:
 
 
 class RemoteActors:
-    """Stands in for one Actor with `num_envs` environments, which it divides among the workers.
+    """Replaces one Actor with `num_envs` environments, which it divides among the workers.
 
-    A call returns only whole results. What a dead worker was playing is dropped and played anew.
+    If a worker dies, its unfinished batch is dropped and a new worker collects it again.
     """
 
     def __init__(
@@ -135,22 +136,25 @@ class RemoteActors:
         self.agent = agent
         self.encoder = settings["encoder"]
         self.num_envs = num_envs
-        self._build_agent, self._settings, self._finish = build_agent, settings, finish
-        self.rng, self.played = np.random.default_rng([settings["seed"], 1]), Played()
+        self._build_agent = build_agent
+        self._settings = settings
+        self._finish = finish
+        self.rng = np.random.default_rng([settings["seed"], 1])
+        self.played = Played()
         self._cleanup = ExitStack()
 
     def start(self, actors: int, address: str | None) -> None:
         self.ray = ray = connect(actors, address, self._cleanup)
         # Nearly no CPU is reserved, so a replacement finds room on whatever nodes are left.
         self._remote = ray.remote(num_cpus=0.01, scheduling_strategy="SPREAD")(Worker)
-        self._recipes = [
+        self._worker_args = [
             (part, rows.stop - rows.start, self._build_agent, self._settings)
             for part, rows in self.task.split(self.num_envs, actors)
         ]
-        self.workers = [self._remote.remote(*recipe) for recipe in self._recipes]
+        self.workers = [self._remote.remote(*arguments) for arguments in self._worker_args]
         self._cleanup.callback(lambda: [ray.kill(worker) for worker in self.workers])
-        greetings = [worker.__ray_ready__.remote() for worker in self.workers]
-        if ray.wait(greetings, num_returns=actors, timeout=START_SECONDS)[1]:
+        ready_checks = [worker.__ray_ready__.remote() for worker in self.workers]
+        if ray.wait(ready_checks, num_returns=actors, timeout=START_SECONDS)[1]:
             raise TimeoutError(f"Ray started no worker in {START_SECONDS} s; has the cluster a free CPU?")
 
     def collect(self, steps: int, **options: Any) -> Batch:
@@ -165,7 +169,7 @@ class RemoteActors:
         self.task.attributes[name] = value
 
     def state_dict(self) -> State:
-        """No episodes: a resumed run starts new ones, so it may have any number of actors."""
+        """Unfinished episodes are not saved, so a resumed run may have any number of actors."""
         return {"random": self.rng.bit_generator.state, "attributes": self.task.attributes}
 
     def load_state_dict(self, state: State) -> None:
@@ -204,7 +208,8 @@ class RemoteActors:
     def _call_all(self, calls: list[tuple[Any, ...]]) -> list[Answer]:
         """Each worker's answer to its call, in the workers' order, replacing those that die."""
         results: list[Any] = [None] * len(calls)
-        ray, deaths = self.ray, [0] * len(calls)
+        ray = self.ray
+        deaths = [0] * len(calls)
         pending = {self.workers[index].call.remote(*call): index for index, call in enumerate(calls)}
         while pending:
             (ready,), _ = ray.wait(list(pending))
@@ -221,6 +226,6 @@ class RemoteActors:
                     raise EnvCrash(f"a remote actor died {MAX_DEATHS} times in one round") from error
                 warnings.warn(f"remote actor {index} died and is being replaced", stacklevel=1)
                 ray.kill(self.workers[index])
-                self.workers[index] = self._remote.remote(*self._recipes[index])
+                self.workers[index] = self._remote.remote(*self._worker_args[index])
                 pending[self.workers[index].call.remote(*calls[index])] = index
         return results

@@ -99,7 +99,8 @@ class UpdateSchedule:
     """
 
     def __init__(self, config: ReplayConfig, encoder: Encoder, num_envs: int, progress: Progress) -> None:
-        self._config, self._progress = config, progress
+        self._config = config
+        self._progress = progress
         # Many environments overshoot train_every, so keep the ratio of updates to steps.
         self.steps_per_env = math.ceil(config.train_every / num_envs)
         self.steps = self.steps_per_env * num_envs

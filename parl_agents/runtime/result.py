@@ -59,7 +59,8 @@ class Interrupted(KeyboardInterrupt):
 
     def __init__(self, result: TrainResult, signal: int) -> None:
         super().__init__(f"saved in {result.output}")
-        self.result, self.signal = result, signal
+        self.result = result
+        self.signal = signal
 
 
 def command_line(words: Sequence[str], folder: Path, own_code: Sequence[tuple[str, str]], *more: str) -> str:

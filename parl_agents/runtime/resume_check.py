@@ -1,4 +1,4 @@
-"""On resume: whether the environment is the one that was played, and what the best policy scores now."""
+"""On resume: check whether the environment has changed, and evaluate the best policy again."""
 
 import warnings
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from parl_agents.types import State
 
 
 class ResumeCheck(NamedTuple):
-    has_changed: bool = False  # for certain, so that stored experience is of another task
-    result: EvaluationResult | None = None  # on the best policy
+    has_changed: bool = False  # true only if that is certain; stored experience is then dropped
+    result: EvaluationResult | None = None  # the best policy's new evaluation
 
 
 def check_resume(
@@ -30,9 +30,9 @@ def check_resume(
             stacklevel=1,
         )
     has_changed = _has_changed(spec, identity, best)
-    result = (
-        evaluator(snapshot_of(best, spec), best["best"]["steps"], None) if best and evaluator.task else None
-    )
+    result: EvaluationResult | None = None
+    if best and evaluator.task:
+        result = evaluator(snapshot_of(best, spec), best["best"]["steps"], None)
     if has_changed:
         score = f" Its best policy scores {result.scores['eval_mean']:.4g} now." if result else ""
         warnings.warn(
@@ -48,7 +48,7 @@ def _has_changed(spec: RunSpec, identity: State | None, best: State | None) -> b
     saved = spec.resumed.state
     if spec.task is None:
         return False
-    if not spec.task.repeats:  # there is nothing else to go by
+    if not spec.task.repeats:  # episodes cannot be compared, so compare the arguments
         return hide_secrets(saved["config"].get("env_args")) != hide_secrets(spec.config.env_args)
     if traces_differ(saved.get("environment"), identity):
         return True

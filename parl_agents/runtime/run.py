@@ -59,12 +59,12 @@ class Run:
         self._stopper = Stopper(spec.config, self.progress)
         self._evaluator = evaluator_for(spec.eval_task, spec.config, self.progress)
         cleanup.callback(self._evaluator.close)
-        self._logger: Logger | None = None  # from the first turn on
+        self._logger: Logger | None = None  # made by the first `keep_going`
         self._actor: Any = None
         self._errors_before = self.progress.env_errors
-        if spec.stalled:  # the task's count goes on
+        if spec.stalled:  # the earlier algorithm's errors are still in the task's count
             self._errors_before -= len(self.task.errors.spent)
-        cleanup.enter_context(PrivateStreams(spec.config.seed))  # the caller's stay as they are
+        cleanup.enter_context(PrivateStreams(spec.config.seed))  # keeps the caller's random state
         self._scaler = Scaler(spec)
         self._encoders: list[Encoder] = []
 
@@ -140,13 +140,13 @@ class Run:
 
     @cached_property
     def _resume_check(self) -> ResumeCheck:
-        spec, checkpointer = self._spec, self._checkpointer
+        spec = self._spec
+        checkpointer = self._checkpointer
         identity = {"trace": spec.sample.trace} if spec.task else None
-        found = (
-            check_resume(spec, identity, checkpointer.stored_best, self._evaluator)
-            if spec.resumed
-            else ResumeCheck()
-        )
+        if spec.resumed:
+            found = check_resume(spec, identity, checkpointer.stored_best, self._evaluator)
+        else:
+            found = ResumeCheck()
         checkpointer.note_environment(identity, found)
         return found
 
@@ -170,18 +170,20 @@ class Run:
             )
         if isinstance(trained, Team):
             return self._build_team_actor(trained, config)
-        agent, encoder = trained.agent, trained.encoder
+        agent = trained.agent
+        encoder = trained.encoder
         settings: dict[str, Any] = {
             "seed": config.seed,
             "encoder": encoder,
             "raw": raw,
             "with_valid": with_valid,
+            "finish": partial(self._scaler.finish, encoder, raw),
         }
-        settings["finish"] = partial(self._scaler.finish, encoder, raw)
         if spec.actors:
             from parl_agents.runtime.remote import RemoteActors
 
-            size, build = max(config.num_envs, spec.actors), partial(spec.build_agent, encoder)
+            size = max(config.num_envs, spec.actors)
+            build = partial(spec.build_agent, encoder)
             self._actor = RemoteActors(self.task, agent, build, size, **settings)
             self._cleanup.callback(self._actor.close)
             self._actor.start(spec.actors, spec.ray_address)
@@ -240,8 +242,9 @@ class Run:
         """
         if not self._logger and not self._stopper.should_stop:
             self._start()
-        # A checkpoint holds none of the global generators, from which Dropout and users' own code draw.
-        paddle.seed(seed := self.config.seed + self.progress.reports + 1)
+        # Dropout and users' code draw from the global generators. Those are not saved, so reseed them.
+        seed = self.config.seed + self.progress.reports + 1
+        paddle.seed(seed)
         seed_globals(seed)
         return not self._stopper.should_stop
 
@@ -256,7 +259,7 @@ class Run:
             raise InputError("call run.report inside `while run.keep_going():`")
         progress = self.progress
         config = self.config
-        before = self.progress.count(self.config.unit)
+        before = progress.count(config.unit)
         numbers = mean_numbers(self._checkpointer.trained)
         if loss is not None:
             numbers["loss"] = float(loss)
@@ -294,7 +297,7 @@ class Run:
             checkpointer.save_last(final=True, stopped=stopper.was_asked_to_stop)
         elif not self._spec.resumed:
             raise InputError("the algorithm's train returned without a `while run.keep_going():` loop")
-        elif not has_row_at(checkpointer.folder, progress.steps):  # it broke off in its last evaluation
+        elif not has_row_at(checkpointer.folder, progress.steps):  # it was killed in its last evaluation
             self._open()
             self._write_row(self._evaluate())
         is_interrupted = stopper.signal and not stopper.is_over
@@ -353,7 +356,7 @@ class Run:
     def _start(self) -> None:
         self._open()
         self.progress.solved = False
-        if self.config.init and not self.progress.rows:  # what there was to begin with
+        if self.config.init and not self.progress.rows:  # log the scores of the initial policy
             self._write_row(self._evaluator(self._checkpointer.trained, 0, self.validate).scores)
         if self.progress.row_due:
             self._write_row({})
@@ -362,7 +365,7 @@ class Run:
         state = self._checkpointer.checked_state()
         result = self._evaluator(self._checkpointer.trained, self.progress.steps, self.validate)
         self.progress.solved = result.solved
-        self.progress.next_evaluation = self.progress.steps + result.rest
+        self.progress.next_evaluation = self.progress.steps + result.min_interval
         # A policy confirmed on many episodes outranks one that was lucky on a few.
         is_best = self._stopper.is_solved or not self._checkpointer.best or self._is_better(result)
         self._checkpointer.note_evaluation(state, result, is_best)

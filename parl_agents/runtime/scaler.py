@@ -1,4 +1,4 @@
-"""Giving a run's observations, actions and rewards the transforms that make their units not matter."""
+"""Automatic scaling of a run's observations, actions and rewards, so that their units do not matter."""
 
 from typing import Any
 
@@ -19,11 +19,11 @@ from parl_agents.transforms.normalization import UNSCALED, AutoScale
 from parl_agents.transforms.rewards import ReturnScale, RewardScale
 from parl_agents.types import Batch
 
-LARGEST_CODE = 31  # bytes that stay below this are too dark to be taken for a camera's
+LARGEST_CODE = 31  # bytes that never exceed this are taken for codes, not for a camera's pixels
 
 
 class Scaler:
-    """`notes` holds what has yet to be said."""
+    """Chooses the scaling transforms of an encoder. `notes` holds the messages still to be printed."""
 
     def __init__(self, spec: RunSpec) -> None:
         self._config = spec.config
@@ -34,8 +34,9 @@ class Scaler:
             self.notes.append("Wrappers change the reward for learning. Scores use the environment's own.")
 
     def prepare(self, trained: TrainedAgent) -> None:
-        """For a new run. A Model may declare that it does a part itself, and --init may have brought one."""
-        config, encoder = self._config, trained.encoder
+        """Add a new run's transforms, except those that the Model does itself or that --init brought."""
+        config = self._config
+        encoder = trained.encoder
         encoder.pools_goals = isinstance(config, ReplayConfig) and bool(config.hindsight)
         if not (isinstance(config, OnlineConfig) and config.auto_scale):
             return
@@ -48,9 +49,9 @@ class Scaler:
             encoder.reward_scale = RewardScale(config.gamma)
 
     def finish(self, encoder: Encoder, raw: bool, steps: Batch) -> Batch:
-        """What each batch of an actor goes through."""
+        """Update the reward scale from an actor's batch, and apply it unless the batch is to stay `raw`."""
         scale = encoder.reward_scale
-        if scale is None or isinstance(scale, ReturnScale):  # the actor sees to that one
+        if scale is None or isinstance(scale, ReturnScale):  # the actor applies a ReturnScale itself
             return steps
         counted = steps.get("valid", steps.get("live", ...))
         terminations = np.count_nonzero(steps["terminated"][counted]) if "terminated" in steps else 0
@@ -59,7 +60,7 @@ class Scaler:
 
     def _scale_actions(self, encoder: Encoder) -> None:
         actions = encoder.actions
-        if not actions.is_scaled:  # or else the algorithm has chosen
+        if not actions.is_scaled:  # otherwise the algorithm has already set the scaling
             actions.scaling = unit = actions.unit_range()
             if actions.is_scaled:
                 low, high = (unit.shift - unit.scale).min(), (unit.shift + unit.scale).max()
@@ -76,7 +77,7 @@ class Scaler:
             encoder.normalizer = AutoScale.starting_as(before.affine())
         elif before or (groups == UNSCALED).all():
             return
-        elif self._config.init:  # its weights took the values as they are
+        elif self._config.init:  # those weights were trained on unscaled observations
             unchanged = Affine("obs", np.zeros(encoder.width), np.ones(encoder.width))
             encoder.normalizer = AutoScale.starting_as(unchanged, groups)
         else:
@@ -85,8 +86,9 @@ class Scaler:
                 self._say("observations are centred and divided by their running deviation", "observations")
 
     def _groups(self, encoder: Encoder) -> np.ndarray:
-        """For each encoded value, the number of the statistics that scale it."""
-        groups, columns = np.full(encoder.width, UNSCALED), encoder.flatten.columns
+        """For each encoded value, return the index of the statistics that scale it, or UNSCALED."""
+        groups = np.full(encoder.width, UNSCALED)
+        columns = encoder.flatten.columns
         for name in encoder.observed:
             if isinstance(space := encoder.spaces.fields[name], Box):
                 seen = self._sample.seen.get(joint_name(name, encoder.agents[0]) if encoder.agents else name)
@@ -97,7 +99,7 @@ class Scaler:
         return groups
 
     def _groups_in_field(self, seen: Any, space: Box, has_axes: bool) -> np.ndarray:
-        """Each value by itself, but a picture by channel. Flags and a camera's pixels are right already."""
+        """Give each value its own group, and an image one per channel. Flags and pixels stay unscaled."""
         groups = np.arange(space.low.size).reshape(space.shape)
         is_within_unit = (space.low >= 0) & (space.high <= 1)
         if not (is_image(space) or has_axes):
@@ -112,5 +114,5 @@ class Scaler:
     def _say(self, words: str, what: str) -> None:
         hint = f" A Model that needs their own units must declare scales_{what} = True."
         note = f"Scaling: {words}.{hint if self._has_own_model else ''}"
-        if note not in self.notes:  # a team's policies may have the same
+        if note not in self.notes:  # several policies of a team may give the same note
             self.notes.append(note)

@@ -31,7 +31,8 @@ class StopRequest:
         self.signal: int | None = None
         self._to_watchdog: int | None = None
         self._waiting_in: FrameType | None = None
-        self._since, self._gave_up = 0.0, False
+        self._since = 0.0
+        self._gave_up = False
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -52,7 +53,7 @@ class StopRequest:
 
     @contextmanager
     def patience(self) -> Iterator[None]:
-        """Around one long call that is no hang, such as writing a large checkpoint."""
+        """Tell the watchdog that a long call, such as writing a large checkpoint, is not a hang."""
         self._tell(watchdog.BUSY)
         try:
             yield
@@ -92,12 +93,12 @@ class StopRequest:
     def _look_for_hang(self, frame: FrameType | None) -> None:
         while frame and not frame.f_code.co_filename.startswith(PACKAGE):
             frame = frame.f_back
-        if frame is not self._waiting_in or not (
-            frame and frame.f_code.co_filename.startswith(WAITING_PLACES)
-        ):
-            self._waiting_in, self._since = frame, time.monotonic()
+        is_waiting = frame is not None and frame.f_code.co_filename.startswith(WAITING_PLACES)
+        if frame is not self._waiting_in or not is_waiting:
+            self._waiting_in = frame
+            self._since = time.monotonic()
         elif time.monotonic() - self._since > HUNG_SECONDS:
-            self._gave_up = True  # if closing the environment hangs too, the watchdog hears no more
+            self._gave_up = True  # if closing the environment hangs too, the watchdog kills the process
             _announce("The environment does not answer, so the run ends at its last checkpoint.")
             raise SystemExit(128 + signal.SIGTERM)
         self._tell(watchdog.ALIVE)

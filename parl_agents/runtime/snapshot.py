@@ -1,4 +1,4 @@
-"""A run's policy as it was at one moment. Training does not change it, nor it the training."""
+"""A copy of a run's policy at one moment. Training and the copy do not affect each other."""
 
 import warnings
 from functools import cached_property
@@ -19,7 +19,7 @@ def snapshot_of(state: State, spec: RunSpec) -> Trained:
 
 
 class Snapshot(TrainedAgent):
-    """Its networks are built on first use, as most callbacks look only at their row."""
+    """A TrainedAgent whose networks are built on first use, as most callbacks never use them."""
 
     def __init__(self, state: State, spec: RunSpec) -> None:
         self.header = spec.header
@@ -28,13 +28,16 @@ class Snapshot(TrainedAgent):
         self.encoder = Encoder.from_state_dict(state["encoder"])
         self.task = getattr(spec.config, "task", None) if self.encoder.tasks else None
         self._state = state["agent"]
-        is_predecessors = spec.header["auto"] and state.get("algo") not in (None, spec.header["algo"])
-        self._build = spec.builder_for(state) if is_predecessors else spec.build_agent
+        is_from_earlier_algorithm = spec.header["auto"] and state.get("algo") not in (
+            None,
+            spec.header["algo"],
+        )
+        self._build = spec.builder_for(state) if is_from_earlier_algorithm else spec.build_agent
 
     @cached_property
     def agent(self) -> BaseAgent:  # type: ignore[override]
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the run's own agent has said it all
+            warnings.simplefilter("ignore")  # building the run's own agent gave the same warnings
             agent = self._build(self.encoder)
             agent.load_state_dict(self._state)
         return agent

@@ -24,7 +24,7 @@ class Resumed:
 
 @dataclass(frozen=True)
 class Stalled:
-    """A run that one algorithm has given up, for another to go on with its log, budget and best policy."""
+    """A run whose algorithm has stalled. Another algorithm continues with its log, budget and best policy."""
 
     folder: RunFolder  # still locked
     progress: Progress
@@ -42,10 +42,9 @@ class RunSpec:
     # The rest is how this process runs. None of it is stored, so a resumed run may differ.
     device: str
     hold: ExitStack  # keeps the folder locked until `train` returns
-    builder_for: Callable[
-        [State], Callable[[Encoder], BaseAgent]
-    ]  # for the policy of an algorithm that stalled
-    has_stalled: Callable[[Path], bool] | None = None  # is asked after each evaluation
+    # Gives the `build_agent` for a checkpoint of an earlier algorithm that stalled.
+    builder_for: Callable[[State], Callable[[Encoder], BaseAgent]]
+    has_stalled: Callable[[Path], bool] | None = None  # called after each evaluation
     stalled: Stalled | None = None  # the run that this one takes over
     settings_in_force: str = ""
     output: Path | None = None
@@ -56,7 +55,7 @@ class RunSpec:
     quiet: bool = False
     episodes: Episodes | None = None
     start: State | None = None  # the checkpoint that --init names
-    start_agent: Callable[[Encoder], BaseAgent] | None = None  # builds one with those weights
+    start_agent: Callable[[Encoder], BaseAgent] | None = None  # builds an agent with its weights
 
     @property
     def title(self) -> str:

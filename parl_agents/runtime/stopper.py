@@ -16,8 +16,10 @@ from parl_agents.types import Row
 
 class Stopper:
     def __init__(self, config: RunConfig, progress: Progress) -> None:
-        self._config, self._progress = config, progress
-        self._request, self._called_off = StopRequest(), False
+        self._config = config
+        self._progress = progress
+        self._request = StopRequest()
+        self._stopped_by_callback = False
         self.patience = self._request.patience
         self.check_budget()
 
@@ -31,7 +33,7 @@ class Stopper:
 
     @property
     def is_over(self) -> bool:
-        return self.is_solved or self._called_off or self._is_spent
+        return self.is_solved or self._stopped_by_callback or self._is_spent
 
     @property
     def should_stop(self) -> bool:
@@ -39,10 +41,10 @@ class Stopper:
 
     @property
     def was_asked_to_stop(self) -> bool:
-        return bool(self.signal) or self._called_off
+        return bool(self.signal) or self._stopped_by_callback
 
     def check_budget(self) -> None:
-        """Once a turn, so that time cannot run out in the middle of one."""
+        """Call this once in each iteration, so that the time budget cannot run out in the middle of one."""
         self._is_spent = self._config.is_spent(vars(self._progress))
 
     def listen(self, cleanup: ExitStack) -> None:
@@ -52,11 +54,10 @@ class Stopper:
         self, callbacks: Sequence[Callable[..., object]], row: Row, trained: Trained, envs: object
     ) -> None:
         for callback in callbacks:
-            answer = callback(
-                dict(row), trained, **({"envs": envs} if has_parameter(callback, "envs") else {})
-            )
-            # Not any true value: a lambda may end in a call that returns a count.
-            self._called_off |= answer is True or answer is np.True_
+            keywords = {"envs": envs} if has_parameter(callback, "envs") else {}
+            answer = callback(dict(row), trained, **keywords)
+            # Only True stops the run, as a lambda may return some other truthy value by accident.
+            self._stopped_by_callback |= answer is True or answer is np.True_
 
     def explain_completion(self, quiet: bool) -> None:
         more = "--no-early-stop" if self.is_solved else "a larger --episodes, --steps or --minutes"

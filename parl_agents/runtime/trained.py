@@ -33,11 +33,12 @@ class TrainedAgent(parl.Agent):
         agent: The algorithm's own agent, which takes encoded observations and can continue to learn.
     """
 
-    agent_index = 0  # which of the encoder's `agents` it plays
+    agent_index = 0  # its index in the encoder's `agents`, if several share the policy
 
     def __init__(self, agent: BaseAgent, encoder: Encoder, header: State) -> None:
         super().__init__(agent.alg)
-        self.agent, self.encoder = agent, encoder
+        self.agent = agent
+        self.encoder = encoder
         self.header = header  # the settings, and the names of the algorithm, the preset and a custom model
         self.task: str | None = None  # for observations that come without one
         self._memory: np.ndarray = np.empty((0, 0))  # a row for each episode under way
@@ -95,15 +96,17 @@ class TrainedAgent(parl.Agent):
         steps = self.agent.observed_steps
         fields, is_batch = as_histories(self.encoder.spaces, list(self.encoder.observed), obs, steps)
         rows = len(next(iter(fields.values()))) // steps
-        told = {
+        conditions = {
             name: tasks.repeat(steps) if tasks.ndim else tasks
             for name, tasks in self._task(obs, task).items()
         }
         if self.encoder.masked:
-            if mask is None and (observed := fields.get(f"obs/{MASK_KEY}")) is not None:
-                mask = self._observed_mask(observed, rows if is_batch else None)
-            told["mask"] = self._mask(None, mask, rows if is_batch else None)["mask"].repeat(steps, axis=0)
-        chunks = self.agent.plan(self._encode(fields | told).reshape(rows, steps, -1), noise)
+            batch_size = rows if is_batch else None
+            observed = fields.get(f"obs/{MASK_KEY}")
+            if mask is None and observed is not None:
+                mask = self._observed_mask(observed, batch_size)
+            conditions["mask"] = self._mask(None, mask, batch_size)["mask"].repeat(steps, axis=0)
+        chunks = self.agent.plan(self._encode(fields | conditions).reshape(rows, steps, -1), noise)
         actions: Any = self.encoder.actions.decode(chunks.reshape(-1, *chunks.shape[2:]))
         return actions.reshape(*chunks.shape[0 if is_batch else 1 : 2], *actions.shape[1:])
 
@@ -126,7 +129,7 @@ class TrainedAgent(parl.Agent):
         if rows is None:
             self._memory = self._memory[:0]
             self.agent.reset(seed)
-        elif len(self._memory):  # or else nothing has been played
+        elif len(self._memory):  # otherwise it has not acted yet
             chosen = as_row_flags(rows, len(self._memory))
             self._memory = self._memory * ~chosen[:, None]
             self.agent.reset_rows(chosen)
@@ -185,13 +188,16 @@ class TrainedAgent(parl.Agent):
             self.encoder = Encoder.from_state_dict(state["encoder"])
 
     def _encode(self, fields: Fields) -> np.ndarray:
-        if self.header["config"].get("dataset"):  # nothing binds a robot's frames to the scale of a dataset's
+        if self.header["config"].get(
+            "dataset"
+        ):  # a robot's frames may be on another scale than the dataset's
             ranges = self.encoder.observed
             fields = fields | {
                 name: on_scale(name, fields[name], ranges[name]) for name in self.encoder.cameras
             }
-        rows, encoder = len(next(iter(fields.values()))), self.encoder
-        if encoder.memory:  # another number of rows cannot be the same episodes
+        rows = len(next(iter(fields.values())))
+        encoder = self.encoder
+        if encoder.memory:  # a batch of another size means new episodes, so the hidden state starts at zero
             fields = fields | {
                 "memory": self._memory if len(self._memory) == rows else np.zeros((rows, encoder.memory))
             }
@@ -229,11 +235,9 @@ class TrainedAgent(parl.Agent):
                 "this policy keeps to a mask; pass the allowed actions as mask=, or load it with mask=False"
             )
         actions = self.encoder.actions
-        return {
-            "mask": as_flags(mask, actions)[None]
-            if rows is None
-            else as_rows(mask, actions, np.zeros(rows, bool))
-        }
+        if rows is None:
+            return {"mask": as_flags(mask, actions)[None]}
+        return {"mask": as_rows(mask, actions, np.zeros(rows, bool))}
 
     def _observed_mask(self, mask: Any, rows: int | None) -> Any:
         """If the observation is a stack of frames, return the newest frame's mask."""

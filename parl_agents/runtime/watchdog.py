@@ -1,7 +1,7 @@
-"""A process of its own that sees a SIGTERM through, even if a simulator's C code never returns to Python.
+"""A separate process that enforces SIGTERM, even if a simulator's C code never returns to Python.
 
-Its parent's signals arrive on standard input, a byte each, from `signal.set_wakeup_fd`. After a SIGTERM it
-repeats that signal, so that the parent can look for a hang, and kills a parent that stops answering.
+The parent's signals arrive on standard input, a byte each, from `signal.set_wakeup_fd`. After a SIGTERM, the
+watchdog repeats that signal so that the parent can check for a hang. It kills a parent that stops answering.
 """
 
 import os

@@ -113,8 +113,9 @@ class JointEnv(gymnasium.Env):
             raise EnvFault(f"the agent {agent!r} is not in possible_agents; list every agent that may appear")
         return self._columns[agent]
 
-    def _pay(self, agent: Any, reward: Any) -> None:
-        column, name = self._column(agent), self._names[agent]
+    def _add_reward(self, agent: Any, reward: Any) -> None:
+        column = self._column(agent)
+        name = self._names[agent]
         reward = one_number(reward, f"the reward of {name}")
         if not math.isfinite(reward):
             raise NotFinite(f"the environment gave {name} a NaN or infinite reward; mend its step()")
@@ -124,8 +125,8 @@ class JointEnv(gymnasium.Env):
     def _end(self, agent: Any, is_terminal: bool) -> None:
         self._status[TERMINATED if is_terminal else TRUNCATED, self._column(agent)] = 1
 
-    def _ask(self, agent: Any, obs: Any, info: Any) -> None:
-        """The agent acts next."""
+    def _set_acting(self, agent: Any, obs: Any, info: Any) -> None:
+        """Mark the agent as acting next, with this observation."""
         self._status[ACTING, self._column(agent)] = 1
         name = self._names[agent]
         if obs is None:
@@ -135,7 +136,7 @@ class JointEnv(gymnasium.Env):
         if self.masks[name] is not None:
             self.masked.add(name)
 
-    def _note(self, agent: Any, info: Any) -> None:
+    def _record_info(self, agent: Any, info: Any) -> None:
         if info and agent in self._names:
             self._infos[self._names[agent]] = info_numbers(info)
 
@@ -157,7 +158,7 @@ class ParallelJointEnv(JointEnv):
     def _begin(self, seed: int) -> None:
         result = self.inner.reset(seed=seed)
         obs, infos = (result, {}) if isinstance(result, Mapping) else result
-        self._show(list(self.inner.agents), obs, infos)
+        self._set_all_acting(list(self.inner.agents), obs, infos)
 
     def _advance(self, action: Mapping[str, Any]) -> None:
         result = self.inner.step({agent: action[self._names[agent]] for agent in self._acting})
@@ -168,7 +169,7 @@ class ParallelJointEnv(JointEnv):
             )
         obs, rewards, terminations, truncations, infos = result
         for agent, reward in rewards.items():
-            self._pay(agent, reward)
+            self._add_reward(agent, reward)
         going_on = [
             agent for agent in self.inner.agents if not (terminations.get(agent) or truncations.get(agent))
         ]
@@ -178,19 +179,19 @@ class ParallelJointEnv(JointEnv):
                 if obs.get(agent) is not None:
                     self._obs[self._names[agent]] = obs[agent]
         for agent, info in infos.items():
-            self._note(agent, info)
-        self._show(going_on, obs, infos)
+            self._record_info(agent, info)
+        self._set_all_acting(going_on, obs, infos)
 
-    def _show(self, acting: list[Any], obs: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
+    def _set_all_acting(self, acting: list[Any], obs: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
         self._acting = acting
         for agent in acting:
-            self._ask(agent, obs.get(agent), infos.get(agent))
+            self._set_acting(agent, obs.get(agent), infos.get(agent))
         if acting and self.roster.state_size:  # with no agents left, many cannot give a state
             self._obs[STATE] = _flat_state(self.inner)
 
 
 class TurnBasedJointEnv(JointEnv):
-    """A step is one move. An agent is paid at its next turn, as `last()` has it, and so for others' moves."""
+    """One step is one move. As in `last()`, an agent's rewards accumulate until its next turn."""
 
     def __init__(self, inner: Any) -> None:
         super().__init__(inner, takes_turns=True)
@@ -204,7 +205,7 @@ class TurnBasedJointEnv(JointEnv):
         self._find_mover()
 
     def _find_mover(self) -> None:
-        """Finished agents have their turns first, and pass."""
+        """Advance to the next agent that can act. Finished agents have their turns first, and pass."""
         finished = set()
         while self.inner.agents:
             agent = self._mover = self.inner.agent_selection
@@ -214,10 +215,10 @@ class TurnBasedJointEnv(JointEnv):
                     "step must call self._was_dead_step(action)"
                 )
             obs, reward, terminated, truncated, info = self.inner.last()
-            self._pay(agent, reward)
-            self._note(agent, info)
+            self._add_reward(agent, reward)
+            self._record_info(agent, info)
             if not (terminated or truncated):
-                self._ask(agent, obs, info)
+                self._set_acting(agent, obs, info)
                 return
             self._end(agent, terminated)
             finished.add(agent)
@@ -241,7 +242,7 @@ def _spaces_of(env: Any, agent: Any) -> Spaces:
 
 
 def _blank(spaces: Spaces) -> Any:
-    """What stands for the observation of an agent that has had none yet."""
+    """Return a placeholder observation, for an agent that has had none yet."""
     parts = {}
     for name, space in spaces.fields.items():
         zeros = np.zeros(space.shape, space.dtype)
@@ -256,7 +257,7 @@ def _mask_in(*places: Any) -> Any:
 
 
 def _state_size(env: Any) -> int:
-    """By asking for one, as `state_space` is often missing where `state()` is not, and the reverse."""
+    """Find the state's size by calling `state()`, as `state_space` does not show whether that works."""
     bare = getattr(env, "unwrapped", env)
     method = getattr(type(bare), "state", None)
     if not callable(method) or method.__module__ == "pettingzoo.utils.env":

@@ -1,4 +1,4 @@
-"""What random play shows of the agents: whose rewards go together, their masks, and how long they play."""
+"""What random actions reveal about the agents: how their rewards relate, their masks, and episode lengths."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,25 +12,27 @@ from parl_agents.envs.multi_agent.roster import REWARD, Rewards, Roster, status
 from parl_agents.envs.vector.base import Step, VecEnv
 
 MOST_STEPS = 2000
-ENOUGH_EPISODES, ENOUGH_STEPS = 10, 250
+ENOUGH_EPISODES = 10
+ENOUGH_STEPS = 250
 OPPOSITION = -0.3  # the correlation of two agents' rewards, below which one gains by the other's loss
 
 
 def probed_roster(roster: Roster, envs: VecEnv, steps: Iterator[Step]) -> Roster:
-    """`steps` are of random play in `envs`."""
-    rewards, lengths = list[np.ndarray](), list[float]()
-    is_new = True
+    """Fill in the roster's rewards, masks and moves, from the random `steps` of `envs`."""
+    rewards = list[np.ndarray]()
+    lengths = list[float]()
+    is_episode_start = True
     for step in islice(steps, MOST_STEPS):
         if step.valid[0]:
             paid = status(step.final_obs)[0, REWARD]
             # Those who take turns are paid at different steps, so their whole episodes are compared.
-            rewards.append(paid if is_new or not roster.takes_turns else rewards.pop() + paid)
-        is_new = bool(step.episodes) or not step.valid[0]
+            rewards.append(paid if is_episode_start or not roster.takes_turns else rewards.pop() + paid)
+        is_episode_start = bool(step.episodes) or not step.valid[0]
         lengths += [episode["episode_length"] for episode in step.episodes.values()]
         is_enough = len(lengths) >= ENOUGH_EPISODES and (roster.takes_turns or len(rewards) >= ENOUGH_STEPS)
-        if is_new and is_enough and np.ptp(rewards, axis=0).any():
+        if is_episode_start and is_enough and np.ptp(rewards, axis=0).any():
             break
-    if roster.takes_turns and not is_new:
+    if roster.takes_turns and not is_episode_start:
         rewards.pop()
     masked = frozenset(envs.call(_masked_agents)[0]) if "mask" in envs.obs else frozenset()
     count = len(roster.spaces)
@@ -39,7 +41,7 @@ def probed_roster(roster: Roster, envs: VecEnv, steps: Iterator[Step]) -> Roster
 
 
 def relation(rewards: np.ndarray) -> Rewards:
-    """From rewards as [occasions, agents]."""
+    """Classify how the agents' rewards relate, from an array of [steps or episodes, agents]."""
     varies = (rewards != rewards[:1]).any(axis=0)
     if not varies.any():
         return Rewards.UNSEEN

@@ -66,7 +66,8 @@ class Roster:
 
     def describe(self) -> str:
         """How it will be learned, in a sentence."""
-        agents = f"{len(self.spaces)} agent{'s' * (len(self.spaces) > 1)}"
+        noun = "agents" if len(self.spaces) > 1 else "agent"
+        agents = f"{len(self.spaces)} {noun}"
         if self.is_game:
             return f"It is a game of {agents}, learned by self-play. Scores are against random moves"
         moving = "in turn" if self.takes_turns else "at once"
@@ -78,6 +79,7 @@ class Roster:
 
 @contextmanager
 def errors_name(agent: Any) -> Iterator[None]:
+    """Add the agent's name to any InputError that is raised in this block."""
     try:
         yield
     except InputError as error:
@@ -91,7 +93,7 @@ def joint_name(name: str, agent: str) -> str:
 
 
 def status(joint: Fields) -> np.ndarray:
-    """As [environments, 4, agents]."""
+    """Return the status part of a batch of joint observations, as [environments, 4, agents]."""
     return joint[f"obs/{STATUS}"]
 
 

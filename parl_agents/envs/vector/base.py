@@ -14,14 +14,14 @@ from parl_agents.types import Fields, Row, State
 
 
 class Step(NamedTuple):
-    """What one action in each environment led to. Every array has a row for each."""
+    """The result of one action in each environment. Every array has a row for each environment."""
 
     obs: Fields  # to act on next; it is `final_obs` itself unless an environment has been restarted
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     final_obs: Fields  # where the action led, before any restart
-    # False where the step is no experience: it only reset, the simulator failed, or the row is not active.
+    # False where the step is not a transition: it only reset, the simulator failed, or the row is not active.
     # Such a row has no reward and no flag, and no episode continues across it.
     valid: np.ndarray
     episodes: dict[int, Row]  # the statistics of those that ended, by their row
@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 
 class Traits(NamedTuple):
-    """What the first environment of a VecEnv has shown of itself so far."""
+    """What has been observed so far of the first environment of a VecEnv."""
 
     normalizers: Sequence[str] = ()  # the layers that keep running statistics
     uses_shared_generators: bool = False
@@ -54,7 +54,7 @@ class VecEnv(Protocol):
         """Begin new episodes. With fewer seeds than environments, the others must not be made active."""
 
     def step(self, action: Action, active: np.ndarray | None = None) -> Step:
-        """Episodes restart by themselves. To play whole ones, pass the rows that are still `active`."""
+        """Take one step. Episodes restart by themselves, unless the `active` rows are given."""
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`function(env, *arguments)` for each of the user's environments, in the process that holds it."""
@@ -62,7 +62,7 @@ class VecEnv(Protocol):
     def traits(self) -> Traits: ...
 
     def rejoin(self) -> bool:
-        """After others may have used a shared simulator: whether the unfinished episodes can go on."""
+        """Return whether the unfinished episodes can continue, as others may share the simulator."""
 
     def state_dict(self) -> State: ...
 
@@ -74,7 +74,7 @@ class VecEnv(Protocol):
 
 @dataclass(frozen=True)
 class Options:
-    """How a VecEnv plays, whatever its kind of simulator."""
+    """The settings that every kind of VecEnv takes."""
 
     spaces: Spaces
     masked: bool | None  # None uses a mask if the environment offers one
@@ -91,7 +91,10 @@ class Options:
 def rollout(
     envs: VecEnv, act: Callable[[Fields], Action], episodes: int | None = None
 ) -> Iterator[tuple[Fields, Action, Step]]:
-    """Each observation, its action and the step: without end, or one episode in the first `episodes` rows."""
+    """Step the environments, and yield each observation, its action and the resulting Step.
+
+    By default this never ends. With `episodes`, it ends after one episode in each of that many rows.
+    """
     active = None if episodes is None else np.arange(envs.size) < episodes
     while active is None or np.count_nonzero(active):
         obs = envs.obs

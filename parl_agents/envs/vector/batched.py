@@ -32,29 +32,35 @@ SAVED = ("returns", "lengths", "idle", "playing", "successes")
 
 
 class BatchedVecEnv:
-    """`make(failed)` gives the simulator, anew after a failure. That costs the episodes of all its rows."""
+    """Adapts a VectorEnv, which `make(failed)` returns. After a failure, every row loses its episode."""
 
     def __init__(
         self, make: Callable[[bool], Any], options: Options, shared: SharedEnv | None = None
     ) -> None:
-        self._make, self._options, self._shared = make, options, shared
+        self._make = make
+        self._options = options
+        self._shared = shared
         self.env = make(False)
-        self.size, self.actions = self.env.num_envs, Actions(options.spaces)
-        self._latest, self._snapshots = Observations(options.spaces, self.size), snapshot.Snapshots(self.env)
+        self.size = self.env.num_envs
+        self.actions = Actions(options.spaces)
+        self._latest = Observations(options.spaces, self.size)
+        self._snapshots = snapshot.Snapshots(self.env)
         generators = [*GLOBAL_GENERATORS, *introspection.module_generators(self.env)]
         self._streams = PrivateStreams(0, generators)
         self._guard = Guard(options.timeout, self._streams if options.private_streams else None)
         declared = getattr(self.env.unwrapped, "autoreset_mode", self.env.metadata.get("autoreset_mode"))
-        self._mode, self._is_declared = AutoresetMode(declared or AutoresetMode.NEXT_STEP), bool(declared)
+        self._mode = AutoresetMode(declared or AutoresetMode.NEXT_STEP)
+        self._is_declared = bool(declared)
         self._masked = options.masked if self.actions.counts else False
         self._copies_have_masks = self._masked is not False and introspection.copies_have(
             self.env, masks.METHOD
         )
-        self._rewards_differ, self._seed = False, 0
+        self._rewards_differ = False
+        self._seed = 0
         self.obs: Fields = {}
 
     def reset(self, seeds: Sequence[int]) -> Fields:
-        self._begin(min(int(seeds[0]), SEED_LIMIT - 1 - self.size))  # its rows take the seeds from there on
+        self._begin(min(int(seeds[0]), SEED_LIMIT - 1 - self.size))  # row i gets this seed plus i
         return self.obs
 
     def step(self, action: Action, active: np.ndarray | None = None) -> Step:
@@ -112,7 +118,8 @@ class BatchedVecEnv:
                     self.env = self._make(bool(failure))
                 if self._shared:
                     self._shared.lend(self, self._options.attributes)
-                self._seed, self._taps = seed, taps_in(self.env)
+                self._seed = seed
+                self._taps = taps_in(self.env)
                 self._streams.seed(seed)
                 seed_generators(self.env, seed)
                 self._reset_all(seed)
@@ -122,7 +129,8 @@ class BatchedVecEnv:
 
     def _reset_all(self, seed: int | None) -> None:
         obs, info = self._guard(f"reset(seed={seed})", self.env.reset, seed=seed)
-        self._returns, self._lengths = np.zeros(self.size), np.zeros(self.size, np.int64)
+        self._returns = np.zeros(self.size)
+        self._lengths = np.zeros(self.size, np.int64)
         self._successes: dict[str, np.ndarray] = {}
         self._idle = np.zeros(self.size, bool)
         self._playing = np.ones(self.size, bool)
@@ -134,7 +142,8 @@ class BatchedVecEnv:
         result = self._guard("step()", self.env.step, assemble(self.actions.space, parts, "action"))
         if not isinstance(result, tuple | list) or len(result) != 5:
             raise EnvFault("the environment's step() must return obs, reward, terminated, truncated and info")
-        obs, info = result[0], result[4] if isinstance(result[4], dict) else {}
+        obs = result[0]
+        info = result[4] if isinstance(result[4], dict) else {}
         reward, own = self._rewards(result[1])
         terminated = self._column(result[2], "terminated", bool)
         timed_out = self._column(result[3], "truncated", bool)
@@ -145,15 +154,13 @@ class BatchedVecEnv:
         given = (reward if self._options.training else own) * valid
         terminated &= valid
         truncated = (timed_out | (self._lengths >= self._options.step_cap)) & valid
-        finished = terminated | truncated
+        finished = terminated | truncated  # unlike `ended`, this includes our own time limit
         at_end = finished & ~ended if self._mode is SAME_STEP else finished | ended
         final_obs = self.obs = self._fields(obs, info, at_end)
         last_info = info
         if self._mode is SAME_STEP and (ended & valid).any():
-            final_obs, last_info = (
-                self._final_fields(info, ended & valid, truncated & ended),
-                info.get("final_info", info),
-            )
+            final_obs = self._final_fields(info, ended & valid, truncated & ended)
+            last_info = info.get("final_info", info)
         episodes = self._statistics(finished, ended, info, last_info)
         self._show()
         if self._mode is AutoresetMode.DISABLED:
@@ -164,16 +171,16 @@ class BatchedVecEnv:
         return Step(self.obs, given, terminated, truncated, final_obs, valid, episodes)
 
     def _follow_autoreset(self, ended: np.ndarray, finished: np.ndarray) -> bool:
-        """Note whose next step is experience. True if most rows are idle, so that all had better be reset.
+        """Note which rows' next steps are valid. Return True if most are idle, so all should be reset.
 
-        The simulator knows nothing of our time limit, so a row that has met it idles until its episode ends.
+        The simulator does not know our time limit, so a row that has reached it idles until its episode ends.
         """
         self._idle = (self._idle | finished) & ~ended
         self._playing = ~(self._idle | ended) if self._mode is AutoresetMode.NEXT_STEP else ~self._idle
         return 2 * np.count_nonzero(self._idle) > self.size
 
     def _rewards(self, given: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The wrapped ones, and the environment's own."""
+        """Return the rewards after the wrappers, and the environment's own."""
         own = reward = self._column(given, "the reward", np.float64)
         check_finite("the reward", reward, "Mend the environment's step()", NotFinite)
         if self._taps:
@@ -223,7 +230,8 @@ class BatchedVecEnv:
             return dict(self.obs)  # nothing is learned from where a terminal step led
         allowed = {"mask": self.obs["mask"].copy()} if self._masked else {}
         for index in np.flatnonzero(ended).tolist():
-            self._latest.store(index, obs := _row(finals, index))
+            obs = _row(finals, index)
+            self._latest.store(index, obs)
             if allowed:
                 given = masks.held_in(obs, _row(info.get("final_info", {}), index))
                 allowed["mask"][index] = masks.as_flags(given, self.actions, at_end=True)
@@ -240,7 +248,7 @@ class BatchedVecEnv:
     def _statistics(
         self, finished: np.ndarray, ended: np.ndarray, info: State, last_info: Any
     ) -> dict[int, Row]:
-        """Of the `finished` episodes. Where the simulator `ended` one, `last_info` has its last numbers."""
+        """Return the `finished` episodes' statistics. `last_info` is for those the simulator `ended`."""
         for key in filter(names_success, info):
             if (
                 not key.startswith("_")
@@ -281,7 +289,7 @@ class BatchedVecEnv:
         return True
 
     def _can_be_restored(self) -> bool:
-        """Whether a snapshot holds all that matters, as tried on a few random steps."""
+        """Test whether a snapshot holds the whole state, by repeating a few random steps from one."""
 
         def play(seed: int) -> list[list[float]]:
             rng = np.random.default_rng(seed)
@@ -293,7 +301,8 @@ class BatchedVecEnv:
 
         self.reset([1])
         play(1)
-        saved, expected = self.state_dict(), play(2)
+        saved = self.state_dict()
+        expected = play(2)
         self.reset([1 + self.size])
         return self._load(saved) and play(2) == expected
 

@@ -29,23 +29,29 @@ from parl_agents.types import Row, State
 
 
 class EnvCopy:
-    """`obs` and `mask` are the latest. `start` and `taken` are enough to play the unfinished episode again.
+    """One environment, with its latest `obs` and `mask`.
 
-    `skips` are the resets to waste before the first episode and before each later one. They deal out the
-    episodes of an environment that goes through a list.
+    `start` and `taken` are enough to replay the unfinished episode. `skips` are the numbers of extra resets
+    before the first episode and before each later one. If the environment goes through a list of episodes,
+    they give each copy different ones.
     """
 
     def __init__(
         self, env: gymnasium.Env, monitor: Monitor, options: Options, actions: Actions, skips: tuple[int, int]
     ) -> None:
-        self.env, self.monitor, self._options, self._actions = env, monitor, options, actions
-        self._skips, self._has_lives = skips, is_atari(env)
+        self.env = env
+        self.monitor = monitor
+        self._options = options
+        self._actions = actions
+        self._skips = skips
+        self._has_lives = is_atari(env)
         shared = (
             [*GLOBAL_GENERATORS, *introspection.module_generators(env)] if options.private_streams else []
         )
         self._guard = Guard(options.timeout, PrivateStreams(0, shared) if shared else None)
         self._masks = mask_reader(env) if options.masked is not False and actions.counts else None
-        self._taps, self._generator_paths = taps_in(env), list[str]()
+        self._taps = taps_in(env)
+        self._generator_paths = list[str]()
         self._traits = Traits()
         self.obs: Any = None
         self.mask: np.ndarray | None = None
@@ -54,7 +60,7 @@ class EnvCopy:
         self._new_game()
 
     def begin(self, start: State) -> None:
-        """A new episode from a "seed", or from "generators" as they are now."""
+        """Begin an episode from `start["seed"]`, or without one from the generators' current state."""
         self.start = start
         self.taken = []
         seed = start.get("seed")
@@ -80,7 +86,7 @@ class EnvCopy:
                 self.mask = as_flags(given, self._actions)
 
     def next_start(self) -> State:
-        """One that carries on this copy's random streams."""
+        """Return a `start` that continues this copy's random streams."""
         self._generator_paths = self._generator_paths or introspection.generator_paths(self.env)
         generators = introspection.at_paths(self.env, self._generator_paths)
         start: State = {"generators": {path: state_of(generator) for path, generator in generators.items()}}
@@ -100,7 +106,7 @@ class EnvCopy:
         return True
 
     def step(self, action: Any, whole_game: bool) -> tuple[float, bool, bool, Row | None]:
-        """The reward, the two flags, and the statistics of a game that has ended, with all its lives."""
+        """Return the reward, terminated, truncated, and any ended game's statistics over all its lives."""
         self.obs, reward, terminated, truncated, info = self._guard("step()", self.env.step, action)
         own = reward = reward if type(reward) is float else one_number(reward, "the reward")
         if not math.isfinite(reward):
@@ -117,7 +123,8 @@ class EnvCopy:
                 statistics = episode_statistics(self._total, self._length, info, self._successes)
                 self._new_game()
             elif whole_game:  # only a life was lost
-                (self.obs, info), terminated = self._guard("reset()", self.env.reset), False
+                self.obs, info = self._guard("reset()", self.env.reset)
+                terminated = False
         if self._masks:
             given = None if terminated else self._guard("action_masks()", self._masks.read, info)
             self.mask = as_flags(given, self._actions, at_end=bool(terminated or truncated))
@@ -136,16 +143,18 @@ class EnvCopy:
         )
 
     def abandon(self) -> None:
-        """Close it after a failure, which may make that fail too."""
+        """Close the environment after a failure, and ignore any failure of closing it."""
         with suppress(*ENV_FAILURES):
             self._guard("close()", self.env.close)
 
     def _new_game(self) -> None:
-        self._length, self._total = 0, 0.0
+        self._length = 0
+        self._total = 0.0
         self._successes: dict[str, bool] = {}
 
     def _own_reward(self, wrapped: float) -> float:
-        frames, own = self._taps[0].steps, take_reward(self._taps, wrapped)
+        frames = self._taps[0].steps
+        own = take_reward(self._taps, wrapped)
         if frames > self._traits.frame_skip and not self._length:  # later, a wrapper may add steps of its own
             self._traits = self._traits._replace(frame_skip=frames)
         if not (self._traits.rewards_differ or math.isclose(own, wrapped, rel_tol=1e-6)):

@@ -17,7 +17,7 @@ from parl_agents.generators import PrivateStreams
 from parl_agents.redaction import safe_message
 
 FIRST_REPORT_SECONDS = 30.0
-GRACE_SECONDS = 1  # after a timeout, before a worker that C code holds up is ended
+GRACE_SECONDS = 1  # after a timeout, the wait before a worker that is stuck in C code is ended
 
 
 class LostEpisode(UserWarning):
@@ -25,10 +25,11 @@ class LostEpisode(UserWarning):
 
 
 class ErrorBudget:
-    """The failures that may cost an episode each. A run's environments share one."""
+    """Counts tolerated failures, each of which loses an episode. A run's environments share one."""
 
     def __init__(self, limit: int = 0) -> None:
-        self.limit, self.spent = limit, list[str]()
+        self.limit = limit
+        self.spent = list[str]()
 
     def spend(self, error: Exception) -> None:
         """Note the error, or raise it if there have been too many."""
@@ -45,7 +46,7 @@ class ErrorBudget:
 
     @contextmanager
     def forwarding(self, descriptions: list[str]) -> Iterator[None]:
-        """In another process: collect what is spent, for the parent's budget to count and announce."""
+        """In a subprocess, collect the new failures in `descriptions`, for the parent to count and report."""
         before = len(self.spent)
         warnings.simplefilter("ignore", LostEpisode)
         try:
@@ -64,7 +65,8 @@ class Guard:
     may_end_process = False  # true in a worker, which the parent replaces
 
     def __init__(self, timeout: float | None = None, streams: PrivateStreams | None = None) -> None:
-        self.timeout, self.streams = timeout, streams
+        self.timeout = timeout
+        self.streams = streams
 
     def __call__(self, what: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         try:
@@ -102,17 +104,17 @@ def _set_deadline(seconds: float, stack: ExitStack) -> None:
         faulthandler.dump_traceback_later(seconds + GRACE_SECONDS, exit=True, file=2)
         stack.callback(faulthandler.cancel_dump_traceback_later)
     if can_interrupt():
-        stack.callback(
-            signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, interrupt) or signal.SIG_DFL
-        )
+        previous = signal.signal(signal.SIGALRM, interrupt)
+        stack.callback(signal.signal, signal.SIGALRM, previous or signal.SIG_DFL)
         stack.callback(signal.setitimer, signal.ITIMER_REAL, 0)
         signal.setitimer(signal.ITIMER_REAL, seconds)
 
 
 @contextmanager
 def reporting_hangs() -> Iterator[None]:
-    """Say when this thread has long been in one guarded call, and again each time that the wait doubles."""
-    is_over, watched = threading.Event(), threading.get_ident()
+    """Print a message when a call into a simulator takes long, and again each time that the wait doubles."""
+    is_over = threading.Event()
+    watched = threading.get_ident()
 
     def watch() -> None:
         call = None
@@ -120,7 +122,8 @@ def reporting_hangs() -> Iterator[None]:
         due = 0.0
         while not is_over.wait(FIRST_REPORT_SECONDS / 10):
             innermost = sys._current_frames().get(watched)
-            if (now := _guarded_call(innermost)) is not call:
+            now = _guarded_call(innermost)
+            if now is not call:
                 call = now
                 since = time.monotonic()
                 due = FIRST_REPORT_SECONDS

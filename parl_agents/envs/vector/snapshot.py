@@ -17,21 +17,23 @@ LARGE_BYTES = 1 << 24
 
 
 class Snapshots:
-    """For the simulators that are made as `env` has just been."""
+    """Takes and restores snapshots of a simulator, relative to the newly made `env`."""
 
     def __init__(self, env: Any) -> None:
         values = _values(env)
-        self._marks = {path: fingerprint(value) for path, value in values.items()}
+        self._fingerprints = {path: fingerprint(value) for path, value in values.items()}
         self._as_made = {
             path: copy.copy(v) for path, v in values.items() if getattr(v, "nbytes", 0) < LARGE_BYTES
         }
 
     def take(self, env: Any) -> State:
-        changed = {path: v for path, v in _values(env).items() if self._marks.get(path) != fingerprint(v)}
+        changed = {
+            path: v for path, v in _values(env).items() if self._fingerprints.get(path) != fingerprint(v)
+        }
         return {path: copy.copy(value) for path, value in changed.items()}
 
     def restore(self, env: Any, saved: State) -> bool:
-        """False if the simulator has no place for some of it. A file cannot add an attribute."""
+        """Return False if the simulator lacks a saved attribute. A checkpoint may not add one."""
         changed_since = self.take(env).keys() & self._as_made.keys()
         return _put(env, {path: self._as_made[path] for path in changed_since} | saved)
 

@@ -15,7 +15,7 @@ from parl_agents.types import Fields, State
 
 
 class SubprocVecEnv:
-    """Gives what one VecEnv of the same size gives. Each of `makers` makes the environments in its `rows`."""
+    """Behaves like one VecEnv of the same size. Each of `makers` makes the environments for its `rows`."""
 
     def __init__(
         self, makers: Sequence[Callable[[], VecEnv]], rows: Sequence[slice], options: Options
@@ -105,11 +105,9 @@ class SubprocVecEnv:
 
 
 def _rows(values: Any, rows: slice) -> Any:
-    return (
-        {name: _rows(part, rows) for name, part in values.items()}
-        if isinstance(values, dict)
-        else values[rows]
-    )
+    if isinstance(values, dict):
+        return {name: _rows(part, rows) for name, part in values.items()}
+    return values[rows]
 
 
 def _joined(parts: Sequence[Fields]) -> Fields:

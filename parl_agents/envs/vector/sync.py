@@ -24,8 +24,11 @@ class SyncVecEnv:
         remake: Callable[[int, int], EnvCopy],
         options: Options,
     ) -> None:
-        self.copies, self._remake, self._options = copies, remake, options
-        self.size, self.actions = len(copies), Actions(options.spaces)
+        self.copies = copies
+        self._remake = remake
+        self._options = options
+        self.size = len(copies)
+        self.actions = Actions(options.spaces)
         self._latest = Observations(options.spaces, self.size)
         self._masks = np.ones((self.size, self.actions.options), bool)
         self.obs: Fields = {}
@@ -58,7 +61,8 @@ class SyncVecEnv:
             if is_terminal or is_cut:
                 terminated[index], truncated[index] = is_terminal, is_cut
                 ended.append(index)
-                episodes |= {index: statistics} if statistics else {}
+                if statistics:
+                    episodes[index] = statistics
         final_obs = self._observe()
         if ended and active is None:
             for index in ended:
@@ -89,7 +93,7 @@ class SyncVecEnv:
         return {"starts": [copy.start for copy in self.copies], "actions": actions, "obs": self.obs}
 
     def restore(self, state: State) -> bool:
-        """It plays the unfinished episodes again."""
+        """Replay the unfinished episodes, and return whether they reach the saved observations."""
         if len(state.get("starts", ())) != self.size:
             return False
         for index, (start, taken) in enumerate(zip(state["starts"], state["actions"], strict=True)):
@@ -107,7 +111,7 @@ class SyncVecEnv:
             copy.env.close()
 
     def _begin(self, index: int, start: State, failure: Exception | None = None) -> None:
-        """After a `failure`, a new copy takes the place of that one, with a new seed."""
+        """Begin an episode in one copy. After a `failure`, a new copy with a new seed replaces it first."""
         while True:
             if failure:
                 self._options.errors.spend(failure)

@@ -1,4 +1,4 @@
-"""One subprocess of a SubprocVecEnv: the parent's end, and its own."""
+"""One subprocess of a SubprocVecEnv: the parent's handle on it, and the server that runs in it."""
 
 import multiprocessing
 import multiprocessing.connection
@@ -30,23 +30,28 @@ class Answer(NamedTuple):
     result: Any
     failure: Exception | None
     warnings: list[str]
-    errors: list[str]  # that cost an episode each
+    errors: list[str]  # failures of the environment, each of which lost an episode
 
 
 class _Traceback(Exception):
-    """Of an exception in a worker, as text, since the exception itself may not survive the pipe."""
+    """The traceback of an exception in a worker, as text, since the exception itself may not pickle."""
 
 
 class Worker:
     """The parent's end of one subprocess."""
 
     def __init__(self, number: int, make: Callable[[], VecEnv], rows: slice, options: Options) -> None:
-        self.number, self._make, self.rows, self._options = number, make, rows, options
-        self._seed, self.is_busy = derived_seed(rows), False
+        self.number = number
+        self._make = make
+        self.rows = rows
+        self._options = options
+        self._seed = derived_seed(rows)
+        self.is_busy = False
         self._start(None)
 
     def send(self, request: tuple[str, tuple[Any, ...]]) -> None:
-        self._request, self.is_busy = request, True
+        self._request = request
+        self.is_busy = True
         if request[0] == "reset":
             self._seed = request[1][0][0]
         with suppress(OSError):  # it has died, which `answer` reports
@@ -55,7 +60,7 @@ class Worker:
     def answer(self) -> Answer:
         what = f"{self._request[0]}()" if self._request[0] in ("step", "reset") else "set-up"
         while (answer := Guard()(f"{what} in worker {self.number}", self._receive)) is None:
-            self._options.errors.spend(EnvCrash(self._death()))
+            self._options.errors.spend(EnvCrash(self._describe_death()))
             self.end(0)
             self._seed = derived_seed(self._seed, len(self._options.errors.spent))
             self._start([derived_seed(self._seed, row) for row in range(self.rows.start, self.rows.stop)])
@@ -80,7 +85,7 @@ class Worker:
         other_end.close()
 
     def _receive(self) -> Answer | None:
-        """None if it has died. A simulator's own processes may keep the pipe open beyond that."""
+        """Return None if the worker has died. Its own child processes may keep the pipe open after that."""
         while not self._pipe.poll(1):
             if not self._process.is_alive():
                 return None
@@ -89,7 +94,7 @@ class Worker:
         except (EOFError, ConnectionError):
             return None
 
-    def _death(self) -> str:
+    def _describe_death(self) -> str:
         self._process.join(CLOSING_SECONDS)
         code = self._process.exitcode or 0
         how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
@@ -110,21 +115,23 @@ class _Server:
     def __init__(
         self, make: Callable[[], VecEnv], errors: ErrorBudget, recovery_seeds: list[int] | None
     ) -> None:
-        self._make, self._errors, self._recovery_seeds = make, errors, recovery_seeds
+        self._make = make
+        self._errors = errors
+        self._recovery_seeds = recovery_seeds
         self._envs: VecEnv | None = None
 
     def answer(self, method: str, arguments: tuple[Any, ...]) -> Answer:
         result = None
         failure = None
         errors = list[str]()
-        with warnings.catch_warnings(record=True) as said, self._errors.forwarding(errors):
+        with warnings.catch_warnings(record=True) as caught, self._errors.forwarding(errors):
             try:
                 result = self._perform(method, arguments)
             except InputError as error:
                 failure = type(error)(str(error))
             except Exception:
                 failure = _Traceback(traceback.format_exc())  # type: ignore[assignment]
-        return Answer(result, failure, [str(warning.message) for warning in said], errors)
+        return Answer(result, failure, [str(warning.message) for warning in caught], errors)
 
     def _perform(self, method: str, arguments: tuple[Any, ...]) -> Any:
         if self._envs is None:
@@ -151,7 +158,8 @@ class _Server:
 def _serve(make_server: Callable[[], _Server], pipe: multiprocessing.connection.Connection) -> None:
     _follow_parent()
     Guard.may_end_process = True
-    server, method = make_server(), ""
+    server = make_server()
+    method = ""
     with suppress(EOFError, ConnectionError):
         while method != "close":
             method, arguments = pipe.recv()

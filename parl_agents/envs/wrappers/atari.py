@@ -106,7 +106,8 @@ class EpisodicLife(Wrapper):
             restart = terminated or truncated
         if restart:
             obs, info = self.env.reset(seed=seed, options=options)
-        self.lives, self.game_over = _lives(self), False
+        self.lives = _lives(self)
+        self.game_over = False
         return obs, info
 
 

@@ -58,7 +58,9 @@ def is_outside(name: str) -> bool:
 
 
 def as_list(wrappers: Any) -> list[WrapperSource]:
-    return list(wrappers) if isinstance(wrappers, list | tuple) else [] if wrappers is None else [wrappers]
+    if isinstance(wrappers, list | tuple):
+        return list(wrappers)
+    return [] if wrappers is None else [wrappers]
 
 
 def parse_wrappers(specs: Sequence[WrapperSource]) -> list[Parsed]:

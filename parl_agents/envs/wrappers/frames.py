@@ -37,7 +37,8 @@ class MaxAndSkip(Wrapper):
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        total, previous = one_number(reward, "the reward"), obs
+        total = one_number(reward, "the reward")
+        previous = obs
         for _ in range(self.skip - 1):
             if terminated or truncated:
                 break

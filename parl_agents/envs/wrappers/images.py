@@ -60,7 +60,8 @@ class ScaledFloatFrame(ObservationWrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         space = self._observed_box()
-        self.low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+        self.low = space.low.astype(np.float64)
+        high = space.high.astype(np.float64)
         # Many environments write "no bound" as the largest float32.
         if max(np.abs(self.low).max(), np.abs(high).max()) >= np.finfo(np.float32).max:
             raise InputError(

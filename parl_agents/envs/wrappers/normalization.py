@@ -91,12 +91,11 @@ class RewardNorm(Wrapper):
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self.discounted_return = self.reward_discount * self.discounted_return + one_number(
-            reward, "the reward"
-        )
+        number = one_number(reward, "the reward")
+        self.discounted_return = self.reward_discount * self.discounted_return + number
         if not self.frozen:
             self.stats.update([self.discounted_return])
-        scaled = ReturnScale(self.reward_discount, self.stats).apply(one_number(reward, "the reward"))
+        scaled = ReturnScale(self.reward_discount, self.stats).apply(number)
         return obs, scaled, terminated, truncated, info
 
 

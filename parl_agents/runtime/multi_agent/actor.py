@@ -1,4 +1,4 @@
-"""Plays a joint environment with a team's policies, and gives each policy its own rollout."""
+"""The actor for several agents. It steps a joint environment, and returns a rollout for each policy."""
 
 from itertools import islice
 from typing import Any
@@ -9,7 +9,7 @@ from parl_agents.envs.factory import EnvFactory
 from parl_agents.envs.multi_agent.roster import ACTING, STATE, TRUNCATED, status
 from parl_agents.envs.vector.base import Step, VecEnv, rollout
 from parl_agents.generators import draw_seeds
-from parl_agents.runtime.actor import set_everywhere, warn_of_new_episodes
+from parl_agents.runtime.actor import set_env_attribute, warn_of_new_episodes
 from parl_agents.runtime.multi_agent.self_play import SelfPlay
 from parl_agents.runtime.multi_agent.team import Team
 from parl_agents.runtime.multi_agent.trajectories import Trajectories
@@ -21,17 +21,22 @@ STATISTICS = "mean", "var", "low", "high", "count"
 
 
 class TeamActor:
-    """In a rollout, each observation is flat, and is followed by what only the critic may see.
+    """Collects a rollout for each policy of a team.
 
-    That is the environment's state, or else every agent's observation, and then who is there.
-    In a game, `self_play` gives some seats to earlier policies, and some moves to chance.
+    For a centralised critic, each observation is flattened and extended with what only the critic sees. That
+    is the environment's state, or else every agent's observation, and then a flag for each agent that is
+    present.
+
+    In a turn-based game, `self_play` gives some seats to earlier policies, and makes some moves random.
     """
 
     def __init__(
         self, task: EnvFactory, team: Team, num_envs: int, seed: int, self_play: SelfPlay | None = None
     ) -> None:
         assert task.roster
-        self.task, self.num_envs, self._seed = task, num_envs, seed
+        self.task = task
+        self.num_envs = num_envs
+        self._seed = seed
         self.rng = np.random.default_rng([seed, 1])
         self.played = Played()
         self._self_play = self_play
@@ -41,13 +46,13 @@ class TeamActor:
         self._obs: list[np.ndarray] = []  # of each policy's rows; empty unless episodes are under way
 
     def collect(self, steps: int) -> list[Batch]:
-        """That many steps of each environment. For each policy, its moves as [time, rows, ...]."""
+        """Take `steps` steps in each environment, and return each policy's moves as [time, rows, ...]."""
         envs = self._open()
         if self._self_play:
             self._self_play.begin_rollout(self.rng)
         if not (self._obs and envs.rejoin()):
             self._start(envs)
-        # Until this returns, there are no episodes to carry on: a run that fails here resumes with new ones.
+        # `_obs` is empty during the loop, so that a run which fails in it resumes with new episodes.
         obs, self._obs = self._obs, []
 
         def act(joint: Fields) -> Fields:
@@ -60,7 +65,7 @@ class TeamActor:
 
     def set_attr(self, name: str, value: Any) -> None:
         """Set an attribute of every environment, and of any that is made later."""
-        set_everywhere(self.task, self._envs, name, value)
+        set_env_attribute(self.task, self._envs, name, value)
 
     def state_dict(self) -> State:
         state: State = {"random": self.rng.bit_generator.state, "attributes": self.task.attributes}
@@ -84,7 +89,9 @@ class TeamActor:
             warn_of_new_episodes(self.task)
 
     def close(self) -> None:
-        envs, self._envs, self._obs = self._envs, None, []
+        envs = self._envs
+        self._envs = None
+        self._obs = []
         if envs:
             envs.close()
 
@@ -97,21 +104,21 @@ class TeamActor:
         for policy in self._policies:
             policy.forget()
         if self._self_play:
-            self._self_play.deal(everywhere, self.rng)
+            self._self_play.assign_seats(everywhere, self.rng)
         self._obs = self._encode(envs.reset(draw_seeds(self.rng, self.num_envs)), everywhere)
 
     def _act(self, joint: Fields, obs: list[np.ndarray]) -> Fields:
         moving = status(joint)[:, ACTING] > 0
         at_random = np.zeros(self.num_envs, bool)
         if self._self_play:
-            moving, at_random = self._self_play.share_moves(moving, self.rng)
+            moving, at_random = self._self_play.split_moves(moving, self.rng)
         action: Fields = {}
         for policy, rows in zip(self._policies, obs, strict=True):
             action |= policy.act(rows, moving, at_random, self.rng)
         return self._self_play.with_opponents_moves(joint, action) if self._self_play else action
 
     def _after(self, step: Step) -> list[np.ndarray]:
-        """Take in a step, and return the observations to act on next."""
+        """Record a step, and return the observations to act on next."""
         restarted = step.terminated | step.truncated | ~step.valid
         obs = self._encode(step.final_obs, ~restarted)
         for policy, rows in zip(self._policies, obs, strict=True):
@@ -119,7 +126,7 @@ class TeamActor:
         episodes = step.episodes
         if self._self_play and restarted.any():
             episodes = self._self_play.rated(episodes)
-            self._self_play.deal(restarted, self.rng)
+            self._self_play.assign_seats(restarted, self.rng)
         self.played.steps += int(np.count_nonzero(step.valid))
         self.played.episodes += episodes.values()
         return self._encode(step.obs, restarted) if restarted.any() else obs
@@ -128,15 +135,16 @@ class TeamActor:
         obs = [policy.encode(joint, learn) for policy in self._policies]
         if not self._policies[0].encoder.critic_width:
             return obs
-        news = status(joint)
-        is_there = (news[:, ACTING] > 0) | (news[:, TRUNCATED] > 0)
-        if (state := joint.get(f"obs/{STATE}")) is not None:
+        agent_status = status(joint)
+        is_present = (agent_status[:, ACTING] > 0) | (agent_status[:, TRUNCATED] > 0)
+        state = joint.get(f"obs/{STATE}")
+        if state is not None:
             self._state_scale.update(state[learn])
             parts = [self._state_scale.apply(state)]
         else:
             parts = []
             for policy, rows in zip(self._policies, obs, strict=True):
-                seen = rows[:, : policy.encoder.width] * policy.as_rows(is_there)[:, None]
+                seen = rows[:, : policy.encoder.width] * policy.as_rows(is_present)[:, None]
                 parts += np.split(seen, len(policy.views))
-        shared = np.concatenate([*parts, is_there], axis=1, dtype=np.float32)
+        shared = np.concatenate([*parts, is_present], axis=1, dtype=np.float32)
         return [np.hstack([rows, np.tile(shared, (len(rows) // self.num_envs, 1))]) for rows in obs]

@@ -1,4 +1,4 @@
-"""Choosing the best policy where agents are opposed, so that their score together says nothing."""
+"""Choosing the best policy when agents compete, so that their mean return does not measure progress."""
 
 import math
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class OpposedEvaluator(Evaluator):
 
 
 class GameEvaluator(Evaluator):
-    """The score is that against random moves, from each seat in turn, as that opponent never changes."""
+    """Scores against a random opponent, which never changes. The policy takes each seat in turn."""
 
     self_play: SelfPlay
 
@@ -47,7 +47,7 @@ class GameEvaluator(Evaluator):
         self._size = math.ceil(self._size / len(task.roster.spaces))
 
     def is_better(self, agent: Any, best: Callable[[], Any], is_highest: bool, is_last: bool) -> bool:
-        """Unless the best so far does clearly better in the same games, against random play and the pool."""
+        """True unless the best so far clearly beats it in the same games against random and the pool."""
         policies = [each.fitted_to(self.task) for each in (agent, best())]
         members = self.self_play.pool[len(self.self_play.pool) // 2 :]
         chosen = np.unique(np.linspace(0, len(members) - 1, POOL_OPPONENTS).astype(int))

@@ -1,4 +1,4 @@
-"""A policy for each agent of a joint environment, and games between two such."""
+"""A policy for each agent of a joint environment, and games between two such lineups."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +19,8 @@ class Lineup:
     """A Policy of the joint environment. Each member gets its agent's fields, and the flags "acting"."""
 
     def __init__(self, roster: Roster, members: Mapping[str, Policy]) -> None:
-        self.roster, self.members = roster, dict(members)
+        self.roster = roster
+        self.members = dict(members)
         self._views = [AgentView(roster, agent) for agent in members]
 
     @classmethod
@@ -27,7 +28,7 @@ class Lineup:
         return cls(roster, {agent: RandomPolicy(spaces) for agent, spaces in roster.spaces.items()})
 
     def against(self, opponent: "Lineup", seat: str) -> "Lineup":
-        """This one plays the agent `seat`, and the opponent all others."""
+        """Return a lineup in which this one controls the agent `seat`, and the opponent all others."""
         return Lineup(self.roster, opponent.members | {seat: self.members[seat]})
 
     def reset(self, seed: int) -> None:
@@ -35,7 +36,7 @@ class Lineup:
             member.reset(derived_seed(seed, agent))
 
     def forget(self, rows: np.ndarray) -> None:
-        """For sampled policies: new episodes begin in these rows."""
+        """Clear the hidden state in the rows where new episodes begin. This is for sampled policies."""
         for member in self.members.values():
             assert isinstance(member, SampledPolicy)
             member.trained.reset(rows=rows)
@@ -71,10 +72,9 @@ def play_each_seat(
         for number, seat in enumerate(agents):
             own = replace(result, returns=[], lengths=[], max_rewards=[], infos=[])
             episodes.append((seat, own))
-            play(
-                policy.against(opponent, seat), envs, seeds[number :: len(agents)], own, one_by_one=one_by_one
-            )
-    finally:  # a window may have been closed
+            lineup = policy.against(opponent, seat)
+            play(lineup, envs, seeds[number :: len(agents)], own, one_by_one=one_by_one)
+    finally:  # keep the finished games, even if the user closed the window
         for index in range(len(episodes[0][1].returns)):
             for seat, own in episodes:
                 if index < len(own.returns):
@@ -82,7 +82,7 @@ def play_each_seat(
 
 
 def outcome(returns: Mapping[str, float], seat: str) -> Row:
-    """A win is a return that none exceeds and not all equal."""
+    """Return the flags of a game's result. A win is a highest return, unless all returns are equal."""
     best, worst = max(returns.values()), min(returns.values())
     return {"wins": returns[seat] == best > worst, "draws": best == worst, "losses": returns[seat] < best}
 

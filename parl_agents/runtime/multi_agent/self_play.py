@@ -1,4 +1,4 @@
-"""Self-play against a pool of earlier policies, with random moves so that it does not go round in circles."""
+"""Self-play against a pool of earlier policies. Some moves are random, so that strategies do not cycle."""
 
 import copy
 from collections.abc import Callable
@@ -16,12 +16,15 @@ from parl_agents.runtime.multi_agent.team import POLICIES, Team, for_acting
 from parl_agents.types import Fields, Row, State
 
 POOL_SIZE = 10
-FIRST_INTERVAL = 4  # rollouts between snapshots; it doubles whenever the pool is full, and every other goes
-POOL_SHARE = 0.25  # of the games. In the others, the present policy has every seat
-# Each game has its own share of random moves, up to this. The policy does not learn from those, but from
-# the positions that they lead to.
+# Rollouts between snapshots. When the pool is full, this doubles and every second member is dropped.
+FIRST_INTERVAL = 4
+# The fraction of games against the pool. In the others, the current policy has every seat.
+POOL_SHARE = 0.25
+# Each game has its own fraction of random moves, up to this. The policy does not learn from those moves, but
+# from the positions that they lead to.
 MOST_RANDOM = 0.6
-ELO_STEP, ELO_SCALE = 4.0, 400.0
+ELO_STEP = 4.0
+ELO_SCALE = 400.0
 
 
 @dataclass
@@ -32,16 +35,19 @@ class Member:
 
 
 class SelfPlay:
-    """`rating` is the present policy's Elo rating from its games against the pool. Untrained, it had 0."""
+    """Keeps the pool of opponents. `rating` is the current policy's Elo rating against it, starting at 0."""
 
     def __init__(self, task: EnvFactory, team: Team, num_envs: int, build: Callable[[State], Any]) -> None:
         assert task.roster
-        self._task, self._team, self._build = task, team, build
+        self._task = task
+        self._team = team
+        self._build = build
         self._agents = list(task.roster.spaces)
         self._views = [AgentView(task.roster, agent) for agent in self._agents]
         self.pool: list[Member] = []
         self.rating = 0.0
-        self._rollouts, self._interval = 0, FIRST_INTERVAL
+        self._rollouts = 0
+        self._interval = FIRST_INTERVAL
         self._is_ours = np.ones((num_envs, len(self._agents)), bool)  # the seats of the present policy
         self._random_share = np.zeros(num_envs)
 
@@ -50,9 +56,10 @@ class SelfPlay:
         return member.team.fitted_to(self._task, sample=True)
 
     def begin_rollout(self, rng: np.random.Generator) -> None:
-        """One member of the pool is the opponent throughout. It takes over the games that are under way."""
+        """Choose this rollout's opponent from the pool. It also takes over the games that are under way."""
         if len(self.pool) == POOL_SIZE and self._rollouts % self._interval == 0:
-            self.pool, self._interval = self.pool[::2], 2 * self._interval
+            self.pool = self.pool[::2]
+            self._interval = 2 * self._interval
         if self._rollouts % self._interval == 0:
             self.pool.append(Member(self._snapshot(), self.rating))
         self._rollouts += 1
@@ -60,17 +67,18 @@ class SelfPlay:
         self._opponent = self.lineup(self._member)
         self._opponent.reset(draw_seeds(rng, 1)[0])
 
-    def deal(self, restarted: np.ndarray, rng: np.random.Generator) -> None:
+    def assign_seats(self, restarted: np.ndarray, rng: np.random.Generator) -> None:
         """Choose the seats and the share of random moves for the games that begin."""
-        count, seats = int(restarted.sum()), len(self._agents)
+        count = int(restarted.sum())
+        seats = len(self._agents)
         own_seat = np.arange(seats) == rng.integers(seats, size=(count, 1))
         self._is_ours[restarted] = own_seat | (rng.random((count, 1)) >= POOL_SHARE)
         self._random_share[restarted] = rng.uniform(0, MOST_RANDOM, count)
         self._opponent.forget(restarted)
 
-    def share_moves(self, acting: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The present policy's moves, as [environments, agents], and where the move is to be random."""
-        in_self_play = self._is_ours.all(axis=1)  # games against the pool are rated, so they have none
+    def split_moves(self, acting: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return the current policy's moves, as [environments, agents], and which games move at random."""
+        in_self_play = self._is_ours.all(axis=1)  # games against the pool are rated, so have no random moves
         at_random = in_self_play & (rng.random(len(acting)) < self._random_share)
         return acting & self._is_ours, at_random
 
@@ -83,7 +91,7 @@ class SelfPlay:
         return action
 
     def rated(self, episodes: dict[int, Row]) -> dict[int, Row]:
-        """Each with the rating after it."""
+        """Update the rating from the games against the pool, and add it to each episode's statistics."""
         for row, episode in episodes.items():
             if not self._is_ours[row].all():
                 result = outcome(returns_in(episode, self._agents), self._agents[self._is_ours[row].argmax()])
@@ -104,8 +112,10 @@ class SelfPlay:
     def load_state_dict(self, state: State) -> None:
         self.pool = [Member(member["state"], member["rating"]) for member in state["pool"]]
         self.rating = state["rating"]
-        self._rollouts, self._interval = state["rollouts"], state["interval"]
-        self._is_ours, self._random_share = state["is_ours"].copy(), state["random_share"].copy()
+        self._rollouts = state["rollouts"]
+        self._interval = state["interval"]
+        self._is_ours = state["is_ours"].copy()
+        self._random_share = state["random_share"].copy()
 
     def _snapshot(self) -> State:
         return for_acting({POLICIES: copy.deepcopy(self._team.state_dict()[POLICIES])})

@@ -114,7 +114,8 @@ class Team:
         for policy in self.policies:
             for index, agent in enumerate(policy.encoder.agents):
                 members[agent] = copy.copy(policy)
-                members[agent].agent, members[agent].agent_index = policy.agent, index
+                members[agent].agent = policy.agent
+                members[agent].agent_index = index
         return members
 
     def _for_each(self, method: str, obs: Any, mask: Any, agent: Any) -> Any:

@@ -24,21 +24,24 @@ from parl_agents.types import Batch, Fields, State
 
 
 class Trajectories:
-    """An agent's move stays open, and gathers its rewards, until its next turn or its end.
+    """Turns joint steps into one policy's transitions.
 
-    Rows are ordered by agent, and then by environment.
+    An agent's move stays open, and accumulates rewards, until the agent's next turn or the end of its
+    episode. Rows are ordered by agent, and then by environment.
     """
 
     def __init__(self, policy: TrainedAgent, roster: Roster, num_envs: int) -> None:
-        self.agent, self.encoder = policy.agent, policy.encoder
+        self.agent = policy.agent
+        self.encoder = policy.encoder
         self.views = [AgentView(roster, agent) for agent in self.encoder.agents]
         self.columns = [view.column for view in self.views]
-        self._num_envs, self._rows = num_envs, num_envs * len(self.views)
+        self._num_envs = num_envs
+        self._rows = num_envs * len(self.views)
         self._closed: list[Batch] = []
         self.forget()
 
     def forget(self) -> None:
-        """New episodes begin everywhere."""
+        """Drop the open moves and the hidden state, because every environment begins a new episode."""
         spec = self.encoder.actions.spec
         width = int(np.prod(self.encoder.shape)) + self.encoder.critic_width
         self._memory = np.zeros((self._rows, self.encoder.memory), np.float32)
@@ -51,32 +54,35 @@ class Trajectories:
         }
 
     def as_rows(self, by_agent: np.ndarray) -> np.ndarray:
-        """From [environments, all agents]."""
+        """Convert [environments, all agents] to this policy's rows."""
         return by_agent[:, self.columns].T.ravel()
 
     def encode(self, joint: Fields, learn: np.ndarray) -> np.ndarray:
-        """Flat observations. Those who act in the `learn` environments update the statistics."""
+        """Return flat observations. Agents that act in the `learn` environments update the statistics."""
         each = [view.observe(joint) for view in self.views]
         fields = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
         fields |= {"agent": np.arange(len(each)).repeat(self._num_envs), "memory": self._memory}
         counted = self.as_rows((status(joint)[:, ACTING] > 0) & learn[:, None])
         try:
             return self.encoder.encode(fields, counted).reshape(self._rows, -1)
-        except InputError:
+        except InputError:  # encode each agent alone, so that the error names the one at fault
             for view, own in zip(self.views, each, strict=True):
                 with errors_name(view.name):
                     transformed(own | {"agent": np.zeros(self._num_envs, int)}, self.encoder.to_numbers)
             raise
 
     def act(self, obs: np.ndarray, moving: np.ndarray, at_random: np.ndarray, rng: Any) -> Fields:
-        """The joint action's parts. `obs` is what the critic takes, and `moving` is [environments, agents].
+        """Return this policy's parts of the joint action.
 
-        In the environments that move `at_random`, no open move is learned from. A policy that learned from
-        its opponent's random replies would come to count on them.
+        `obs` includes the critic's columns, and `moving` is [environments, agents]. In an environment that
+        moves `at_random`, all open moves become invalid. Otherwise the policy would learn to count on its
+        opponent's random replies.
         """
-        moves, by_chance = self.as_rows(moving), np.tile(at_random, len(self.views))
+        moves = self.as_rows(moving)
+        by_chance = np.tile(at_random, len(self.views))
         is_random = moves & by_chance
-        actions, chosen = self.encoder.actions, np.zeros_like(self._move["action"])
+        actions = self.encoder.actions
+        chosen = np.zeros_like(self._move["action"])
         own = obs[:, : obs.shape[1] - self.encoder.critic_width]
         if moves.any():
             seen = own[moves].reshape(-1, *self.encoder.shape)
@@ -96,14 +102,14 @@ class Trajectories:
         return joint
 
     def close_moves(self, step: Step, next_obs: np.ndarray) -> None:
-        """Take in a joint step."""
-        news = status(step.final_obs)
+        """Add a step's rewards to the open moves, and close those whose agent acts next or has finished."""
+        agent_status = status(step.final_obs)
         is_valid = np.tile(step.valid, len(self.views))
         is_over = np.tile(step.terminated | step.truncated | ~step.valid, len(self.views))
-        terminated = self.as_rows(news[:, TERMINATED] > 0) & is_valid
-        ended = terminated | self.as_rows(news[:, TRUNCATED] > 0) | is_over
-        closes = self._is_open & (ended | self.as_rows(news[:, ACTING] > 0))
-        self._move["reward"] += self.as_rows(news[:, REWARD]) * is_valid
+        terminated = self.as_rows(agent_status[:, TERMINATED] > 0) & is_valid
+        ended = terminated | self.as_rows(agent_status[:, TRUNCATED] > 0) | is_over
+        closes = self._is_open & (ended | self.as_rows(agent_status[:, ACTING] > 0))
+        self._move["reward"] += self.as_rows(agent_status[:, REWARD]) * is_valid
         self._move["valid"] &= is_valid
         closed = {name: values.copy() for name, values in self._move.items()}
         closed |= {"next_obs": next_obs, "terminated": terminated, "truncated": ended & ~terminated}
@@ -112,7 +118,7 @@ class Trajectories:
         self._memory[ended] = 0
 
     def take(self) -> Batch:
-        """The closed moves as [time, rows]. A row with fewer than others ends in steps that are not valid."""
+        """Return the closed moves as [time, rows]. A row with fewer moves is padded with invalid steps."""
         steps, self._closed = stack(self._closed), []
         closes = steps.pop("closes")
         steps["valid"] &= closes
@@ -127,5 +133,6 @@ class Trajectories:
         return {"memory": self._memory, "is_open": self._is_open, "move": self._move}
 
     def load_state_dict(self, state: State) -> None:
-        self._memory, self._is_open = state["memory"].copy(), state["is_open"].copy()
+        self._memory = state["memory"].copy()
+        self._is_open = state["is_open"].copy()
         self._move = {name: values.copy() for name, values in state["move"].items()}
