@@ -22,6 +22,7 @@ nav:
       - install.md
       - Tutorial: tutorial.md
       - Choosing and debugging: choosing.md
+      - From Stable-Baselines3: from-sb3.md
       - Porting: porting.md
   - Train:
       - training.md
@@ -47,11 +48,14 @@ nav:
       - api.md
       - benchmarks.md
       - changelog.md
+      - architecture.md
       - development.md
   - 中文:
       - 首页: index.zh-CN.md
       - 安装: install.zh-CN.md
       - 教程: tutorial.zh-CN.md
+      - 自定义环境: environments.zh-CN.md
+      - 算法选择与调试: choosing.zh-CN.md
       - 移植: porting.zh-CN.md
 
 theme:
