@@ -14,7 +14,7 @@ from parl_agents.redaction import safe_message
 LINE_EVERY_SECONDS = 30
 
 
-class Forgiving:
+class SafeStream:
     """A stream that drops what cannot be written."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -49,9 +49,9 @@ def say(message: str) -> None:
     if _can_redraw():
         from tqdm import tqdm
 
-        tqdm.write(message, file=Forgiving(sys.stderr))
+        tqdm.write(message, file=SafeStream(sys.stderr))
     else:
-        print(message, file=Forgiving(sys.stderr))
+        print(message, file=SafeStream(sys.stderr))
 
 
 def show_traceback(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:

@@ -82,7 +82,7 @@ def is_same_code(first: str, second: str) -> bool:
     return first == second or (":" in first and ":" in second and short_name(first) == short_name(second))
 
 
-def spelled(words: Sequence[str]) -> str:
+def command_text(words: Sequence[str]) -> str:
     """A subcommand and its arguments, spelled the way this program was started."""
     command, *arguments = words
     script = Path(sys.argv[0])

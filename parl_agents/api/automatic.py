@@ -14,7 +14,7 @@ from parl_agents.config import BUDGETS, AutoConfig, flag
 from parl_agents.envs.arguments import as_words
 from parl_agents.envs.lookup import EnvSource
 from parl_agents.errors import InputError
-from parl_agents.naming import spelled
+from parl_agents.naming import command_text
 from parl_agents.redaction import hide_secrets
 from parl_agents.runtime.progress import Progress
 from parl_agents.storage import own_code
@@ -70,7 +70,7 @@ def _settings_of(
     flags = {name: value for name, value in flags.items() if value != defaults[name] or name in BUDGETS}
     command = ["train", "--algo", candidate.algo, "--preset", "none", *_as_flags(flags)]
     reasons = textwrap.fill(f"{opening} {candidate.algo}: {'; '.join(candidate.reasons)}.", 100)
-    chosen.explanation = f"{reasons}\nWithout auto, that is: {spelled(command)}"
+    chosen.explanation = f"{reasons}\nWithout auto, that is: {command_text(command)}"
     return chosen
 
 

@@ -173,7 +173,7 @@ def evaluate(
             agent = load(mask)
             if isinstance(agent, Team) or opponent is not None:
                 raise InputError("--dataset compares the actions of a single agent; leave it out")
-            return against_dataset(agent.told(task), dataset, episodes, seed, plot, overwrite)
+            return against_dataset(agent.with_task(task), dataset, episodes, seed, plot, overwrite)
     else:
         header = policy.header if isinstance(policy, AtRandom) else _header_for_function(policy, env, wrap)
     if mask is None and isinstance(policy, TrainedAgent) and policy.encoder.masked:

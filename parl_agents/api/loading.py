@@ -89,7 +89,7 @@ def replanning(trained: Trained, every: int | None) -> Trained:
     agent = copy.copy(agent)  # leave the caller's agent unchanged
     agent.replan_every = checked("replan_every", every, up_to(agent.config.action_horizon))
     agent.reset(agent.config.seed)
-    return TrainedAgent(agent, trained.encoder, trained.header).told(trained.task)
+    return TrainedAgent(agent, trained.encoder, trained.header).with_task(trained.task)
 
 
 def give_encoder(config: RunConfig, given: Any) -> None:

@@ -35,7 +35,7 @@ def player_for(source: Any, factory: EnvFactory, sample: bool, task: str | None)
     """The Policy for `source`: RANDOM, a function or a trained policy. `task` picks one of several tasks."""
     if isinstance(source, TrainedAgent):
         stored = source.header["config"].get("task") if source.encoder.tasks else None
-        return as_policy(source.told(stored if task is None else task), factory, sample)
+        return as_policy(source.with_task(stored if task is None else task), factory, sample)
     if isinstance(source, Team):
         return source.fitted_to(factory, sample)
     if factory.roster:

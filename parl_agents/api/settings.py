@@ -176,7 +176,7 @@ def _suited_to(task: EnvFactory, usual: RunConfig, given: dict[str, Any]) -> dic
         suited |= usual.for_agents(roster)
         usual = replace(usual, **suited)
     asked = given.get("num_envs")
-    is_vector = task.quickest(asked or 1, whole_episodes=False).is_vector
+    is_vector = task.fastest_form(asked or 1, whole_episodes=False).is_vector
     size = task.fixed_size or (asked if is_vector else None)
     if size and size != usual.num_envs:
         suited |= usual.for_num_envs(int(size))

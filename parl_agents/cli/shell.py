@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any, NoReturn, TypeVar
 
-from parl_agents.console import Forgiving, say, show_traceback
+from parl_agents.console import SafeStream, say, show_traceback
 from parl_agents.errors import InputError
-from parl_agents.naming import CodeNotNamed, spelled
+from parl_agents.naming import CodeNotNamed, command_text
 from parl_agents.redaction import escape_controls, hide_in_flags, safe_message
 from parl_agents.startup import collect_garbage_rarely
 
@@ -83,18 +83,18 @@ class Shell:
             with redirect_stdout(sys.stderr):
                 yield
         finally:
-            Forgiving(sys.stdout).flush()
+            SafeStream(sys.stdout).flush()
             if os.name == "posix":
                 ctypes.CDLL(None).fflush(None)  # what C code has printed is still in its buffer
             os.dup2(output, 1)
             os.close(output)
-            print(self._result.getvalue(), end="", file=Forgiving(sys.stdout), flush=True)
+            print(self._result.getvalue(), end="", file=SafeStream(sys.stdout), flush=True)
             if self._stays_diverted:  # a simulator may say more as it is unloaded
                 os.dup2(2, 1)
 
     def _corrected_command(self, error: Exception) -> str:
         words = error.words if isinstance(error, CodeNotNamed) else ()
-        return f"\n  {spelled([self.command, *self._shown_words, *words])}" if words else ""
+        return f"\n  {command_text([self.command, *self._shown_words, *words])}" if words else ""
 
 
 class _Parser(argparse.ArgumentParser):

@@ -28,7 +28,7 @@ from parl_agents.envs.vector.base import VecEnv
 from parl_agents.envs.vector.failures import reporting_hangs, with_cause
 from parl_agents.envs.wrappers.by_name import as_list
 from parl_agents.errors import EnvCrash, EnvFault, InputError
-from parl_agents.naming import is_importable, name_of, spelled
+from parl_agents.naming import command_text, is_importable, name_of
 from parl_agents.redaction import hide_secrets, safe_errors, safe_message
 
 MOST_SECONDS = 10
@@ -151,13 +151,13 @@ def _examine(task: EnvFactory, report: Report, flags: list[str]) -> None:
             _compare_copies(task, sample, report)
         except (EnvCrash, InputError) as error:
             report.problems.append(with_cause(error))
-            if "single" in str(error):
+            if "--single-env" in str(error) or "single_env=True" in str(error):
                 flags = [*flags, "--single-env"]
     is_slow = (report.steps_per_second or 0) < SLOW_STEPS_PER_SECOND
     if is_slow and not (task.is_vector or "--single-env" in flags):
         flags = [*flags, "--workers", "2"]
     if is_importable(task.name):
-        report.command = spelled(["train", "--algo", "auto", "--env", task.name, *flags])
+        report.command = command_text(["train", "--algo", "auto", "--env", task.name, *flags])
 
 
 def _measure_random_play(task: EnvFactory, envs: VecEnv, sample: probe.Sample, report: Report) -> None:

@@ -144,7 +144,7 @@ class EnvFactory:
             parts.append((part, slice(int(rows[0]), int(rows[-1]) + 1)))
         return parts
 
-    def quickest(self, size: int, whole_episodes: bool) -> "EnvFactory":
+    def fastest_form(self, size: int, whole_episodes: bool) -> "EnvFactory":
         """Return the factory of the id's vector form if that is faster at this size, or else this one."""
         least = VECTOR_EPISODES_FROM if whole_episodes else VECTOR_ROLLOUTS_FROM
         return self.vector_twin if self.vector_twin and size >= least else self

@@ -131,7 +131,7 @@ class ImitationAgent(PlanningAgent):
         fields, mask = split(self.encoder, obs)
         inputs = self.inputs(self._state_of(len(obs)).history_with(fields))
         probabilities = self.window(inputs, None).numpy()[:, self.config.obs_horizon - 1]
-        return probabilities if mask is None else keep_to(probabilities, mask)
+        return probabilities if mask is None else apply_mask(probabilities, mask)
 
     @acting
     @paddle.no_grad()
@@ -147,7 +147,7 @@ class ImitationAgent(PlanningAgent):
         noise = self.default_noise() if noise is None else np.asarray(noise)
         chunk = self._new_chunk(fields, True, np.broadcast_to(noise, (len(history), *self.noise_shape)))
         if mask is not None:
-            chunk = keep_to(chunk, mask.reshape(*history.shape[:2], -1)[:, -1:])
+            chunk = apply_mask(chunk, mask.reshape(*history.shape[:2], -1)[:, -1:])
         return chunk.argmax(-1) if self.discrete else chunk
 
     def inputs(self, history: Fields, rng: np.random.Generator | None = None) -> Inputs:
@@ -240,7 +240,7 @@ class ImitationAgent(PlanningAgent):
             rows.set_chunk(due, self._new_chunk(history, greedy, np.array(noise)))
         if not self.discrete:
             return rows.take()
-        probabilities = rows.take() if mask is None else keep_to(rows.take(), mask)
+        probabilities = rows.take() if mask is None else apply_mask(rows.take(), mask)
         if greedy:
             return probabilities.argmax(-1)
         return np.array([draw(*row) for row in zip(probabilities, generators, strict=True)])
@@ -286,7 +286,7 @@ class ImitationAgent(PlanningAgent):
         return frames.reshape([-1, frames.shape[1] * frames.shape[2], *frames.shape[-2:]])
 
 
-def keep_to(probabilities: Any, mask: Any) -> Any:
+def apply_mask(probabilities: Any, mask: Any) -> Any:
     """Renormalise `probabilities` over the allowed actions, even if those have all rounded to 0."""
     weights = (probabilities + 1e-30) * mask
     return weights / weights.sum(-1)[..., None]

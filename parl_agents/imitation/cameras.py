@@ -54,10 +54,10 @@ def _download(model: str) -> str:
 
 
 def augmented(frames: np.ndarray, config: ImitationConfig, rng: np.random.Generator) -> np.ndarray:
-    return relit(shifted(frames, config.shift, rng), config.color_jitter, rng)
+    return with_color_jitter(shifted(frames, config.shift, rng), config.color_jitter, rng)
 
 
-def relit(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+def with_color_jitter(frames: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """Colour jitter for [windows, ..., channels, height, width], drawn once for each window.
 
     Only frames with three channels change, as a single channel may be depth.

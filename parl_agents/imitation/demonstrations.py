@@ -121,7 +121,7 @@ def join_actions(raw: Fields, fields: Sequence[str]) -> np.ndarray:
     )
 
 
-def telling_fields(
+def identifying_fields(
     encoder: Encoder, sources: Mapping[str, matching.FieldSource], actions: Sequence[str]
 ) -> list[str]:
     """The fields that identify an episode. Frames are left out, as video compression changes them."""

@@ -9,7 +9,7 @@ from paddle.jit import not_to_static
 from parl_agents.deploy.traced import Port, Traced, input_dtype, sampled, trial_mask
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
-from parl_agents.imitation.agent import ImitationAgent, keep_to
+from parl_agents.imitation.agent import ImitationAgent, apply_mask
 from parl_agents.imitation.observing import state_and_cameras
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.transforms.arrays import as_float, constant, flat
@@ -137,7 +137,7 @@ class Chunks(paddle.nn.Layer):
         agent, actions = self.agent, self.agent.encoder.actions
         chunk = agent.chunk(window, history.get("state"))
         if agent.encoder.masked:
-            chunk = keep_to(chunk, inputs[self.names.index("mask")].unsqueeze(1))
+            chunk = apply_mask(chunk, inputs[self.names.index("mask")].unsqueeze(1))
         if agent.discrete:
             return actions.decode(chunk.argmax(2))
         decoded: Any = actions.decode(chunk.reshape([-1, agent.encoder.act_dim]))

@@ -17,7 +17,7 @@ from parl_agents.envs.masks import as_rows
 from parl_agents.errors import InputError
 from parl_agents.imitation import matching
 from parl_agents.imitation.agent import ImitationAgent
-from parl_agents.imitation.demonstrations import checksum, join_actions, telling_fields
+from parl_agents.imitation.demonstrations import checksum, identifying_fields, join_actions
 from parl_agents.imitation.preparing import in_order_of
 from parl_agents.runtime.trained import TrainedAgent
 from parl_agents.transforms.images import channel_first, channels_last
@@ -58,7 +58,7 @@ def compare(trained: TrainedAgent, episodes: Episodes, most: int, seed: int) -> 
     episodes = in_order_of(encoder, episodes)
     sources = matching.match_observations(episodes, agent.config.observe, encoder.spaces)
     actions = matching.action_fields(episodes, encoder.spaces)
-    telling = telling_fields(encoder, sources, list(actions))
+    telling = identifying_fields(encoder, sources, list(actions))
     known = set(agent.trained_on.tolist())
     unseen = (index for index in range(len(episodes)) if checksum(episodes, index, telling) not in known)
     chosen = [index for index, _ in zip(unseen, range(most), strict=False)]

@@ -14,7 +14,7 @@ from parl_agents.errors import InputError
 from parl_agents.imitation.agent import ImitationAgent
 from parl_agents.imitation.cameras import load_pretrained
 from parl_agents.imitation.config import ImitationConfig
-from parl_agents.imitation.demonstrations import Demonstrations, checksum, telling_fields
+from parl_agents.imitation.demonstrations import Demonstrations, checksum, identifying_fields
 from parl_agents.imitation.frozen import Features
 from parl_agents.imitation.loading import load_demonstrations
 from parl_agents.imitation.preparing import as_recorded, cleaned
@@ -22,7 +22,7 @@ from parl_agents.imitation.profile import Profile
 from parl_agents.imitation.profiling import action_space, measure_profile
 from parl_agents.imitation.sources import open_dataset
 from parl_agents.imitation.task_texts import held_out_episodes
-from parl_agents.runtime.inputs import as_marks
+from parl_agents.runtime.inputs import one_hot_tasks
 from parl_agents.runtime.run import Run
 
 PIXEL_STATISTICS_WINDOWS = 64
@@ -55,7 +55,7 @@ def set_up_from(
     agent = run.build_agent(encoder)
     if not run.is_resumed:
         agent.fit(training.without_images(), is_trained=bool(config.init))
-    fields = telling_fields(encoder, training.sources, training.action_fields)
+    fields = identifying_fields(encoder, training.sources, training.action_fields)
     sums = [checksum(recorded, index, fields) for index in training.windows.episode_indices]
     agent.trained_on = np.array(sums, np.uint32)
     if encoder.cameras:
@@ -115,10 +115,10 @@ def _choose_task(config: ImitationConfig, run: Run, training: Demonstrations) ->
             stacklevel=1,
         )
     if config.task is not None:
-        as_marks(config.task, encoder.tasks, 1)
+        one_hot_tasks(config.task, encoder.tasks, 1)
     elif len(encoder.tasks) > 1 and run.has_task:
         warnings.warn("no --task says what to do in --env, so the policy is not scored there", stacklevel=1)
-        run.do_not_play()
+        run.skip_env_evaluation()
 
 
 def _set_up_cameras(

@@ -14,7 +14,7 @@ from parl_agents.nn.private import ops
 from parl_agents.nn.two_cores import Call, side_by_side
 
 ACTIVATIONS = {nn.ReLU: ops.relu, nn.Tanh: ops.tanh}
-HALVES_FROM_PRODUCTS = 20_000_000  # with fewer multiplications, a second thread costs more than it saves
+MIN_PRODUCTS_TO_SPLIT = 20_000_000  # with fewer multiplications, a second thread costs more than it saves
 PATCH_VALUES_AT_ONCE = 1 << 20  # this many values still fit in the CPU's cache
 
 
@@ -39,7 +39,7 @@ class Chain:
             self._add_linear_layers(layers[len(self.layers) :], linear)
 
     def __call__(self, batch: paddle.Tensor) -> paddle.Tensor:
-        if self._rows == 1 or self.products < HALVES_FROM_PRODUCTS:
+        if self._rows == 1 or self.products < MIN_PRODUCTS_TO_SPLIT:
             return self._forward(batch, *self._weights)
         halves = ops.split(batch, [self._rows // 2, self._rows - self._rows // 2], 0)
         return paddle.concat(side_by_side(*map(self.on, halves)))

@@ -74,7 +74,7 @@ def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> A
     _warn_of_loose_layers(model, name)
     fused.fuse_layers(model)
     first = {
-        key: try_out(model, key, method)
+        key: check_method(model, key, method)
         for key, method in methods.items()
         if not method.optional or has_method(model, key)
     }
@@ -83,7 +83,7 @@ def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> A
         if not convert or _agree(convert(output), first["forward"]):
             continue
         # A forward that disagrees with itself is random, and then a difference means nothing.
-        if _agree(try_out(model, "forward", methods["forward"]), first["forward"]):
+        if _agree(check_method(model, "forward", methods["forward"]), first["forward"]):
             message = (
                 f"{name}.{key} and {name}.forward describe different policies, so it would learn one and act "
                 "by the other; compute forward from the same outputs"
@@ -92,7 +92,7 @@ def build_model(kind: Any, arguments: Mapping[str, Any], **methods: Method) -> A
     return model
 
 
-def try_out(model: Any, method_name: str, method: Method) -> paddle.Tensor:
+def check_method(model: Any, method_name: str, method: Method) -> paddle.Tensor:
     """Call a method on a trial batch, and return its first output. Raises unless it matches `method`."""
     label = f"{type(model).__name__}.{method_name}({', '.join(method.inputs)})"
     call: Any = model if method_name == "forward" else getattr(model, method_name, None)

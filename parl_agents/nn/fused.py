@@ -13,7 +13,7 @@ from parl_agents.nn.chain import ACTIVATIONS, Chain
 from parl_agents.nn.two_cores import side_by_side
 
 MANY_ROWS = 256  # with fewer, a linear layer's time goes to reading its weights
-PAIR_FROM_PRODUCTS = 8_000_000  # with fewer multiplications per network, a second thread does not pay
+MIN_PRODUCTS_TO_PAIR = 8_000_000  # with fewer multiplications per network, a second thread does not pay
 
 
 class FusedLinear(nn.Linear):
@@ -56,7 +56,7 @@ def both(first: nn.Layer, second: nn.Layer, rows: paddle.Tensor) -> tuple[paddle
     if paddle.in_dynamic_mode() and rows.ndim == 2 and rows.shape[0] >= MANY_ROWS:
         stacks = [private.unhooked_layers([network], FusedSequential) for network in (first, second)]
         chains = [chain for layers in stacks if layers and (chain := _chain(layers, rows)).layers == layers]
-        if len(chains) == 2 and min(chain.products for chain in chains) >= PAIR_FROM_PRODUCTS:
+        if len(chains) == 2 and min(chain.products for chain in chains) >= MIN_PRODUCTS_TO_PAIR:
             one, other = side_by_side(*(chain.on(rows) for chain in chains))
             return one, other
     return first(rows), second(rows)

@@ -14,7 +14,7 @@ from paddle.nn import functional as F
 
 from parl_agents.errors import InputError
 from parl_agents.nn import fused, private
-from parl_agents.nn.contract import Method, Output, try_out
+from parl_agents.nn.contract import Method, Output, check_method
 from parl_agents.nn.fused import FusedConv2D, FusedSequential
 from parl_agents.nn.modes import Modes
 
@@ -121,10 +121,12 @@ class Own(nn.Layer):
             )
         fused.fuse_layers(self.network)
         try:
-            maps = try_out(self.network, "forward", Method({"frames": shape}, [Output("maps", [None] * 3)]))
+            maps = check_method(
+                self.network, "forward", Method({"frames": shape}, [Output("maps", [None] * 3)])
+            )
             self.pool = SpatialSoftmax(*maps.shape[2:])
         except InputError:
-            try_out(self.network, "forward", Method({"frames": shape}, [Output("features", [None])]))
+            check_method(self.network, "forward", Method({"frames": shape}, [Output("features", [None])]))
             self.pool = nn.Identity()
 
     def forward(self, frames: paddle.Tensor) -> paddle.Tensor:

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
-from parl_agents.console import Forgiving
+from parl_agents.console import SafeStream
 from parl_agents.errors import InputError
 from parl_agents.notebook import ipython_shell
 from parl_agents.porting.traps import TRAPS
@@ -109,7 +109,7 @@ def _print(entry: Note) -> None:
         if not _gave_chinese_link:  # once is enough, as both pages have the same anchors
             _gave_chinese_link = True
             text += f"\n    In Chinese: {trap.chinese_link}"
-    print(f"{shown(entry.file, entry.line)}: note: {text}", file=Forgiving(sys.stderr), flush=True)
+    print(f"{shown(entry.file, entry.line)}: note: {text}", file=SafeStream(sys.stderr), flush=True)
 
 
 listener: Callable[[Note], None] = _print  # a remote object's process passes its notes to the script's

@@ -154,7 +154,8 @@ class Actor:
             steps: The number of steps to take in each environment.
             **options: Keyword arguments for the policy.
         """
-        if steps > self._longest_rollout:
+        if not 0 < steps <= self._longest_rollout:
+            checked("steps", steps, COUNT)
             check_rollout_fits(self.encoder, steps, self.num_envs, "collect fewer at a time")
             self._longest_rollout = steps
         return self._finish(self._collect(steps, options))
@@ -171,7 +172,7 @@ class Actor:
         Args:
             padded: If false, obs and action have no padding: they hold one row for each live step.
         """
-        factory = self.task if self.observers else self.task.quickest(self.num_envs, whole_episodes=True)
+        factory = self.task if self.observers else self.task.fastest_form(self.num_envs, whole_episodes=True)
         envs = self._open(factory)
         self._is_mid_episode = False
         missing = self.num_envs
@@ -233,7 +234,7 @@ class Actor:
             envs.close()
 
     def _for_rollouts(self) -> EnvFactory:
-        return self.task.quickest(self.num_envs, whole_episodes=False) if self._with_valid else self.task
+        return self.task.fastest_form(self.num_envs, whole_episodes=False) if self._with_valid else self.task
 
     def _open(self, factory: EnvFactory) -> VecEnv:
         if self._envs is None or factory is not self._factory:
@@ -243,6 +244,8 @@ class Actor:
         return self._envs
 
     def _collect(self, steps: int, options: dict[str, Any]) -> Batch:
+        if self._with_valid and self.observers:
+            raise InputError("observers take only real transitions; build the actor without with_valid")
         if not (self._envs and self._is_mid_episode and self._envs.rejoin()):
             envs = self._open(self._for_rollouts())
             if envs.size < self.num_envs:

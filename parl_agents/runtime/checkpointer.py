@@ -107,7 +107,7 @@ class Checkpointer:
         if saved:
             self._restore(agent, saved["agent"])
         task = getattr(spec.config, "task", None) if encoder.tasks else None
-        self._agents.append(TrainedAgent(agent, encoder, spec.header).told(task))
+        self._agents.append(TrainedAgent(agent, encoder, spec.header).with_task(task))
         return self._agents[-1]
 
     def settle_policy(self) -> Trained:

@@ -120,7 +120,7 @@ class Evaluator:
         """Whether to record reference episodes: only in the training environment, with a seed for each."""
         assert self.task
         is_other = self.config.eval_env or self.config.eval_env_args
-        return not (is_other or self.task.quickest(self._size, whole_episodes=True).is_vector)
+        return not (is_other or self.task.fastest_form(self._size, whole_episodes=True).is_vector)
 
     def _play(self, policy: Policy, *stream: int, reference: list[State] | None = None) -> Evaluation:
         result = Evaluation("", scored_by=self.config.score)
@@ -192,6 +192,6 @@ class Evaluator:
         assert self.task
         size = self.task.fixed_size or size
         if size not in self._open:
-            factory = self.task.quickest(size, whole_episodes=True)
+            factory = self.task.fastest_form(size, whole_episodes=True)
             self._open[size] = factory.make(size, training=False, seed=self.config.seed + size)
         return self._open[size]

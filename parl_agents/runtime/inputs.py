@@ -43,7 +43,7 @@ def as_histories(spaces: Spaces, names: Sequence[str], obs: Any, steps: int) -> 
     return histories, len(leading) == 2
 
 
-def as_marks(tasks: Any, known: Sequence[str], rows: int) -> np.ndarray:
+def one_hot_tasks(tasks: Any, known: Sequence[str], rows: int) -> np.ndarray:
     """Encode the text of a task, or one text for each row, as one-hot rows."""
     tasks = known[0] if tasks is None and len(known) == 1 else tasks
     if np.shape(tasks) not in ((), (rows,)):
@@ -136,7 +136,7 @@ def _array(spaces: Spaces, name: str, value: Any) -> np.ndarray:
     )
 
 
-def on_scale(name: str, frames: np.ndarray, trained: Range | None) -> np.ndarray:
+def to_training_scale(name: str, frames: np.ndarray, trained: Range | None) -> np.ndarray:
     """Return frames on the scale that training used. They are converted only if their scale is certain."""
     black, white = trained or UNIT
     if frames.dtype == np.uint8 and (black, white) == BYTES:

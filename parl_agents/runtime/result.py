@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from parl_agents.naming import spelled
+from parl_agents.naming import command_text
 from parl_agents.notebook import html_table
 from parl_agents.storage.own_code import as_flags
 
@@ -67,4 +67,4 @@ def command_line(words: Sequence[str], folder: Path, own_code: Sequence[tuple[st
     """Return a shell command for the run in `folder`, with the flags that name the user's own code."""
     path = str(folder)
     path = os.path.join(".", path) if path.startswith(("-", "~")) else path
-    return spelled([*words, path, *more, *as_flags(own_code)])
+    return command_text([*words, path, *more, *as_flags(own_code)])

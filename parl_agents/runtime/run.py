@@ -95,7 +95,7 @@ class Run:
         """Print this with the run's progress, unless the run is quiet."""
         self._scaler.notes.append(sentence)
 
-    def do_not_play(self) -> None:
+    def skip_env_evaluation(self) -> None:
         """Evaluate without an environment, so by the validation loss alone."""
         self._evaluator.task = None
 

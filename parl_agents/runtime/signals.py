@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from parl_agents.console import Forgiving
+from parl_agents.console import SafeStream
 from parl_agents.runtime import watchdog
 
 HUNG_SECONDS = 8
@@ -39,8 +39,8 @@ class StopRequest:
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():  # no other thread can take signals
                 # Ctrl-C reaches a whole pipeline, and the reader of our output dies first.
-                stack.enter_context(redirect_stdout(Forgiving(sys.stdout)))  # type: ignore[type-var]
-                stack.enter_context(redirect_stderr(Forgiving(sys.stderr)))  # type: ignore[type-var]
+                stack.enter_context(redirect_stdout(SafeStream(sys.stdout)))  # type: ignore[type-var]
+                stack.enter_context(redirect_stderr(SafeStream(sys.stderr)))  # type: ignore[type-var]
                 kinds = [signal.SIGINT, signal.SIGTERM]
                 if os.name == "posix" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
                     kinds.append(signal.SIGHUP)  # unless nohup ignores it

@@ -14,7 +14,7 @@ from parl_agents.envs.spaces import assemble
 from parl_agents.errors import InputError
 from parl_agents.files import StrPath
 from parl_agents.runtime.agent import BaseAgent, PlanningAgent
-from parl_agents.runtime.inputs import as_batch, as_histories, as_marks, as_row_flags, on_scale
+from parl_agents.runtime.inputs import as_batch, as_histories, as_row_flags, one_hot_tasks, to_training_scale
 from parl_agents.storage import checkpoint
 from parl_agents.types import Fields, State
 
@@ -151,16 +151,16 @@ class TrainedAgent(parl.Agent):
 
     def fitted_to(self, task: EnvFactory) -> "TrainedAgent":
         """Return this policy for that environment, with its own hidden state. The spaces must match."""
-        return TrainedAgent(self.agent, self.encoder.fitted_to(task), self.header).told(self.task)
+        return TrainedAgent(self.agent, self.encoder.fitted_to(task), self.header).with_task(self.task)
 
-    def told(self, task: str | None) -> "TrainedAgent":
+    def with_task(self, task: str | None) -> "TrainedAgent":
         """Return this policy with `task` as its default task."""
         if task is None:
             return self
-        as_marks(self._task(None, task)["task"], self.encoder.tasks, 1)
-        told = TrainedAgent(self.agent, self.encoder, self.header)
-        told.task = task
-        return told
+        one_hot_tasks(self._task(None, task)["task"], self.encoder.tasks, 1)
+        copy = TrainedAgent(self.agent, self.encoder, self.header)
+        copy.task = task
+        return copy
 
     def state_dict(self) -> State:
         return stored_header(self.header) | {
@@ -193,7 +193,7 @@ class TrainedAgent(parl.Agent):
         ):  # a robot's frames may be on another scale than the dataset's
             ranges = self.encoder.observed
             fields = fields | {
-                name: on_scale(name, fields[name], ranges[name]) for name in self.encoder.cameras
+                name: to_training_scale(name, fields[name], ranges[name]) for name in self.encoder.cameras
             }
         rows = len(next(iter(fields.values())))
         encoder = self.encoder
@@ -202,7 +202,7 @@ class TrainedAgent(parl.Agent):
                 "memory": self._memory if len(self._memory) == rows else np.zeros((rows, encoder.memory))
             }
         if encoder.tasks:
-            fields = fields | {"task": as_marks(fields.get("task", self.task), encoder.tasks, rows)}
+            fields = fields | {"task": one_hot_tasks(fields.get("task", self.task), encoder.tasks, rows)}
         if encoder.is_shared:
             fields = {"agent": np.full(rows, self.agent_index)} | fields
         return encoder.encode(fields)

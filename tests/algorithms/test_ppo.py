@@ -81,7 +81,7 @@ def test_the_policys_rate_follows_its_kl_below_the_setting_and_the_critics_does_
     algorithm = PPO(model, Config(lr=0.01, target_kl=0.01), critic_params=model.get_critic_params())
     rates = []
     for kl in [0.0144, 1, 0, 0, 0, 0, 0, 0]:
-        algorithm.steer(kl)
+        algorithm.adapt_lr(kl)
         algorithm.anneal(1)
         rates.append(algorithm.optimizer.get_lr())
     assert rates[:3] + rates[-1:] == pytest.approx([0.003 / 1.2, 0.00125, 0.001875, 0.01])

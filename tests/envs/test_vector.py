@@ -200,7 +200,7 @@ def test_an_ids_vector_form_is_used_only_if_it_is_the_same_task(monkeypatch, vec
     spec = gym.envs.registration.EnvSpec("Pole-v0", entry, vector_entry_point=vector, max_episode_steps=30)
     monkeypatch.setitem(gym.registry, spec.id, spec)
     probe(factory := EnvFactory("Pole-v0"))
-    assert factory.quickest(128, whole_episodes=True).is_vector == is_used
+    assert factory.fastest_form(128, whole_episodes=True).is_vector == is_used
 
 
 def test_ales_vector_form_is_another_task_and_trains_when_it_is_named():

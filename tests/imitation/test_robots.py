@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from parl_agents import export, load_agent, train
 from parl_agents.data import Episodes, save
 from parl_agents.errors import InputError
-from parl_agents.imitation.cameras import relit
+from parl_agents.imitation.cameras import with_color_jitter
 from parl_agents.imitation.chunks import ChunkState
 from parl_agents.transforms.rotations import Angle, Rotations
 
@@ -231,7 +231,7 @@ def test_a_loaded_policy_blends_its_own_plans():
 
 def test_light_varies_between_windows_and_never_in_depth():
     rng, grey = np.random.default_rng(0), np.full((200, 2, 3, 4, 4), 0.5, np.float32)
-    frames = relit(grey, 0.2, rng)
+    frames = with_color_jitter(grey, 0.2, rng)
     assert np.array_equal(frames[:, 0], frames[:, 1]) and np.ptp(frames[0]) > 0
     assert 0.5 * 0.8 * 0.9 <= frames.min() < 0.4 and 0.6 < frames.max() <= 0.5 * 1.2 * 1.1
-    assert np.array_equal(relit(grey[:, :, :1], 0.2, rng), grey[:, :, :1])
+    assert np.array_equal(with_color_jitter(grey[:, :, :1], 0.2, rng), grey[:, :, :1])

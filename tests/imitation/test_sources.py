@@ -8,7 +8,7 @@ from parl_agents import evaluate, load_agent, train
 from parl_agents.cli import main
 from parl_agents.data import Episodes, save
 from parl_agents.errors import InputError
-from parl_agents.runtime.inputs import on_scale
+from parl_agents.runtime.inputs import to_training_scale
 from parl_agents.transforms.images import BYTES, UNIT
 from tests.toys.demonstrated import Beacon, Echo, demonstrate
 
@@ -98,9 +98,9 @@ def test_frames_are_converted_only_if_their_scale_is_certain(trained, pixels, ch
     frames = np.resize(pixels, (1, 8, 8, channels))
     if expected is None:
         with pytest.raises(InputError, match="on that scale"):
-            on_scale("obs", frames, trained)
+            to_training_scale("obs", frames, trained)
     else:
-        np.testing.assert_allclose(on_scale("obs", frames, trained).ravel()[:2], expected)
+        np.testing.assert_allclose(to_training_scale("obs", frames, trained).ravel()[:2], expected)
 
 
 @pytest.mark.parametrize("is_video", [False, True], ids=["lossless", "video"])

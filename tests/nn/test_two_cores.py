@@ -19,9 +19,9 @@ ROWS, PICTURES = RNG.normal(size=(257, 5)), RNG.normal(size=(7, 3, 10, 9))
 
 @pytest.fixture(autouse=True)
 def every_batch_is_large(monkeypatch):
-    monkeypatch.setattr(chain, "HALVES_FROM_PRODUCTS", 1)
+    monkeypatch.setattr(chain, "MIN_PRODUCTS_TO_SPLIT", 1)
     monkeypatch.setattr(chain, "PATCH_VALUES_AT_ONCE", 2000)
-    monkeypatch.setattr(fused, "PAIR_FROM_PRODUCTS", 1)
+    monkeypatch.setattr(fused, "MIN_PRODUCTS_TO_PAIR", 1)
     paddle.seed(0)
     with two_cores.on_two_cores():
         yield

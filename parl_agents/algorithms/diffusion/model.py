@@ -6,7 +6,7 @@ from paddle import nn
 from paddle.nn.functional import relu
 
 from parl_agents.compat import parl
-from parl_agents.nn.contract import Method, Output, build_model, try_out
+from parl_agents.nn.contract import Method, Output, build_model, check_method
 from parl_agents.nn.layers import FusedLinear
 from parl_agents.nn.vision import FeatureExtractor
 
@@ -46,11 +46,11 @@ def own_model(kind: Any, observer: FeatureExtractor, plan_size: int) -> parl.Mod
     """Build a user's Model as kind(observer, plan_size), and check it. It must keep `observer`."""
     arguments = {"observer": observer, "plan_size": plan_size}
     model = build_model(kind, arguments)
-    condition = try_out(
+    condition = check_method(
         model, "observer", Method({"obs": observer.input_shapes}, [Output("a condition", [None])])
     )
     inputs = {"noisy": (plan_size,), "level": (LEVEL_FEATURES,), "condition": tuple(condition.shape[1:])}
-    try_out(model, "forward", Method(inputs, [Output("velocities", [plan_size])]))
+    check_method(model, "forward", Method(inputs, [Output("velocities", [plan_size])]))
     return model
 
 

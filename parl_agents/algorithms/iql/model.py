@@ -5,7 +5,7 @@ import paddle
 from paddle import nn
 
 from parl_agents.compat import parl
-from parl_agents.nn.contract import Method, Output, build_model, try_out
+from parl_agents.nn.contract import Method, Output, build_model, check_method
 from parl_agents.nn.fused import FusedSequential
 from parl_agents.nn.layers import linear, mlp
 from parl_agents.nn.vision import FeatureExtractor
@@ -43,12 +43,12 @@ class OfflineModel(parl.Model):
 def own_model(kind: Any, observer: FeatureExtractor, act_dim: int) -> parl.Model:
     """Build a user's Model as kind(observer, act_dim), and check it. It must keep `observer`."""
     model = build_model(kind, {"observer": observer, "act_dim": act_dim})
-    features = try_out(
+    features = check_method(
         model, "observer", Method({"obs": observer.input_shapes}, [Output("features", [None])])
     )
     seen = {"seen": tuple(features.shape[1:])}
     values = Output("values", [1])
-    try_out(model, "forward", Method(seen, [Output("actions or their logits", [act_dim])]))
-    try_out(model, "value", Method(seen, [values]))
-    try_out(model, "action_values", Method(seen | {"action": (act_dim,)}, [values, values]))
+    check_method(model, "forward", Method(seen, [Output("actions or their logits", [act_dim])]))
+    check_method(model, "value", Method(seen, [values]))
+    check_method(model, "action_values", Method(seen | {"action": (act_dim,)}, [values, values]))
     return model

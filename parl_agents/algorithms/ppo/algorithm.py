@@ -69,7 +69,7 @@ class PPO(parl.Algorithm):
             optimizer.set_lr(self.config.lr * remaining)
         self.clip_range = self.config.clip_range * remaining
 
-    def steer(self, kl: float) -> None:
+    def adapt_lr(self, kl: float) -> None:
         """Adapt the policy's learning rate towards `target_kl`, given the last rollout's `kl`."""
         if self.config.target_kl:
             factor = np.clip((self.config.target_kl / max(kl, 1e-9)) ** 0.5, *LR_FACTOR_RANGE)

@@ -9,7 +9,7 @@ from paddle import nn
 from parl_agents.compat import parl
 from parl_agents.envs.encoder import Encoder
 from parl_agents.errors import InputError
-from parl_agents.nn.contract import Method, ModelFault, Output, build_model, try_out
+from parl_agents.nn.contract import Method, ModelFault, Output, build_model, check_method
 from parl_agents.nn.fused import FusedSequential, both
 from parl_agents.nn.layers import as_rows, image_encoder, linear, mlp
 
@@ -92,7 +92,7 @@ def own_model(kind: Any, encoder: Encoder, obs_shape: tuple[int, ...]) -> parl.M
     if not fits:
         raise InputError(f"the model's log_std must be {wanted}")
     if encoder.actions.boxes and not getattr(model, "scales_actions", False):
-        means = try_out(model, "forward", Method(obs, [policy])).numpy()[:, encoder.actions.options :]
+        means = check_method(model, "forward", Method(obs, [policy])).numpy()[:, encoder.actions.options :]
         largest = abs(means).max()
         if largest > MAX_INITIAL_MEAN:
             message = (

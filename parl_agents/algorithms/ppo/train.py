@@ -75,7 +75,7 @@ def learn_from(rollout: Batch, agent: PPOAgent, config: Config, steps_so_far: in
         batches = minibatches(experience, config.batch_size, agent.rng)
     learner = Learner(agent.learn, batches)
     loss = learner.run(config.epochs * math.ceil(len(experience["obs"]) / config.batch_size))
-    agent.alg.steer(agent.alg.numbers["approx_kl"])
+    agent.alg.adapt_lr(agent.alg.numbers["approx_kl"])
     return loss
 
 

@@ -81,7 +81,7 @@ def test_robomimic_is_done_at_terminations_only(tmp_path):
 @pytest.fixture
 def sampled(tmp_path, monkeypatch):
     """A set of which `load` looks at the first and the last episode only."""
-    monkeypatch.setattr(reader, "SURVEYED", 2)
+    monkeypatch.setattr(reader, "SAMPLED_EPISODES", 2)
     with h5py.File(tmp_path / "many.hdf5", "w") as file:
         for number in range(4):
             for key in ("actions", "rewards", "weights"):

@@ -24,7 +24,7 @@ from parl_agents.data.source import TEXT, within
 from parl_agents.data.specs import ArraySpec
 from parl_agents.errors import InputError
 
-SURVEYED = 32  # episodes whose headers are read on opening
+SAMPLED_EPISODES = 32  # episodes whose headers are read on opening
 
 
 class _Unfit(Exception):
@@ -87,7 +87,9 @@ class Hdf5Reader(Reader):
         if not places:
             raise Damaged("it holds no episodes")
         self._other_notes = list(self.notes)
-        sample = np.linspace(0, self.count - 1, min(self.count, SURVEYED)).round().astype(int).tolist()
+        sample = (
+            np.linspace(0, self.count - 1, min(self.count, SAMPLED_EPISODES)).round().astype(int).tolist()
+        )
         self._set_fields({index: self._look_at(index) for index in sample})
 
     def length(self, index: int) -> int:
