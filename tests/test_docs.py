@@ -49,7 +49,7 @@ def facts(page):
     }
 
 
-@pytest.mark.parametrize("name", ["README", "docs/install"])
+@pytest.mark.parametrize("name", ["README", "docs/install", "docs/environments", "docs/choosing"])
 def test_a_chinese_page_keeps_step(name):
     assert facts(ROOT / f"{name}.zh-CN.md") == facts(ROOT / f"{name}.md")
 

@@ -35,6 +35,9 @@ def on_two_cores(is_on: bool = True) -> Iterator[None]:
     """Let large batches be split over two cores even if they need gradients. Decorate `learn` with it.
 
     The gradients must come from a single call of `backward`, and not from `paddle.grad`.
+
+    Args:
+        is_on: False turns it off again, for a part of `learn` that needs a second derivative.
     """
     token = _shares_gradients.set(is_on)
     try:

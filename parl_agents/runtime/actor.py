@@ -80,7 +80,7 @@ class Actor:
             is called only if the encoder has a `memory`.
         finish: A function that is applied to each batch before `collect` or `play_episodes` returns it.
         with_valid: Whether `collect` keeps the steps that are not real transitions. It then adds the field
-            "valid", which is false for those, and does not call the observers.
+            "valid", which is false for those. It cannot be combined with observers.
 
     Attributes:
         spec: The shape and dtype of each field of one step.
