@@ -54,8 +54,8 @@ nav:
       - 首页: index.zh-CN.md
       - 安装: install.zh-CN.md
       - 教程: tutorial.zh-CN.md
-      - 自定义环境: environments.zh-CN.md
-      - 算法选择与调试: choosing.zh-CN.md
+      - 使用自己的环境: environments.zh-CN.md
+      - 算法选择与问题排查: choosing.zh-CN.md
       - 移植: porting.zh-CN.md
 
 theme:

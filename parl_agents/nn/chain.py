@@ -82,7 +82,7 @@ class Chain:
                 has_rows = True
             elif kind is linear and has_rows:
                 weight, bias = private.weight_and_bias(layer)
-                self.products += self._rows * weight.size
+                self.products += self._rows * math.prod(weight.shape)
                 self._weights += [weight, bias]
                 self._on_rows.append(None)
             elif kind in ACTIVATIONS and has_rows:

@@ -87,7 +87,7 @@ class Categorical:
     def entropy(self, log_probs: Any, log_std: Any) -> Any:
         if isinstance(log_probs, np.ndarray):
             return -float(np.vdot(np.exp(log_probs), log_probs)) / len(log_probs)
-        return -(log_probs.exp() * log_probs).flatten(1).sum(1).mean()
+        return (log_probs.exp() * log_probs).sum() * (-1 / log_probs.shape[0])
 
 
 class Gaussian:

@@ -3,6 +3,7 @@
 On a small batch the cost is per call, so these make fewer calls. A large batch is split over two cores.
 """
 
+import math
 from typing import Any
 
 import paddle
@@ -34,18 +35,16 @@ class FusedSequential(nn.Sequential):
     """Calls its layers directly. Pictures and large batches go through as many as possible in one Chain."""
 
     def forward(self, values: Any) -> Any:
-        layers = (
-            private.unhooked_layers(private.layers_of(self), FusedSequential)
-            if paddle.in_dynamic_mode()
-            else None
-        )
-        if layers is None:
+        if not paddle.in_dynamic_mode():
             return super().forward(values)
-        shape = values.shape if isinstance(values, paddle.Tensor) else []
-        if len(shape) == 4 or (len(shape) == 2 and shape[0] >= MANY_ROWS):
+        layers = private.unhooked_layers(private.layers_of(self), FusedSequential)
+        if layers is None or not isinstance(values, paddle.Tensor):
+            return super().forward(values)
+        if values.ndim == 4 or _products(layers, values) >= MIN_PRODUCTS_TO_PAIR:
             chain = _chain(layers, values)
             if chain.layers:
-                values, layers = chain(values), layers[len(chain.layers) :]
+                values = chain(values)
+                layers = layers[len(chain.layers) :]
         for layer in layers:
             values = (ACTIVATIONS.get(type(layer)) or layer.forward)(values)
         return values
@@ -53,12 +52,13 @@ class FusedSequential(nn.Sequential):
 
 def both(first: nn.Layer, second: nn.Layer, rows: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
     """Return `first(rows), second(rows)`. If the work is large enough, each network gets its own core."""
-    if paddle.in_dynamic_mode() and rows.ndim == 2 and rows.shape[0] >= MANY_ROWS:
-        stacks = [private.unhooked_layers([network], FusedSequential) for network in (first, second)]
-        chains = [chain for layers in stacks if layers and (chain := _chain(layers, rows)).layers == layers]
-        if len(chains) == 2 and min(chain.products for chain in chains) >= MIN_PRODUCTS_TO_PAIR:
-            one, other = side_by_side(*(chain.on(rows) for chain in chains))
-            return one, other
+    if paddle.in_dynamic_mode() and rows.shape[0] >= MANY_ROWS:
+        stacks = [private.unhooked_layers([network], FusedSequential) or [] for network in (first, second)]
+        if all(_products(layers, rows) >= MIN_PRODUCTS_TO_PAIR for layers in stacks):
+            chains = [_chain(layers, rows) for layers in stacks]
+            if [chain.layers for chain in chains] == stacks:
+                one, other = side_by_side(*(chain.on(rows) for chain in chains))
+                return one, other
     return first(rows), second(rows)
 
 
@@ -68,6 +68,14 @@ def fuse_layers(model: nn.Layer) -> None:
     for layer in model.sublayers():
         if type(layer) in fused:
             private.change_class(layer, fused[type(layer)])
+
+
+def _products(layers: list[Any], rows: paddle.Tensor) -> int:
+    """The multiplications of the linear layers, or 0 for a small batch. This is far quicker than a Chain."""
+    if rows.ndim != 2 or rows.shape[0] < MANY_ROWS:
+        return 0
+    weights = [private.weight_and_bias(layer)[0] for layer in layers if type(layer) is FusedLinear]
+    return rows.shape[0] * sum(math.prod(weight.shape) for weight in weights)
 
 
 def _chain(layers: list[Any], batch: paddle.Tensor) -> Chain:

@@ -83,7 +83,7 @@ class DQN(parl.Algorithm):
             losses = weight * losses
             self.errors = q.detach() - target
         loss = losses.mean()
-        self.numbers = {"q_mean": float(q.numpy().sum()) / len(q)}
+        self.numbers = {"q_mean": float(q.numpy().sum()) / q.shape[0]}
         gradient_step(self.optimizer, loss, self.max_grad_norm)
         return loss
 
