@@ -90,3 +90,24 @@ POLICIES = {"ppo-large-image": LargeScreen, "diffusion-camera": Arm}
 def observations(task, count=6):
     env = task()
     return [env.reset(seed=seed)[0] for seed in range(count)]
+
+
+class Goals(Noise):
+    observation_space = Dict(dict.fromkeys(["observation", "achieved_goal", "desired_goal"], Box(0, 9, (2,))))
+
+    def compute_reward(self, achieved, desired, info):
+        return -(np.abs(achieved - desired).max(axis=-1) > 3).astype(np.float32)
+
+    def step(self, action):
+        obs, _, ended, _, info = super().step(action)
+        return obs, self.compute_reward(obs["achieved_goal"], obs["desired_goal"], info), False, ended, info
+
+
+def dials(num_envs):
+    return gym.vector.SyncVectorEnv([Dial] * num_envs)
+
+
+class Wrist(Noise):
+    """A position and a quaternion, observed and commanded."""
+
+    observation_space = action_space = Box(-1, 1, (7,))

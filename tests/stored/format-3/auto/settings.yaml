@@ -1,0 +1,60 @@
+algo: dqn
+model: null
+preset: 'none'
+env: <python:Gauges>
+wrap: []
+max_episode_steps: null
+seed: 0
+episodes: null
+steps: 1024
+early_stop: true
+target: null
+score: return
+lr: 0.001
+hidden:
+- 8
+eval_every: null
+eval_episodes: 2
+log_every: 1000
+verbose: false
+tensorboard: false
+visualdl: false
+threads: 1
+minutes: null
+env_args: null
+eval_env: null
+eval_env_args: null
+workers: 0
+single_env: false
+mask: null
+max_env_errors: 0
+step_timeout: null
+init: null
+save_every: null
+num_envs: 8
+gamma: 0.99
+auto_scale: true
+batch_size: 64
+max_grad_norm: 10.0
+buffer_size: 100000
+learning_starts: 1000
+train_every: 16
+gradient_steps: 16
+hindsight: 0
+sync_every: 256
+n_step: 3
+cut_returns: true
+exploration_steps: 20000
+final_epsilon: 0.05
+persistence: 0.95
+dueling: false
+prioritized: false
+priority_exponent: 0.6
+correction_steps: 100000
+format_version: 1
+versions:
+  parl-agents: 0.3.0
+  paddlepaddle: 3.3.1
+  gymnasium: 1.4.0
+  numpy: 2.4.6
+  python: 3.11.7

@@ -1,0 +1,68 @@
+algo: diffusion
+model: null
+preset: 'none'
+env: <python:Wrist>
+wrap: []
+max_episode_steps: null
+seed: 0
+episodes: null
+steps: 20
+early_stop: true
+target: null
+score: return
+lr: 0.001
+hidden:
+- 8
+eval_every: 20
+eval_episodes: 2
+log_every: 100
+verbose: false
+tensorboard: false
+visualdl: false
+threads: 1
+minutes: null
+env_args: null
+eval_env: null
+eval_env_args: null
+workers: 0
+single_env: false
+mask: null
+max_env_errors: 0
+step_timeout: null
+init: null
+save_every: null
+dataset: /tmp/demo/wrist.npz
+observe: []
+validation: 0.3
+obs_horizon: 2
+pred_horizon: 3
+action_horizon: 2
+frame: world
+batch_size: 8
+decay_steps: null
+split: null
+exclude_episodes: null
+trim_idle: true
+by_task: null
+task: lift
+relative_to: null
+angles: []
+encoder: keypoints
+encoder_weights: null
+freeze_after: null
+resolution: 96
+shift: 0.04
+color_jitter: 0.0
+camera_steps: null
+noise_levels: 100
+sampling_steps: 3
+ema_decay: 0.999
+temperature: 1.0
+noise_draws: 1
+format_version: 1
+versions:
+  parl-agents: 0.3.0
+  paddlepaddle: 3.3.1
+  gymnasium: 1.4.0
+  numpy: 2.4.6
+  python: 3.11.7

@@ -1,0 +1,58 @@
+algo: ppo
+model: null
+preset: 'none'
+env: <python:dials>
+wrap: []
+max_episode_steps: null
+seed: 0
+episodes: null
+steps: 160
+early_stop: true
+target: null
+score: return
+lr: 0.003
+hidden:
+- 8
+eval_every: 120
+eval_episodes: 2
+log_every: 1
+verbose: false
+tensorboard: false
+visualdl: false
+threads: 1
+minutes: null
+env_args: null
+eval_env: null
+eval_env_args: null
+workers: 0
+single_env: false
+mask: null
+max_env_errors: 0
+step_timeout: null
+init: null
+save_every: null
+num_envs: 2
+gamma: 0.995
+auto_scale: true
+rollout_steps: 20
+batch_size: 20
+epochs: 8
+gae_lambda: 0.95
+clip_range: 0.25
+entropy_coef: 0.003
+value_coef: 0.5
+max_grad_norm: 0.5
+anneal_steps: 0
+target_kl: 0.02
+recurrent: false
+memory_size: 64
+sequence_steps: 32
+activation: tanh
+policies: shared
+format_version: 1
+versions:
+  parl-agents: 0.3.0
+  paddlepaddle: 3.3.1
+  gymnasium: 1.4.0
+  numpy: 2.4.6
+  python: 3.11.7

@@ -1,0 +1,45 @@
+algo: pg
+model: null
+preset: 'none'
+env: CartPole-v1
+wrap: []
+max_episode_steps: null
+seed: 0
+episodes: 4
+steps: null
+early_stop: true
+target: null
+score: return
+lr: 0.01
+hidden:
+- 4
+eval_every: 320
+eval_episodes: 1
+log_every: 1
+verbose: false
+tensorboard: false
+visualdl: false
+threads: 1
+minutes: null
+env_args: null
+eval_env: null
+eval_env_args: null
+workers: 0
+single_env: false
+mask: null
+max_env_errors: 0
+step_timeout: null
+init: null
+save_every: null
+num_envs: 2
+gamma: 0.99
+auto_scale: true
+momentum: 0.9
+baseline: true
+format_version: 1
+versions:
+  parl-agents: 0.3.0
+  paddlepaddle: 3.3.1
+  gymnasium: 1.4.0
+  numpy: 2.4.6
+  python: 3.11.7

@@ -1,0 +1,57 @@
+algo: td3
+model: null
+preset: 'none'
+env: <python:Dial>
+wrap: []
+max_episode_steps: null
+seed: 0
+episodes: null
+steps: 160
+early_stop: true
+target: null
+score: return
+lr: 0.002
+hidden:
+- 8
+eval_every: 120
+eval_episodes: 2
+log_every: 60
+verbose: false
+tensorboard: false
+visualdl: false
+threads: 1
+minutes: null
+env_args: null
+eval_env: null
+eval_env_args: null
+workers: 0
+single_env: false
+mask: null
+max_env_errors: 0
+step_timeout: null
+init: null
+save_every: null
+num_envs: 2
+gamma: 0.99
+auto_scale: true
+batch_size: 16
+max_grad_norm: 1000.0
+buffer_size: 100
+learning_starts: 40
+train_every: 20
+gradient_steps: 2
+hindsight: 0
+n_step: 3
+tau: 0.02
+persistence: 0.0
+action_noise: 0.2
+target_noise: 0.2
+noise_clip: 0.5
+policy_delay: 2
+format_version: 1
+versions:
+  parl-agents: 0.3.0
+  paddlepaddle: 3.3.1
+  gymnasium: 1.4.0
+  numpy: 2.4.6
+  python: 3.11.7
