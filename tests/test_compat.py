@@ -61,6 +61,7 @@ def found(tmp_path_factory):
     return report | {"output": done.stdout + done.stderr, "files": os.listdir(cwd)}
 
 
+@pytest.mark.thorough
 def test_a_spawned_daemon_gets_the_paddle_backend_whatever_the_environment_says(found):
     assert found["model"] == "parl.core.paddle.model"
 
@@ -78,6 +79,7 @@ def test_scipy_signal_works_afterwards_for_parl_and_for_the_user(found):
 
 
 @pytest.mark.parametrize("attempt", ["spawn", "remote", "no model"])
+@pytest.mark.thorough
 def test_it_works_after_a_plain_import_went_wrong(attempt):
     found = plain_imports()[attempt]
     assert found["mended"] and found["log handlers"] == 1

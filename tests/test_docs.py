@@ -17,6 +17,7 @@ def snippets(page):
 
 
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
+@pytest.mark.thorough
 def test_the_snippets_of_a_page_run_in_order(page, workdir, no_curve):
     namespace = {"__name__": "snippets"}
     try:

@@ -3,11 +3,14 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support import ROOT
 
 EXAMPLES = ROOT / "examples"
 
 
+@pytest.mark.thorough
 def test_custom_model(workdir, no_curve, capsys):
     runpy.run_path(EXAMPLES / "custom_model.py")
     assert float(capsys.readouterr().out.split("Mean return")[1]) > 400
@@ -26,6 +29,7 @@ def test_corridor(command, no_curve):
     assert watched["lengths"] == [4]
 
 
+@pytest.mark.thorough
 def test_own_algorithm_solves_cartpole(command, no_curve):
     source = Path(shutil.copy(EXAMPLES / "own_algorithm.py", "."))
     assert len(source.read_text().splitlines()) < 130

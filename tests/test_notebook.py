@@ -35,6 +35,7 @@ def run_cell(workdir):
     manager.shutdown_kernel(now=True)
 
 
+@pytest.mark.thorough
 def test_training_shows_a_bar_a_curve_and_a_table_and_a_policy_plays_inline(run_cell):
     run_cell("import parl_agents, time")
     wait = "lambda row, agent: time.sleep(3.1) if row['episodes'] == 8 else None"

@@ -51,6 +51,7 @@ class ManyActions(gym.Env):
 
 
 @pytest.mark.parametrize("algo", ["pg", "ppo", "dqn"])
+@pytest.mark.thorough
 def test_a_network_that_the_actions_make_too_large_is_refused(container, workdir, algo):
     with pytest.raises(ValueError, match=r"500,000 outputs needs 0\.5 GB"):
         train(algo, ManyActions, hidden=64, steps=1)

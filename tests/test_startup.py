@@ -23,6 +23,7 @@ def test_only_amd_with_avx2_gets_the_kernel_setting(tmp_path, monkeypatch, cpu, 
     assert os.environ.get("MKL_DEBUG_CPU_TYPE") == after
 
 
+@pytest.mark.thorough
 def test_the_kernel_is_the_same_whichever_is_imported_first():
     clean = {name: value for name, value in os.environ.items() if name != "MKL_DEBUG_CPU_TYPE"}
     ask = "from parl_agents.nn.device import kernel_fingerprint; print(kernel_fingerprint())"

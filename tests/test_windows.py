@@ -72,6 +72,7 @@ def test_a_gbk_pipe_takes_any_text(workdir):
     assert listed["findings"][0]["file"] == "中文-한글.py"
 
 
+@pytest.mark.thorough
 def test_export_with_a_chinese_user_name_in_gbk(tmp_path, gbk):
     home = os.fsdecode(bytes(tmp_path) + "/张三".encode("gbk"))
     os.mkdir(home)
@@ -89,6 +90,7 @@ def test_a_converter_that_does_not_load_is_named(workdir, monkeypatch):
         export(SHIPPED, "onnx", "policy.onnx")
 
 
+@pytest.mark.thorough
 def test_parl_on_windows_does_not_import_torch(workdir):
     Path("torch.py").write_text("raise SystemExit('torch was imported')")
     source = (

@@ -3,7 +3,7 @@
 import argparse
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any
 
 import parl_agents
@@ -38,7 +38,7 @@ class TrainCommand(Shell):
 
     def report(self, result: TrainResult) -> None:
         if "--json" in self.words:
-            listed = {name: value for name, value in asdict(result).items() if name != "own_code"}
+            listed = {each.name: getattr(result, each.name) for each in fields(result) if each.repr}
             self.show(json.dumps(listed | {"interrupted": bool(self.status)}, default=str))
         else:
             self.show(f"Stopped and saved in {result.output}" if self.status else _summary(result))
@@ -73,5 +73,8 @@ def _summary(result: TrainResult) -> str:
         return f"{outcome}. Saved in {result.output}"
     outcome = f"Solved {result.eval_env} with score" if result.solved else f"Score on {result.eval_env}"
     code = [pair for pair in result.own_code if pair[0] != "eval_env"]
-    watch = command_line(["evaluate"], result.output, code, "--render")
-    return f"{outcome} {result.score:.4g} after {spent}. Saved in {result.output}. Watch it: {watch}"
+    if result.can_render:
+        next_step = f"Watch it: {command_line(['evaluate'], result.output, code, '--render')}"
+    else:
+        next_step = f"Evaluate it: {command_line(['evaluate'], result.output, code)}"
+    return f"{outcome} {result.score:.4g} after {spent}. Saved in {result.output}. {next_step}"

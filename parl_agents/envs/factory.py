@@ -166,6 +166,7 @@ class EnvFactory:
                 self.shared = self.shared or SharedEnv()
         env = self._simulator(2, 0)
         self.is_vector = introspection.is_vector(env)
+        self.lists_rendering = "rgb_array" in ((env.metadata or {}).get("render_modes") or ())
         self.roster: Roster | None = env.unwrapped.roster if isinstance(env.unwrapped, JointEnv) else None
         if self.roster and (self.wrappers or self.reward_discount is not None):
             raise InputError(

@@ -40,6 +40,7 @@ class TrainResult:
     seconds: float
     device: str
     own_code: Sequence[tuple[str, str]] = field(default=(), repr=False)  # for printed commands
+    can_render: bool = field(default=False, repr=False)  # likewise
     eval_env: str | None = None
     best_steps: int | None = None  # the step count at which the best policy was saved
 

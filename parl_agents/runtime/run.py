@@ -322,6 +322,7 @@ class Run:
             seconds=progress.seconds,
             device=spec.device,
             own_code=own_code(spec.header),
+            can_render=bool(spec.task and spec.task.lists_rendering),
             eval_env=spec.eval_task.title if spec.eval_task else None,
             best_steps=int(checkpointer.best["steps"]) if checkpointer.best else None,
         )

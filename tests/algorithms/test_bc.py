@@ -47,6 +47,7 @@ def expert(tmp_path_factory):
 @pytest.mark.parametrize(
     "layout", [name if name == "zarr" else pytest.param(name, marks=pytest.mark.slow) for name in FORMATS]
 )
+@pytest.mark.thorough
 def test_fifty_recorded_episodes_clone_cartpole(tmp_path, expert, layout):
     pytest.importorskip(NEEDS.get(layout, "h5py"))
     parl_agents.evaluate(expert, episodes=50, record=tmp_path / "demos", format=layout)

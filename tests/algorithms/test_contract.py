@@ -34,6 +34,7 @@ def test_every_preset_is_a_valid_config(algo):
     [(algo, "CartPole-v1", wrap) for algo in TINY for wrap in ([], ["ObsNorm", "FrameStack:2", "RewardNorm"])]
     + [("ppo", "Pendulum-v1", []), ("dqn", "Acrobot-v1", []), ("dqn", toys.PixelMatch, [])],
 )
+@pytest.mark.thorough
 def test_a_stop_and_a_resume_equal_a_straight_run(workdir, algo, env, wrap):
     settings = {"wrap": wrap, "max_episode_steps": 45}
     tiny_run(algo, "straight", env, steps=480, **settings)
@@ -48,6 +49,7 @@ def test_a_stop_and_a_resume_equal_a_straight_run(workdir, algo, env, wrap):
 
 
 @each_algorithm
+@pytest.mark.thorough
 def test_weights_depend_on_the_seed_and_not_on_evaluation(workdir, algo):
     tiny_run(algo, "often", wrap=["ObsNorm"], eval_every=1, eval_episodes=3)
     tiny_run(algo, "seldom", wrap=["ObsNorm"], eval_every=10**6)
@@ -75,7 +77,11 @@ def test_it_learns_a_task_where_chance_scores_half(workdir, algo, env):
     assert game.step(agent.predict(obs))[1] > 0.75
 
 
-@pytest.mark.parametrize("algo", TINY)
+@pytest.mark.parametrize(
+    "algo",
+    ["ppo", "dqn", pytest.param("pg", marks=pytest.mark.slow), pytest.param(A2C, marks=pytest.mark.slow)],
+)
+@pytest.mark.thorough
 def test_atari_trains_and_is_scored_in_raw_points(workdir, algo):
     pytest.importorskip("ale_py")
     settings = {"num_envs": 1, "eval_episodes": 1, "wrap": ["atari"], "max_episode_steps": 700, "steps": 60}
@@ -104,6 +110,7 @@ def test_named_numbers_follow_the_first_columns(workdir, algo):
 
 
 @each_algorithm
+@pytest.mark.thorough
 def test_an_export_chooses_as_the_agent_does(workdir, algo):
     export(tiny_run(algo, "run").output, "paddle", "policy", algo=algo)
     obs = np.random.default_rng(0).normal(size=(50, 4)).astype("float32")
@@ -136,6 +143,7 @@ def spying_model(algo, calls):
 
 @pytest.mark.filterwarnings("ignore:When training, we now always track")
 @each_algorithm
+@pytest.mark.thorough
 def test_networks_act_in_evaluation_mode_learn_in_training_mode_and_resume_with_batchnorm(workdir, algo):
     calls = set()
     model = spying_model(algo, calls)

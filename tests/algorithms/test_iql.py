@@ -31,6 +31,7 @@ def logged(discrete, unit=1.0):
 
 
 @pytest.mark.parametrize(("discrete", "unit", "right", "left"), [(True, 1e4, 4, 3), (False, 1e-3, 1, -0.6)])
+@pytest.mark.thorough
 def test_it_does_better_than_the_data_whatever_the_unit_of_reward(discrete, unit, right, left):
     chosen = {
         algo: np.ravel(
@@ -42,6 +43,7 @@ def test_it_does_better_than_the_data_whatever_the_unit_of_reward(discrete, unit
 
 
 @pytest.mark.parametrize(("ending", "value"), [("terminated", 1), ("truncated", 2)])
+@pytest.mark.thorough
 def test_a_time_limit_is_bootstrapped_and_a_termination_is_not(ending, value):
     """One state that leads to itself. With a discount of a half, a reward of 1 for ever is worth 2."""
     step = {"obs": [[0.0]], "next_obs": [[0.0]], "action": [0], "done": [True]}

@@ -62,6 +62,7 @@ def test_it_learns(workdir, algo, env, settings):
 @pytest.mark.parametrize(
     "units", [{"gain": 300, "shift": 5000, "pay": 1e4}, {"gain": 1e-4, "pay": 1e-4}, {"shift": 20}], ids=str
 )
+@pytest.mark.thorough
 def test_real_units_are_learned_and_scored_as_they_are(workdir, algo, units):
     result = train(algo, problems.Tuned, env_args=units, hidden=32, gamma=0.5, quiet=True, **LEARNER[algo])
     score = evaluate(result.output, problems.Tuned, algo=algo, episodes=40).mean
@@ -133,6 +134,7 @@ def test_an_export_plays_as_predict_does(workdir, algo, env, settings):
 
 
 @each([KINDS[2], KINDS[3], KINDS[5], KINDS[9]])
+@pytest.mark.slow
 def test_onnx_does_too(workdir, algo, env, settings):
     pytest.importorskip("paddle2onnx")
     export(tiny_run(algo, "run", env, lr=0.01, steps=80, **settings).output, "onnx", "policy")
@@ -155,6 +157,7 @@ class Lenient(problems.Gated):
 
 
 @pytest.mark.parametrize("algo", ["pg", "ppo", "dqn"])
+@pytest.mark.thorough
 def test_an_offered_mask_is_used_unless_that_is_turned_off(workdir, algo):
     assert tiny_run(algo, "masked", Lenient).score == evaluate("masked", Lenient).mean == 5
     assert evaluate("masked", Lenient, mask=False).mean < 4
@@ -200,6 +203,7 @@ def test_predict_carries_the_memory_and_reset_clears_it(workdir):
 
 
 @pytest.mark.parametrize("size", [(8, 8), (10, 13), (36, 38), (43, 64), (96, 50)])
+@pytest.mark.thorough
 def test_every_row_and_column_reaches_the_network(workdir, size):
     space = gym.spaces.Box(0, 1, (*size, 1))
 

@@ -105,7 +105,9 @@ def test_the_tutorial_preset_is_the_classic_recipe(workdir, no_curve, monkeypatc
     assert recipe.items() <= agent.header["config"].items()
 
 
-@pytest.mark.parametrize(("env", "learned"), [("FrozenLake-v1", 0.05), ("Blackjack-v1", -0.2)])
+@pytest.mark.parametrize(
+    ("env", "learned"), [pytest.param("FrozenLake-v1", 0.05, marks=pytest.mark.slow), ("Blackjack-v1", -0.2)]
+)
 @pytest.mark.thorough
 def test_discrete_and_tuple_observations_learn(workdir, no_curve, env, learned):
     result = train(env=env, episodes=4000, num_envs=100, eval_every=4000, lr=0.03, quiet=True)

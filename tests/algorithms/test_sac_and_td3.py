@@ -138,7 +138,7 @@ def test_persistent_noise_keeps_its_size():
 
 
 @both
-@pytest.mark.parametrize("env", [Valve, Screen, Levers])
+@pytest.mark.parametrize("env", [Valve, pytest.param(Screen, marks=pytest.mark.slow), Levers])
 @pytest.mark.thorough
 def test_it_learns_and_exports_in_the_environments_own_units(workdir, algo, env):
     slower = {"steps": 1600, "lr": 0.001, "gradient_steps": 8, "threads": 1} if env is Screen else {}
@@ -162,6 +162,7 @@ def test_it_learns_and_exports_in_the_environments_own_units(workdir, algo, env)
         (Screen, {}),
     ],
 )
+@pytest.mark.thorough
 def test_a_stop_and_a_resume_equal_a_straight_run(workdir, algo, env, more):
     def sample(row, agent):
         agent.sample(agent.encoder.spaces.observation.sample())

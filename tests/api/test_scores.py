@@ -94,6 +94,7 @@ class Alternate(toys.Counter):
         return obs * 0, reward, *rest
 
 
+@pytest.mark.thorough
 def test_a_run_says_when_sampling_is_far_better_and_evaluate_scores_that(command):
     with pytest.warns(UserWarning, match="when it samples its actions, far above the 0"):
         assert tiny_run("pg", "run", Alternate, eval_episodes=10).score == 0
@@ -131,6 +132,7 @@ def test_a_misspelt_measure_is_named():
         tiny_run("pg", "run", Costly, score="info/mises")
 
 
+@pytest.mark.thorough
 def test_a_threshold_of_the_return_does_not_judge_another_measure():
     result = tiny_run("pg", "run", "MountainCar-v0", score="max_reward", steps=10, eval_episodes=100)
     assert (result.score, result.solved) == (-1, False)

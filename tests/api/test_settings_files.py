@@ -20,6 +20,7 @@ def read(text, **given):
 
 
 @pytest.mark.parametrize("algo", ["pg", "ppo", "dqn", "sac", "td3", A2C])
+@pytest.mark.thorough
 def test_a_runs_own_file_repeats_it_bit_for_bit(command, algo):
     env = {"env": "Pendulum-v1", "env_args": {"g": 3.5}} if algo in ("sac", "td3") else {}
     tiny_run(algo, "first", seed=7, lr=1 / 300, wrap=["ObsNorm"], max_episode_steps=30, **env)
@@ -121,6 +122,7 @@ def test_other_versions_are_noted():
         read("versions: {numpy: '1.0'}\nlr: 1")
 
 
+@pytest.mark.thorough
 def test_resuming_updates_the_file_and_keeps_an_edited_one():
     tiny_run("ppo", "run")
     train(resume="run", steps=400, quiet=True)

@@ -115,6 +115,7 @@ def train_in(project):
 
 
 @pytest.mark.parametrize("format", ["paddle", "pdparams", "onnx"])
+@pytest.mark.thorough
 def test_a_policy_or_export_holds_no_absolute_path(workdir, format):
     if format == "onnx":
         pytest.importorskip("paddle2onnx")
@@ -133,6 +134,7 @@ def test_a_policy_or_export_holds_no_absolute_path(workdir, format):
 
 
 @pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+@pytest.mark.thorough
 def test_a_project_resumes_on_its_own_files_wherever_it_is_taken(workdir, move):
     train_in(workdir / "before")
     move("before", "after")

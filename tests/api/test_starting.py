@@ -26,6 +26,7 @@ def first_answers(ask, **settings):
 
 
 @pytest.mark.parametrize("algo", ["pg", "ppo", "dqn", "sac", "td3", A2C])
+@pytest.mark.thorough
 def test_a_new_run_begins_with_the_weights_and_statistics(algo):
     env = "Pendulum-v1" if algo in ("sac", "td3") else "CartPole-v1"
     tiny_run(algo, "first", env, wrap="ObsNorm", lr=0.02, max_episode_steps=30, seed=5)
@@ -59,6 +60,7 @@ def test_the_target_network_starts_as_the_policy_and_replay_starts_empty():
     assert new["progress"]["steps"] == 20
 
 
+@pytest.mark.thorough
 def test_a_started_run_resumes_exactly_when_its_origin_is_gone():
     tiny_run("dqn", "first")
     train(init="first", steps=400, output="whole", quiet=True)
@@ -77,6 +79,7 @@ def test_another_environment_of_the_same_spaces_and_a_released_policy(command):
 
 @pytest.mark.filterwarnings("ignore:the budget ends within")
 @pytest.mark.parametrize("name", [name for name in tasks.RUNS if not name.startswith("bc")])
+@pytest.mark.thorough
 def test_a_run_of_the_first_release_can_be_started_from(name):
     run, seen = ROOT / "tests/stored/format-1" / name, tasks.observations(tasks.RUNS[name])
 
@@ -99,6 +102,7 @@ def test_a_run_of_the_first_release_can_be_started_from(name):
     ],
 )
 @pytest.mark.filterwarnings("ignore:first is for")
+@pytest.mark.thorough
 def test_what_does_not_fit_is_refused_by_name(change, message):
     tiny_run("ppo", "first", steps=40)
     with pytest.raises(InputError, match=message):
@@ -127,6 +131,7 @@ class Dial(toys.Match):
         return np.array([(33, 47)[self.sign]], np.float32)
 
 
+@pytest.mark.thorough
 def test_ppo_begins_as_the_cloned_policy_and_surpasses_its_teacher(workdir):
     cloning = {"hidden": [16], "lr": 0.01, "steps": 200, "observe": "obs/sign", "quiet": True}
     train("bc", Dial, dataset=store(demonstrate(Dial, 20), workdir), output="clone", **cloning)
@@ -163,6 +168,7 @@ def test_a_discrete_clone_fits_ppo_unless_it_sees_several_steps(workdir):
         train("ppo", Echo, init="clone2")
 
 
+@pytest.mark.thorough
 def test_numbered_policies_are_those_of_their_moment_and_serve_like_any_other(command):
     tiny_run("ppo", "run", steps=160, save_every=100)
     train(resume="run", steps=320, quiet=True)

@@ -24,6 +24,7 @@ def straight(tmp_path_factory):
     return train("auto", toys.Match, output=tmp_path_factory.mktemp("auto") / "run", **OPTIONS)
 
 
+@pytest.mark.thorough
 def test_another_algorithm_takes_over_the_folder_and_the_budget(straight):
     assert (algorithm(straight.output / "last.safetensors"), straight.score) == ("ppo", 5)
     assert straight.algo == algorithm(straight.output / "best.safetensors")
@@ -36,6 +37,7 @@ def test_another_algorithm_takes_over_the_folder_and_the_budget(straight):
 
 
 @pytest.mark.parametrize("when", ["before", "at", "after"])
+@pytest.mark.thorough
 def test_it_resumes_exactly_around_the_change(straight, when):
     change = max(int(row["steps"]) for row in log_rows(straight.output) if row["epsilon"])
     stop = {"before": change - 300, "at": change, "after": change + 1}[when]
@@ -61,6 +63,7 @@ def test_the_first_algorithms_policy_stays_if_the_second_does_worse(monkeypatch)
     assert evaluate("run", toys.Match).mean == 5 and export("run", "paddle", "policy")
 
 
+@pytest.mark.thorough
 def test_it_says_why_and_its_plain_command_learns_the_same(command):
     words = ["--env", "Pendulum-v1", "--steps", 1200, "--hidden", 8, "--eval-episodes", 1, "--no-early-stop"]
     said = command("train", "--algo", "auto", *words, "--output", "auto").err

@@ -20,6 +20,7 @@ def no_screen(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
 
 
+@pytest.mark.thorough
 def test_it_takes_the_shipped_policy_until_there_is_a_run(command, no_curve):
     result = command("evaluate", "--json")
     assert "shipped policy" in result.err

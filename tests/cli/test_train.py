@@ -108,6 +108,7 @@ def test_json_underscores_and_a_new_folder_for_each_run(command, no_curve):
         ("--algo sarsa", "or your own as module:Name"),
     ],
 )
+@pytest.mark.thorough
 def test_bad_input_gets_a_message_and_leaves_nothing(command, words, message):
     result = command("train", *words.split())
     assert (result.status, result.out, os.listdir()) == (2, "", [])
@@ -175,6 +176,11 @@ def test_the_printed_command_works_for_any_folder(command, no_curve, monkeypatch
     assert (printed[0], command(*printed[1:]).status) == ("parl-agents", 0)
 
 
+def test_the_printed_command_works_for_an_environment_that_cannot_render(command, no_curve):
+    printed = command("train", "--env", "tests.toys:Match", "--episodes", 1).out.partition("Evaluate it: ")[2]
+    assert command(*shlex.split(printed)[1:]).status == 0
+
+
 def test_every_path_expands_the_home_folder(command, no_curve, monkeypatch, tmp_path):
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path / "home"))
@@ -209,6 +215,7 @@ class Noisy(Match):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it calls the C library")
+@pytest.mark.thorough
 def test_with_json_nothing_that_an_environment_prints_reaches_standard_output(workdir):
     Path("noisy.py").write_text(NOISY)
     for script, words in [

@@ -52,6 +52,7 @@ def rewarded(task):
         ("iql", Beacon, {"observe": "obs/camera"}),
     ],
 )
+@pytest.mark.thorough
 def test_the_graph_gives_the_chunk_that_predict_follows(algo, task, settings):
     episodes = rewarded(task)
     train(algo, task, dataset=episodes, by_task=True, task="a", **SMALL, **settings)
@@ -82,6 +83,7 @@ def test_a_plan_needs_its_own_number_of_steps_and_weights_alone_are_refused():
         export("run", "pdparams", "policy")
 
 
+@pytest.mark.thorough
 def test_the_example_plays_as_evaluate_does_without_this_package():
     runtime = pytest.importorskip("onnxruntime")
     pytest.importorskip("paddle2onnx")
@@ -112,6 +114,7 @@ class Leaky(paddle.nn.Layer):
         return self.layers(frames)
 
 
+@pytest.mark.thorough
 def test_onnx_takes_bytes_and_keeps_the_constants_that_its_converter_misreads():
     runtime = pytest.importorskip("onnxruntime")
     pytest.importorskip("paddle2onnx")
@@ -133,6 +136,7 @@ def test_push_ts_own_frame_is_exported():
     np.testing.assert_allclose(chunk.numpy(), load_agent("run").plan(history), atol=0.05)
 
 
+@pytest.mark.thorough
 def test_a_policy_that_learnt_by_playing_describes_itself_too():
     train(
         "ppo",

@@ -86,6 +86,7 @@ def test_an_export_runs_without_this_package(workdir, format):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="stock PARL's import needs fork")
+@pytest.mark.thorough
 def test_stock_restore_reads_exported_weights(command):
     assert command("export", SHIPPED, "--format", "pdparams", "--output", "model.ckpt").out == "model.ckpt\n"
     obs = np.random.default_rng(0).normal(0, 0.1, (7, 4)).astype("float32")
@@ -132,6 +133,7 @@ def test_neither_file_is_replaced_if_the_second_does_not_fit(workdir, monkeypatc
 
 
 @pytest.mark.parametrize("name", ["ppo-box", "ppo-image", "ppo-grid", "ppo-dict", "dqn-grid", "dqn-dict"])
+@pytest.mark.thorough
 def test_a_stored_run_exports_what_it_predicts(workdir, name):
     task, run = tasks.RUNS[name], ROOT / "tests" / "stored" / "format-1" / name
     export(run, "paddle", "policy")
@@ -179,6 +181,7 @@ def by_name_in_onnx(inputs):
 
 
 @pytest.mark.parametrize(("format", "run"), [("paddle", by_name_in_paddle), ("onnx", by_name_in_onnx)])
+@pytest.mark.thorough
 def test_a_runtime_finds_each_input_and_output_under_the_name_in_the_metadata(workdir, format, run):
     if format == "onnx":
         pytest.importorskip("paddle2onnx")

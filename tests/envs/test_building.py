@@ -107,6 +107,7 @@ def test_a_registration_gives_what_gymnasium_make_gives(monkeypatch, entry_point
     ("package", "env_id"),
     [("ale_py", "Pong-v4"), ("minigrid", "BabyAI-GoToRedBall-v0"), ("minigrid", "MiniGrid-Empty-5x5")],
 )
+@pytest.mark.thorough
 def test_an_id_of_an_installed_extra_is_found_in_a_new_process(package, env_id):
     pytest.importorskip(package)
     code = f"from parl_agents.envs.factory import EnvFactory as F; F({env_id!r}).make(1, True).reset([0])"
@@ -218,6 +219,7 @@ class OwnDice(Match):
 
 
 @pytest.mark.parametrize("source", [OwnDice, OwnDice()], ids=["class", "object"])
+@pytest.mark.thorough
 def test_private_generators_are_seeded_and_resumed(workdir, source):
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")

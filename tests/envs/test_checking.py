@@ -84,6 +84,7 @@ THOROUGH = {
 
 
 @pytest.mark.parametrize(("words", "env"), (CHEAP | THOROUGH).items(), ids=list(CHEAP | THOROUGH))
+@pytest.mark.thorough
 def test_a_fault_is_named(words, env):
     assert [problem for problem in check(env).problems if words in problem]
 
@@ -103,6 +104,7 @@ def test_training_begins_with_the_cheap_checks(workdir, words, env):
      toys.NestedMatch, variant(reset=reseeding(lambda self: None)),
      showing(lambda self: np.float32([random.random(), np.random.rand()]))],
 )  # fmt: skip
+@pytest.mark.thorough
 def test_a_sound_environment_has_no_problems(env):
     assert check(env).problems == []
 
@@ -116,6 +118,7 @@ def test_the_command_gives_figures_and_a_command_that_runs(command):
     assert command("check", "tests.toys.problems:Licensed", "--single-env").status == 0
 
 
+@pytest.mark.thorough
 def test_the_exit_status_tells_a_problem_from_a_mistake(command):
     result = command("check", "tests.toys:Counter", "--json")
     assert (result.status, len(json.loads(result.out)["problems"])) == (1, 1)

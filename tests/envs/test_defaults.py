@@ -57,6 +57,7 @@ class FromModule(Lottery):
 
 @pytest.mark.parametrize("env", [FromNumpy, FromRandom, FromModule])
 @pytest.mark.filterwarnings("error")
+@pytest.mark.thorough
 def test_shared_generators_repeat_and_resume_and_differ_between_copies(env):
     tiny_run("ppo", "straight", env, steps=300, rollout_steps=19)
     tiny_run("ppo", "stopped", env, steps=130, rollout_steps=19, workers=2)
@@ -93,6 +94,7 @@ class DaysOfTheProcess(Days):
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("env", [Days, DaysOfTheProcess])
 @pytest.mark.filterwarnings("ignore:the same seed does not repeat")
+@pytest.mark.thorough
 def test_copies_share_out_a_list_of_episodes(env, workers):
     run = tiny_run("pg", "run", Match).output
     assert sorted(evaluate(run, env, episodes=12, num_envs=4, workers=workers).max_rewards) == list(range(12))
@@ -125,6 +127,7 @@ def test_any_other_error_in_reset_names_the_seed():
         train("ppo", Picky, quiet=True)
 
 
+@pytest.mark.thorough
 def test_a_year_in_quarter_hours_is_played_to_its_end():
     assert evaluate(lambda obs: 0, lambda: Counter(35_040), episodes=1).lengths == [35_040]
 
@@ -169,6 +172,7 @@ def backwards(env):
      (lambda: FlattenObservation(FrameStackObservation(GatedByObservation(), 2)), []),
      (lambda: backwards(GatedByObservation()), ["FrameStack:2"])],
 )  # fmt: skip
+@pytest.mark.thorough
 def test_a_mask_is_found_under_any_wrapper(env, wrappers):
     """These environments raise if a forbidden action is played."""
     assert load_agent(tiny_run("dqn", "run", env, wrap=wrappers).output).encoder.masked
@@ -181,6 +185,7 @@ def test_predict_takes_the_newest_mask_of_a_stack():
 
 @pytest.mark.parametrize("algo", ["bc", "iql"])
 @pytest.mark.parametrize(("env", "is_given"), [(Gated, False), (Gated, True), (GatedByObservation, False)])
+@pytest.mark.thorough
 def test_a_policy_from_a_dataset_keeps_to_the_mask(algo, env, is_given):
     evaluate(tiny_run("pg", "teacher", env).output, env, episodes=10, record="log.npz", format="npz")
     run = train(algo, env if is_given else None, dataset="log.npz", steps=5, quiet=True).output

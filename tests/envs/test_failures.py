@@ -33,6 +33,7 @@ def left(obs):
      pytest.param(Unreliable, {"args": {"fault": "die"}, "workers": 2}, marks=posix),
      *((copies_of(Unreliable, mode), {}) for mode in MODES)],
 )  # fmt: skip
+@pytest.mark.thorough
 def test_nothing_false_is_handed_out(env, options, with_valid):
     factory = EnvFactory(env, errors=ErrorBudget(1000), **options)
     actor = Actor(factory, left, num_envs=4, seed=0, with_valid=with_valid)
@@ -48,6 +49,7 @@ def test_nothing_false_is_handed_out(env, options, with_valid):
 
 @pytest.mark.parametrize("algo", ["pg", "ppo", "dqn", A2C])
 @pytest.mark.parametrize("more", [{}, {"workers": 2}, {"single_env": True, "num_envs": 1}], ids=str)
+@pytest.mark.thorough
 def test_a_run_goes_on_and_its_log_counts_the_errors(algo, more):
     tiny_run(algo, "run", Unreliable, max_env_errors=500, **more)
     last = log_rows("run")[-1]
@@ -70,6 +72,7 @@ def test_one_error_too_many_ends_the_run(workers):
 
 @posix
 @pytest.mark.parametrize(("fault", "single_env"), [("hang", False), ("hang", True), ("hang in C", False)])
+@pytest.mark.thorough
 def test_a_step_past_the_timeout_is_an_error(fault, single_env):
     options = {"env_args": {"fault": fault, "odds": 25}, "step_timeout": 0.5, "single_env": single_env}
     played = evaluate(lambda obs: 0, Unreliable, episodes=12, max_env_errors=9, **options)
@@ -99,6 +102,7 @@ def test_a_hang_is_reported_while_it_lasts(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("algo", "where"), [("pg", "env"), ("ppo", "env"), ("dqn", "env"), ("ppo", "eval_env")]
 )
+@pytest.mark.thorough
 def test_by_default_the_run_stops_and_resumes_get_past_the_failures(algo, where):
     odds = 300 if where == "env" else 80
 
@@ -132,6 +136,7 @@ def raise_the_pay(row, agent, envs):
     [(Countdown, {}), (Countdown, {"workers": 2}), (Countdown, {"single_env": True, "num_envs": 1}),
      (copies_of(Countdown, MODES[0]), {}), (Unreliable, {"max_env_errors": 500})],
 )  # fmt: skip
+@pytest.mark.thorough
 def test_a_callback_sets_an_attribute_of_every_training_copy_and_a_resume_keeps_it(env, more):
     tiny_run("pg", "run", env, callbacks=raise_the_pay, **more)
     train(env=env, resume="run", steps=300, quiet=True)
@@ -148,6 +153,7 @@ def test_a_run_that_survives_errors_still_resumes_exactly():
     assert_same_arrays("straight/last.safetensors", "stopped/last.safetensors")
 
 
+@pytest.mark.thorough
 def test_after_an_outage_in_an_evaluation_the_run_ends_as_an_unbroken_one():
     outage = []
 

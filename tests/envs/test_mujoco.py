@@ -12,6 +12,7 @@ pytest.importorskip("mujoco")
 
 
 @pytest.mark.parametrize("backend", [None, "glfw"])
+@pytest.mark.thorough
 def test_rendering_without_a_display_works_or_says_what_to_install(workdir, no_curve, backend):
     tiny_run("ppo", "run", "InvertedPendulum-v5", steps=40)
     variables = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL")}

@@ -48,6 +48,7 @@ def stand_still(obs):
         (lambda: Bonus(weighted(TwoGoals())), [], 21),
     ],
 )
+@pytest.mark.thorough
 def test_the_log_the_result_and_a_recording_hold_it(env, wrap, own):
     result = tiny_run("pg", "run", env, wrap=wrap, steps=40, target=own + 1)
     assert (result.score, result.solved) == (own, False)

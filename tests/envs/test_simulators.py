@@ -34,6 +34,7 @@ if __name__ == "__main__":
     ("algo", "env", "settings"),
     [("pg", problems.Trader, {}), ("ppo", problems.GatedPanel, {"mask": True}), ("dqn", "Acrobot-v1", {})],
 )
+@pytest.mark.thorough
 def test_workers_change_nothing_and_a_resume_may_have_another_number(workdir, algo, env, settings):
     settings |= {"num_envs": 3, "max_episode_steps": 17}
     tiny_run(algo, "alone", env, steps=300, **settings)
@@ -70,6 +71,7 @@ def test_a_fault_in_a_worker_is_reported(workdir, fault, kind, message):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 @pytest.mark.parametrize("event", ["worker killed", "run killed", "group terminated"])
+@pytest.mark.thorough
 def test_no_worker_is_left_behind(workdir, event):
     words = [
         "--env",
@@ -104,6 +106,7 @@ def test_no_worker_is_left_behind(workdir, event):
 
 
 @pytest.mark.parametrize("algo", TINY)
+@pytest.mark.thorough
 def test_one_environment_trains_evaluates_and_resumes_as_separate_ones_do(workdir, algo):
     settings = {"pg": {"num_envs": 1}, "dqn": {"num_envs": 1, "train_every": 18}}.get(
         algo, {"num_envs": 1, "rollout_steps": 19}
@@ -125,6 +128,7 @@ def test_policy_gradient_plays_its_episodes_one_after_another(workdir):
     assert (log_rows(result.output)[0]["episodes"], result.score) == ("16", 5)
 
 
+@pytest.mark.thorough
 def test_held_out_arguments_take_turns_with_the_one_environment(command):
     words = [
         "--algo",

@@ -98,6 +98,7 @@ def test_it_also_cuts_episodes_that_would_end_later(make):
     assert max(step.final_obs["obs"][step.valid, 0].max(initial=0) for _, step in steps) == 2
 
 
+@pytest.mark.thorough
 def test_a_saved_state_goes_on_as_the_original_does(make, tmp_path):
     first, second = make(), make(seeds=[1, 2, 3])
     played(first, 7)
@@ -116,6 +117,7 @@ def test_an_attribute_reaches_every_environment(make):
 
 
 @pytest.mark.parametrize("kind", [Gated, GatedByInfo, GatedByObservation, GatedPanel])
+@pytest.mark.thorough
 def test_an_offered_mask_is_that_of_the_next_action(make, kind):
     """These environments raise if a forbidden action is played."""
     assert not any(

@@ -68,6 +68,7 @@ def test_replay_holds_no_step_that_only_resets():
 
 @each_mode
 @pytest.mark.parametrize("algo", LEARNER)
+@pytest.mark.thorough
 def test_every_algorithm_learns_under_a_batched_mask(algo, mode):
     env = copies_of(problems.GatedByInfo if algo == "ppo" else toys.Match, mode)
     result = train(algo, env, hidden=32, gamma=0.5, quiet=True, **LEARNER[algo])
@@ -86,6 +87,7 @@ def test_every_algorithm_learns_under_a_batched_mask(algo, mode):
         (A2C, Countdown, {}),
     ],
 )
+@pytest.mark.thorough
 def test_a_resume_is_exact(algo, kind, settings):
     env = copies_of(kind, NEXT_STEP)
     tiny_run(algo, "straight", env, steps=300, **settings)
@@ -113,6 +115,7 @@ def test_a_resume_that_cannot_be_exact_says_so():
         assert train(env=Laggy, resume="run", steps=200, quiet=True).steps == 200
 
 
+@pytest.mark.thorough
 def test_an_object_that_cannot_be_copied_is_used_as_it_is_and_left_open():
     env = AsyncVectorEnv([toys.Match] * 2)
     try:
@@ -138,6 +141,7 @@ def test_many_copies_get_settings_that_suit_them_and_the_policy_exports(command)
 @pytest.mark.parametrize(
     "env", [Docking, CartPoleVectorEnv, *(copies_of(problems.Gated, mode) for mode in MODES)]
 )
+@pytest.mark.thorough
 def test_check_passes_a_sound_one(env):
     report = check(env)
     assert (report.problems, report.episodes > 0) == ([], True)
@@ -203,6 +207,7 @@ def test_an_ids_vector_form_is_used_only_if_it_is_the_same_task(monkeypatch, vec
     assert factory.fastest_form(128, whole_episodes=True).is_vector == is_used
 
 
+@pytest.mark.thorough
 def test_ales_vector_form_is_another_task_and_trains_when_it_is_named():
     ale = pytest.importorskip("ale_py.vector_env")
     probe(factory := EnvFactory("ALE/Breakout-v5"))

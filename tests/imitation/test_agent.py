@@ -66,6 +66,7 @@ def test_it_acts_from_the_present_row_and_forgets_between_episodes():
 
 @both
 @pytest.mark.parametrize("task", [Fork, Beacon])
+@pytest.mark.thorough
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, algo, task):
     dataset = store(demonstrate(task, 6), tmp_path)
     settings = SMALL | {"dataset": dataset, "decay_steps": 10, "eval_episodes": 2}
@@ -116,6 +117,7 @@ def test_an_episode_has_the_same_noise_alone_as_in_a_batch(tmp_path, forks):
     assert len(np.unique(together)) == 3
 
 
+@pytest.mark.thorough
 def test_diffusion_keeps_both_ways_round_where_regression_walks_between_them(tmp_path):
     dataset = store(demonstrate(Fork, 100), tmp_path)
     horizons = {"obs_horizon": 1, "pred_horizon": 4, "action_horizon": 4}

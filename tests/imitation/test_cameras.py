@@ -54,6 +54,7 @@ def test_a_window_is_shifted_as_a_whole_with_its_edges_repeated():
 
 
 @pytest.mark.parametrize(("algo", "stop"), [("bc", 2), ("diffusion", 3), ("diffusion", 5), ("iql", 5)])
+@pytest.mark.thorough
 def test_a_frozen_encoder_stays_and_its_run_resumes_exactly(algo, stop):
     episodes = [
         episode | {"reward": np.arange(4.0), "terminated": np.arange(4) == 3}
@@ -92,6 +93,7 @@ def test_a_users_encoder_is_named_again_and_never_imported_from_a_file(capsys):
         train("bc", dataset=episodes, encoder=Blind, steps=1, **SMALL)
 
 
+@pytest.mark.thorough
 def test_resnet_takes_pretrained_weights_under_pytorchs_names():
     names = {"_mean": "running_mean", "_variance": "running_var"}
     weights = {

@@ -83,6 +83,7 @@ def test_tasks_that_are_mixed_cannot_be_told():
         agent.predict(np.zeros(2), task="left")
 
 
+@pytest.mark.thorough
 def test_a_policy_is_compared_with_the_episodes_that_it_did_not_learn_from(capsys):
     episodes = reaching()
     save(episodes, "set.npz", "npz")

@@ -73,6 +73,7 @@ def test_a_speed_stays_within_what_was_shown():
 
 
 @pytest.mark.parametrize("format", ["paddle", pytest.param("onnx", marks=pytest.mark.thorough)])
+@pytest.mark.thorough
 def test_an_export_has_the_rotations_the_limits_the_rate_and_the_names(format):
     names = ["x", "heading", *"abcd", *"uvw"]
     takes = Episodes(following(poses(4)), {"fps": 25, "names": {"action": names}})

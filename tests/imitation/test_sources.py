@@ -32,6 +32,7 @@ def test_every_dataset_given_is_learnt_from_and_the_run_repeats(tmp_path):
 @pytest.mark.parametrize(
     "wrap", [list, iter, Episodes, lambda given: [Episodes(given[:4]), Episodes(given[4:])]]
 )
+@pytest.mark.thorough
 def test_episodes_in_memory_are_given_again_to_resume(wrap, tmp_path):
     run = train("bc", dataset=wrap(half(-1) + half(1)), steps=2, output=tmp_path / "run", **QUICK).output
     with pytest.raises(InputError, match="give them again"):
@@ -104,6 +105,7 @@ def test_frames_are_converted_only_if_their_scale_is_certain(trained, pixels, ch
 
 
 @pytest.mark.parametrize("is_video", [False, True], ids=["lossless", "video"])
+@pytest.mark.thorough
 def test_a_resume_notices_other_frames_but_not_their_compression(tmp_path, is_video):
     def episodes(shade):
         frames = np.full((4, 32, 32, 3), 60, np.uint8)

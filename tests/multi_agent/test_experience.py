@@ -33,6 +33,7 @@ def test_agents_that_leave_early_and_join_late_learn_from_their_own_steps(rollou
 
 
 @pytest.mark.parametrize("rollout_steps", [10, 2])
+@pytest.mark.thorough
 def test_a_move_earns_what_is_paid_until_the_next_turn(rollouts, monkeypatch, rollout_steps):
     monkeypatch.setattr(self_play, "POOL_SHARE", 0)
     monkeypatch.setattr(self_play, "MOST_RANDOM", 0)

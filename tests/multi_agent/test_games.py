@@ -35,6 +35,7 @@ def test_a_shared_first_place_among_three_is_a_win():
     assert [outcome(returns, seat)["wins"] for seat in returns] == [True, True, False]
 
 
+@pytest.mark.thorough
 def test_a_run_plays_random_moves_another_run_or_a_named_function(command):
     games.learn(games.Bids, 2000)
     row = log_rows("run")[-1]

@@ -30,6 +30,7 @@ pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
         pytest.param("mpe2:simple_speaker_listener_v4", {"workers": 2}, marks=pytest.mark.thorough),
     ],
 )
+@pytest.mark.thorough
 def test_a_stop_and_a_resume_equal_a_straight_run(env, settings):
     settings = settings | {"rollout_steps": 7, "eval_every": 56}
     games.small_run("straight", env, steps=168, **settings | {"workers": 0})
@@ -40,8 +41,15 @@ def test_a_stop_and_a_resume_equal_a_straight_run(env, settings):
 
 
 @pytest.mark.parametrize(
-    "env", [games.Contrary, games.Doors, "pettingzoo.classic:tictactoe_v3", "mpe2:simple_spread_v3"]
+    "env",
+    [
+        games.Contrary,
+        games.Doors,
+        pytest.param("pettingzoo.classic:tictactoe_v3", marks=pytest.mark.slow),
+        "mpe2:simple_spread_v3",
+    ],
 )
+@pytest.mark.thorough
 def test_check_passes_a_sound_environment(env):
     assert check(env).problems == []
 

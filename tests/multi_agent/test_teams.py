@@ -11,6 +11,7 @@ pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
 
 
 @pytest.mark.parametrize(("policies", "count"), [("shared", 1), ("separate", 2)])
+@pytest.mark.thorough
 def test_like_agents_learn_different_parts(policies, count):
     assert games.learn(games.Contrary, 1500, policies=policies).score == 4
     team = load_agent("run")
@@ -38,6 +39,7 @@ def test_a_mask_in_the_info_is_kept_to():
     assert [team.predict(coin, [1, 1, coin], agent="left") for coin in (0, 1)] == [1, 2]
 
 
+@pytest.mark.thorough
 def test_each_agent_has_a_memory_of_its_own():
     assert games.learn(games.Recall, 3000, recurrent=True).score == 1
     team = load_agent("run")
@@ -78,6 +80,7 @@ def test_a_function_is_told_which_agent_it_plays():
     assert evaluate(rule, games.Contrary, episodes=3).returns == [4] * 3
 
 
+@pytest.mark.thorough
 def test_init_starts_each_policy_from_that_of_the_same_agents():
     games.learn(games.Contrary, 1500, policies="separate")
     settings = {"init": "run", "hidden": (64, 64), "lr": 1e-9}

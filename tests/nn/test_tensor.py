@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import paddle
+import pytest
 
 from parl_agents.nn.tensors import tensor
 
@@ -29,6 +30,7 @@ def test_tensor_copies_and_does_not_leak():
     assert bytes_kept_per_call(tensor) < 5
 
 
+@pytest.mark.thorough
 def test_to_tensor_still_leaks():
     assert bytes_kept_per_call(paddle.assign) < 5
     assert bytes_kept_per_call(paddle.to_tensor) > 40, "Paddle has mended it: simplify tensor() and the guide"

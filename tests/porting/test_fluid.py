@@ -21,6 +21,7 @@ OLD = HERE / "fluid"
 EXPECTED = json.loads((OLD / "expected.json").read_text())
 
 
+@pytest.mark.thorough
 def test_calls_updates_and_files_are_those_of_paddle_1_8(workdir):
     output = passes(workdir, (OLD / "program.py").read_text(), "saved").stdout
     found = json.loads(output[output.index("{\n") :])

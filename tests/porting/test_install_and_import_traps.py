@@ -57,6 +57,7 @@ def test_two_packages_own_the_module_pygame():
     ("attempt", "message"),
     [("spawn", "local object"), ("remote", "zmq"), ("no model", "module 'parl' has no attribute 'Model'")],
 )
+@pytest.mark.thorough
 def test_a_plain_import_fails(attempt, message):
     found = plain_imports()[attempt]
     with still_broken(f"import parl: {message}"):

@@ -9,6 +9,7 @@ from tests.porting.old_scripts import TRAIN, TRIAD
 from tests.porting.support import launch, passes, write
 
 
+@pytest.mark.thorough
 def test_an_old_script_learns_and_each_adaptation_is_said_once(workdir):
     done = passes(workdir, TRAIN, "60", triad=TRIAD)
     assert float(done.stdout.split()[-1]) > 60  # an untrained policy lasts about 10 steps
@@ -79,6 +80,7 @@ def test_numpy_as_it_was(workdir):
     assert set(notes) == {"removed-name", "one-element", "array-call", "numpy-integer", "version-check"}
 
 
+@pytest.mark.thorough
 def test_paddle_as_it_was(workdir):
     source = """
         import os, sys
@@ -179,6 +181,7 @@ def test_the_silent_traps_of_parl_are_disarmed(workdir):
     assert {"compat-wrapper", "action-mapping", "set-dir", "restore", "pickle"} <= set(notes)
 
 
+@pytest.mark.thorough
 def test_ppo_as_parl_2_0_called_it(workdir):
     source = """
         import math, paddle, parl
@@ -215,6 +218,7 @@ def test_ppo_as_parl_2_0_called_it(workdir):
         ),
     ],
 )
+@pytest.mark.thorough
 def test_what_cannot_be_bridged_is_named(workdir, source, cause):
     done = launch(workdir, source)
     assert (done.returncode, done.stdout) == (2, "")
@@ -262,6 +266,7 @@ def test_nothing_changes_until_it_is_asked_for(workdir):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("ipykernel"), reason="needs ipykernel")
+@pytest.mark.thorough
 def test_one_call_in_a_notebook(workdir):
     from jupyter_client.manager import start_new_kernel
 

@@ -47,6 +47,7 @@ def test_the_old_api_plays_gymnasiums_own_episodes(workdir):
     assert "`Pendulum-v0` is now `Pendulum-v1`" in done.stderr and "FHFH" in done.stdout
 
 
+@pytest.mark.thorough
 def test_gym_0_26_is_chosen_by_the_script_or_by_the_flag(workdir):
     source = """
         import gym, numpy as np
@@ -119,6 +120,7 @@ def test_an_old_environment_with_its_registration_wrappers_and_drawing(workdir):
 
 
 @needs("ale_py", "cv2")
+@pytest.mark.thorough
 def test_parls_atari_wrappers(workdir):
     source = """
         import gym
@@ -136,6 +138,7 @@ def test_parls_atari_wrappers(workdir):
 
 
 @needs("mujoco", "Box2D")
+@pytest.mark.thorough
 def test_retired_ids_and_parls_mujoco_wrappers(workdir):
     source = """
         import gym

@@ -25,6 +25,7 @@ def apply(path="."):
     subprocess.run(["git", "apply", "--whitespace=nowarn"], input=review(Path(path)).patch, check=True)
 
 
+@pytest.mark.thorough
 def test_the_patched_program_runs_under_plain_python_and_has_no_findings(workdir, command):
     write(workdir, train=TRAIN, triad=TRIAD)
     before = Path("train.py").read_bytes()

@@ -68,6 +68,7 @@ SCRIPT = """
 """
 
 
+@pytest.mark.thorough
 def test_remote_objects_futures_and_their_notes(workdir):
     notes = passes(workdir, SCRIPT, player=PLAYER).notes
     assert notes["xparl"] == (

@@ -39,6 +39,7 @@ def test_the_actions_are_sb3s(name):
     ("name", "env"),
     [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1"), ("td3", "Pendulum-v1")],
 )
+@pytest.mark.thorough
 def test_a_run_starts_from_one(name, env):
     train(init=path_of(name), env=env, steps=1, lr=1e-9, eval_episodes=1, output="run", quiet=True)
     assert_acts_as_sb3(load_agent("run/last.safetensors"), name, tolerance=0.02)

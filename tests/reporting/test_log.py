@@ -57,6 +57,7 @@ def by_name(folder):
         "a title in GBK",
     ],
 )
+@pytest.mark.thorough
 def test_a_log_saved_again_is_continued_correctly(workdir, edit):
     tiny_run("pg", "straight", steps=600)
     tiny_run("pg", "run", steps=None, episodes=12)

@@ -51,6 +51,7 @@ def test_any_column_can_be_drawn(command, no_curve, monkeypatch):
     assert "episode_length" in command("plot", "run", "--column", "length", "--output", "other.png").err
 
 
+@pytest.mark.thorough
 def test_failing_to_draw_the_curve_never_ends_a_run(workdir, monkeypatch):
     monkeypatch.setattr("parl_agents.reporting.displays.ConsoleDisplay.draw_every_seconds", 0)
     monkeypatch.setattr(plots, "_new_axes", lambda title: 1 / 0)
@@ -86,6 +87,7 @@ def test_environments_that_only_share_a_name_are_kept_apart(workdir, no_curve):
     ]
 
 
+@pytest.mark.thorough
 def test_a_setting_that_an_older_run_lacks_sets_a_run_apart(workdir, no_curve):
     old = ROOT / "tests" / "stored" / "format-1" / "ppo"
     settings = checkpoint.read(old / "last.safetensors")["config"]

@@ -34,6 +34,7 @@ def test_a_callbacks_agent_stays_as_it_was_at_its_row(workdir):
 
 
 @pytest.mark.parametrize("episodes", [8, 12], ids=["between evaluations", "at one"])
+@pytest.mark.thorough
 def test_true_stops_the_run_saved_and_judged(workdir, episodes):
     result = tiny_run("pg", "run", steps=600, callbacks=lambda row, agent: row["episodes"] == episodes)
     assert (result.episodes, len(log_rows("run"))) == (episodes, episodes // 4)

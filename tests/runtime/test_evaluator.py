@@ -25,6 +25,7 @@ class Coin(toys.Counter):
         return self.buffer, 2.0 * (self.steps[0] % 2), True, False, {}
 
 
+@pytest.mark.thorough
 def test_the_gap_between_evaluations_grows_with_the_run():
     lazy = {"num_envs": 64, "rollout_steps": 32, "batch_size": 2048, "epochs": 1, "eval_episodes": 1}
     train("ppo", toys.Counter, steps=32768, output="run", quiet=True, **lazy)

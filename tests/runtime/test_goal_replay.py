@@ -23,6 +23,7 @@ def copies_per_step(run):
     return round(state["parts"]["experience"]["stored"] / state["progress"]["steps"]) - 1
 
 
+@pytest.mark.thorough
 def test_by_default_dqn_learns_what_it_cannot_without():
     settings = {"env_args": {"bits": 12}, "steps": 8000, "exploration_steps": 2000, "quiet": True}
     runs = [train("dqn", BitFlip, **settings, **more).output for more in ({}, {"hindsight": 0})]
@@ -39,6 +40,7 @@ def test_by_default_dqn_learns_what_it_cannot_without():
         ("td3", Crane, {"single_env": True, "num_envs": 1}),
     ],
 )
+@pytest.mark.thorough
 def test_a_resume_is_exact(algo, env, more):
     tiny_run(algo, "straight", env, steps=400, **more)
     tiny_run(algo, "stopped", env, steps=170, **more)
@@ -48,6 +50,7 @@ def test_a_resume_is_exact(algo, env, more):
 
 
 @pytest.mark.parametrize("wrap", [[], ["ObsNorm"]])
+@pytest.mark.thorough
 def test_both_goals_have_one_scale_although_the_target_never_moves(wrap):
     run = tiny_run("sac", "run", Crane, env_args={"target": [5500, 4300]}, wrap=wrap, steps=200).output
     agent, place = load_agent(run), np.float32([[4500, 5200]])
@@ -86,6 +89,7 @@ class Wandering(gym.Env):
 @pytest.mark.parametrize(
     "space", [Discrete(9, start=3), MultiDiscrete([4, 5], start=[1, 7]), Box(0, 255, (8, 8, 3), np.uint8)]
 )
+@pytest.mark.thorough
 def test_goals_of_any_space_beside_a_camera_in_a_buffer_that_overflows(space):
     tiny_run("dqn", "run", lambda: Wandering(space), steps=400, buffer_size=50, n_step=3, num_envs=2)
     assert copies_per_step("run") in (3, 4)

@@ -43,6 +43,7 @@ def folders_at_each_write(monkeypatch, run):
         pytest.param("dqn", {"steps": 140}, id="replay"),
     ],
 )
+@pytest.mark.thorough
 def test_the_same_command_or_a_resume_ends_as_an_unbroken_run(monkeypatch, algo, settings):
     def run(folder):
         return tiny_run(algo, folder, toys.Match, **{"steps": None} | settings)

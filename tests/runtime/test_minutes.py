@@ -30,6 +30,7 @@ def is_over(run):
     ("algo", "more"),
     [("pg", {"num_envs": 2}), ("ppo", SHORT_ROUNDS), ("sac", {}), ("bc", {"dataset": DEMONSTRATIONS})],
 )
+@pytest.mark.thorough
 def test_a_run_ends_when_its_time_is_up_with_an_evaluation(algo, more):
     result = train(algo, minutes=0.5, output="run", **SMALL, **more)
     assert 30 <= result.seconds < 45
@@ -48,6 +49,7 @@ def test_time_adds_up_over_resumes_and_changes_nothing_that_is_learned():
     assert_same_arrays("timed/last.safetensors", "counted/last.safetensors")
 
 
+@pytest.mark.thorough
 def test_of_two_budgets_the_first_to_end_holds():
     assert train("ppo", steps=1024, minutes=100, output="steps", **SMALL).steps == 1024
     assert train("ppo", steps=10**9, minutes=0.2, output="time", **SMALL).steps < 10_000

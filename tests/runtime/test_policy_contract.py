@@ -30,6 +30,7 @@ KINDS = {
 
 @pytest.mark.parametrize("rows", [[1], np.array([False, True, False])], ids=["indices", "flags"])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.thorough
 def test_each_row_acts_as_it_would_alone_and_can_be_reset_alone(kind, rows):
     agent, together = load_agent(KINDS[kind]()), []
     for time, obs in enumerate(STEPS):
@@ -44,6 +45,7 @@ def test_each_row_acts_as_it_would_alone_and_can_be_reset_alone(kind, rows):
 
 
 @pytest.mark.parametrize("rows", [[0, 1, 0], [True], [3], [0.5]])
+@pytest.mark.thorough
 def test_rows_that_could_mean_something_else_are_refused(rows):
     agent = load_agent(KINDS["recurrent"]())
     agent.predict(STEPS[0])

@@ -62,6 +62,7 @@ def test_an_unreachable_address_is_named_and_leaves_no_folder(command):
     )
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_nothing_running(pids):
     process = start("train.py", *SLOW_RUN, "--actors", 2, "--output", "run", start_new_session=True)
     try:
@@ -88,6 +89,7 @@ def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_nothing_running(pids):
     assert state["encoder"]["statistics"]["obs"]["count"] == state["progress"]["steps"]
 
 
+@pytest.mark.thorough
 def test_masks_memory_arguments_and_scaling_reach_remote_actors(workdir):
     ray = pytest.importorskip("ray")
     settings = {"actors": 1, "hidden": 32, "gamma": 0.5, "quiet": True}
@@ -192,6 +194,7 @@ def test_a_run_outlives_one_of_two_nodes(pids, monkeypatch, tmp_path_factory):
             process.kill()
 
 
+@pytest.mark.thorough
 def test_an_outside_algorithm_plays_remotely_with_all_that_it_holds(workdir, no_curve):
     pytest.importorskip("ray")
     train(Counting, toys.Counter, actors=2, num_envs=2, steps=18, output="run", quiet=True)
@@ -207,6 +210,7 @@ def test_an_outside_algorithm_plays_remotely_with_all_that_it_holds(workdir, no_
     ("env", "allowed_errors"),
     [(simulators.copies_of(simulators.Countdown, simulators.MODES[0]), 0), (simulators.Unreliable, 500)],
 )
+@pytest.mark.slow
 def test_vector_and_unreliable_simulators_play_remotely_and_take_an_attribute(workdir, env, allowed_errors):
     pytest.importorskip("ray")
 

@@ -21,6 +21,7 @@ def learned(algo, env=problems.Tuned, **settings):
 
 
 @pytest.mark.parametrize("by_argument", [True, False])
+@pytest.mark.thorough
 def test_changed_rewards_are_judged_afresh_and_old_replay_is_left_behind(workdir, by_argument):
     assert learned("dqn", env_args={"pay": 1e4} if by_argument else None).score >= 5
     changed = {"env": problems.Tuned, "env_args": {"pay": 0.5, "flip": True}}
@@ -70,6 +71,7 @@ def test_another_evaluation_environment_is_no_change_of_the_environment(workdir)
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.thorough
 def test_a_network_that_rounds_differently_is_no_change_of_the_environment(workdir):
     """As on another processor. A pendulum makes a large difference of a small one."""
     tiny_run("sac", "run", "Pendulum-v1")

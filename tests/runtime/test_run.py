@@ -42,6 +42,7 @@ def assert_resumes_exactly():
 
 @posix_only
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.thorough
 def test_a_signal_saves_and_prints_the_resume_command(workdir, name):
     process = start_endless_run()
     process.send_signal(getattr(signal, name))
@@ -101,6 +102,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(workdir, monkeypatch):
     [("obs", ValueError, "NaN or infinity in obs"), ("reward", ValueError, "NaN or infinite reward"),
      ("huge", ValueError, "last good checkpoint stays"), ("raise", EnvCrash, r"in step\(\)")],
 )  # fmt: skip
+@pytest.mark.thorough
 def test_a_run_resumes_after_its_environment_went_wrong(workdir, monkeypatch, fault, error, message):
     monkeypatch.setattr(toys.Faulty, "plan", {"countdown": 340, "fault": fault})
     with pytest.raises(error, match=message) as caught:

@@ -86,6 +86,7 @@ class CostlyDial(Costly):
 @pytest.mark.parametrize(
     ("algo", "env"), [("ppo", Costly), ("dqn", Costly), ("sac", CostlyDial), ("td3", CostlyDial)]
 )
+@pytest.mark.thorough
 def test_units_and_a_fixed_cost_do_not_stop_learning(workdir, algo, env):
     units = {"gain": 0.02, "shift": 20, "pay": 1e-4}
     settings = LEARNER.get(algo, {"steps": 2400, "learning_starts": 200, "hidden": [32, 32], "gamma": 0.9})
@@ -112,6 +113,7 @@ def test_no_auto_scale_leaves_observations_and_actions_as_they_are(workdir):
 
 
 @pytest.mark.parametrize("auto_scale", [True, False])
+@pytest.mark.thorough
 def test_init_begins_as_its_policy_was_and_copes_with_larger_observations(workdir, auto_scale):
     first = tiny_run("ppo", "first", problems.Tuned, auto_scale=auto_scale, **LEARNER["ppo"])
     options = {"init": first.output, "env": problems.Tuned, "auto_scale": True, "quiet": True}

@@ -42,6 +42,7 @@ def with_helpers(before, after):
 
 
 @pytest.mark.parametrize(("before", "after"), [(1, 0), (0, 1), (1, 1)])
+@pytest.mark.thorough
 def test_all_are_saved_and_the_played_one_is_the_policy(before, after):
     team, options = with_helpers(before, after), {"quiet": True, "device": "cpu", "eval_episodes": 1}
     train(team, output="straight", steps=100, **options)

@@ -51,6 +51,7 @@ def simulate(name, folder):
 
 @posix_only
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.thorough
 def test_a_signal_saves_though_the_output_pipe_has_closed(workdir, name):
     process = simulate("Chatty", "run")
     wait_until(lambda: Path("run/metrics.csv").exists() and len(log_rows("run")) > 3, process)
@@ -61,7 +62,7 @@ def test_a_signal_saves_though_the_output_pipe_has_closed(workdir, name):
 
 
 @posix_only
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_sigterm_ends_a_run_whose_environment_hangs(workdir):
     processes = {name: simulate(name, f"run {name}") for name in ("InPython", "InC")}
     try:
@@ -105,6 +106,7 @@ def test_a_change_of_the_current_folder_does_not_move_the_run(workdir):
 
 
 @pytest.mark.parametrize("steps", [200, 400], ids=["complete", "extended"])
+@pytest.mark.thorough
 def test_a_damaged_best_does_not_block_resuming(workdir, steps):
     tiny_run("pg", "straight", toys.Match, steps=steps)
     tiny_run("pg", "run", toys.Match)

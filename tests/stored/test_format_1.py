@@ -44,6 +44,7 @@ def test_a_policy_gives_the_actions_that_it_gave(name):
 
 
 @pytest.mark.parametrize("name", tasks.RUNS)
+@pytest.mark.thorough
 def test_a_run_goes_on_as_it_did_in_that_release(workdir, name):
     """In two legs, so that the second starts from the present format."""
     moved = {}
@@ -58,6 +59,7 @@ def test_a_run_goes_on_as_it_did_in_that_release(workdir, name):
 
 
 @pytest.mark.parametrize("algo", ["pg", "ppo", "dqn"])
+@pytest.mark.thorough
 def test_a_cartpole_run_keeps_its_log(workdir, algo):
     shutil.copytree(STORED / algo, "run")
     before = first_columns(log_rows("run"))

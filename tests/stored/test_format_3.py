@@ -21,6 +21,7 @@ def test_every_algorithm_is_stored():
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.thorough
 def test_a_run_acts_as_it_did_and_goes_on_as_it_did(workdir, name):
     steps = 2 * RUNS[name][2]
     shutil.copytree(STORED / name, "run")

@@ -26,6 +26,7 @@ def group(settings, scores, waits=None):
     return compare.Group(settings, runs)
 
 
+@pytest.mark.thorough
 def test_runs_are_grouped_by_what_differs_and_scored_on_fresh_episodes(command):
     for lr in (0.1, 0.02):
         for seed in range(2):

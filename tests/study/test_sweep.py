@@ -32,6 +32,7 @@ def my_toys(workdir):
     Path("picky.py").write_text(PICKY)
 
 
+@pytest.mark.thorough
 def test_each_run_equals_the_same_run_made_alone_and_none_is_repeated(command):
     words = ["sweep", *SMALL, "--seeds", 1, "--seed", 4, "--vary", "hidden=[8,4],[6]", "--json"]
     first = command(*words).json
@@ -59,7 +60,9 @@ def test_a_failed_run_does_not_stop_the_rest(command, my_toys):
     assert checkpoint.read("out/env_args.size=1,seed=0/best.safetensors")["config"]["env_args"] == {"size": 1}
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)], ids=["ctrl-c", "kill"]
+)
 @pytest.mark.thorough
 def test_the_same_command_continues_a_stopped_sweep(command, my_toys, stop):
     words = ["sweep", *SMALL, "--env", "my_toys:SlowMatch", "--episodes", 30, "--seeds", 1, "--output", "out"]
@@ -111,6 +114,7 @@ def test_values_that_look_alike_get_folders_of_their_own():
     assert not any("/" in name for name in names)
 
 
+@pytest.mark.slow
 def test_whole_runs_are_placed_on_ray_and_come_back(command, my_toys):
     pytest.importorskip("ray")
     with ExitStack() as cleanup:

@@ -63,6 +63,7 @@ def test_no_trial_is_repeated(tmp_path, monkeypatch, trials, most, made):
     assert entries[winner].values["lr"] == 1e-3
 
 
+@pytest.mark.thorough
 def test_the_winner_is_confirmed_on_fresh_seeds_and_written_as_settings(command):
     small = ["--preset", "none", "--num-envs", 2, "--episodes", 4, "--eval-episodes", 1, "--jobs", 2]
     varied = ["--vary", "lr=1e-4..1e-2", "--vary", "hidden=[4],[8,8]"]

@@ -31,6 +31,7 @@ def files_of(path):
 
 @every_format
 @pytest.mark.parametrize("seed", range(14))
+@pytest.mark.thorough
 def test_round_trip_keeps_everything(format, seed, tmp_path, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(blocks, "BLOCK_BYTES", 700)  # episodes then take several blocks
@@ -199,6 +200,7 @@ def test_a_cut_or_missing_file_is_refused_or_harmless(format, tmp_path):
         for name in names
     ],
 )
+@pytest.mark.thorough
 def test_mutated_metadata_is_read_or_refused_without_a_large_allocation(format, name, tmp_path):
     save(recording((2, 1), camera=True), tmp_path / "set", format, warn=False)
     file, refused = tmp_path / "set" / name, 0
@@ -214,6 +216,7 @@ def test_mutated_metadata_is_read_or_refused_without_a_large_allocation(format, 
 
 
 @every_format
+@pytest.mark.thorough
 def test_conversion_holds_a_block_not_an_episode(format, tmp_path, monkeypatch):
     from parl_agents.data.formats.lerobot import parquet
     from parl_agents.data.formats.rlds import tfrecord
@@ -277,6 +280,7 @@ for format in sys.argv[2:]:
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+@pytest.mark.thorough
 def test_a_write_that_finds_no_room_is_an_error_and_leaves_nothing(tmp_path):
     formats = [name for name in FORMATS if not needs(name).args[0]]
     command = [sys.executable, "-B", "-c", FULL_DISK, tmp_path / "set", *formats]

@@ -60,6 +60,7 @@ def name_of(key):
         ]
     ],
 )
+@pytest.mark.thorough
 def test_reads_to_the_expected_values(format, path, split):
     stem = "/".join(path.split("/")[:2]).split(".")[0] + (f".{split}" if split else "")
     expected, episodes = np.load(DATA / f"{stem}.expected.npz"), load(DATA / path, split)

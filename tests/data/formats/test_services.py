@@ -103,6 +103,7 @@ def serve(workdir):
 
 
 @pytest.mark.parametrize("format", [pytest.param(format, marks=needs(format)) for format in FORMATS])
+@pytest.mark.thorough
 def test_every_layout_opens_from_s3(format, serve, monkeypatch):
     pytest.importorskip("s3fs").S3FileSystem.clear_instance_cache()
     for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -128,6 +129,7 @@ def hub(serve):
 
 
 @needs("lerobot")
+@pytest.mark.thorough
 def test_a_stream_from_the_hub_stays_at_its_commit_and_fetches_each_byte_about_once(hub):
     for commit in (1, 2):
         frames = np.random.default_rng(commit).integers(0, 256, (6, 60, 64, 64, 3), np.uint8)

@@ -97,6 +97,7 @@ def test_a_url_gives_what_the_files_give(format, name, is_simple, server, tmp_pa
 
 @streamed
 @pytest.mark.parametrize("video", [False, True])
+@pytest.mark.thorough
 def test_only_what_is_read_is_fetched(format, name, video, server, tmp_path):
     if video and format != "lerobot":
         pytest.skip("only LeRobot has videos")
