@@ -1,9 +1,9 @@
 """The limits of a container, in the files that each version of cgroups gives."""
 
-import gymnasium as gym
 import pytest
 
 from parl_agents import resources, train
+from tests.toys.irregular import ManyActions
 
 MB = 1 << 20
 VERSION_2 = {
@@ -37,17 +37,6 @@ def test_the_limit_less_what_is_used_plus_the_file_cache_is_available(container)
 def test_a_buffer_past_the_containers_limit_is_refused(container, workdir):
     with pytest.raises(ValueError, match=r"0\.2 GB of memory is available"):
         train("dqn", buffer_size=10_000_000, steps=10_000_000)
-
-
-class ManyActions(gym.Env):
-    observation_space = gym.spaces.Discrete(2)
-    action_space = gym.spaces.Discrete(500_000)
-
-    def reset(self, *, seed=None, options=None):
-        return 0, {}
-
-    def step(self, action):
-        return 0, 0.0, True, False, {}
 
 
 @pytest.mark.parametrize("algo", ["pg", "ppo", "dqn"])

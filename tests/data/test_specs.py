@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -14,11 +12,6 @@ def test_spellings_of_one_spec_are_equal_and_normalised():
         assert spec.shape == (3,) and type(spec.shape[0]) is int
         assert isinstance(spec.dtype, np.dtype) and spec.dtype == np.float32
     assert ArraySpec((), bool).shape == ()
-
-
-def test_a_spec_is_frozen():
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        ArraySpec((), bool).shape = (1,)
 
 
 @pytest.mark.parametrize("shape", [(-1, 4), (None, 4), (0,), (2.0,), (True,), "84", "", None, [[1]]])

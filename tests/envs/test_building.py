@@ -10,7 +10,6 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
 
 from parl_agents import evaluate, load_agent, train
 from parl_agents.envs.arguments import as_words, parse_arguments
@@ -18,6 +17,7 @@ from parl_agents.envs.factory import EnvFactory
 from parl_agents.runtime import Actor
 from tests.support import ROOT, SHIPPED, assert_same_arrays, log_rows, tiny_run
 from tests.toys import Counter, Match
+from tests.toys.irregular import Sloppy
 from tests.toys.problems import Trader, Tuned
 
 pytestmark = pytest.mark.usefixtures("no_curve")
@@ -143,28 +143,6 @@ def test_an_episode_that_a_wrapper_ends_is_over():
             return obs, reward, obs[0] == 2, truncated, info
 
     assert first_episode(EnvFactory(Counter(9), [Impatient]))[1] == {"train_return": 2, "episode_length": 2}
-
-
-class Sloppy(gym.Env):
-    observation_space, action_space = (
-        gym.spaces.Dict(level=Box(0, 9, (1,), np.uint8), gear=Discrete(3)),
-        Discrete(2),
-    )
-    reward = np.array([0.25])
-
-    def reset(self, *, seed=None, options=None):
-        return {"level": 300.5, "gear": np.array([2])}, {}
-
-    def step(self, action):
-        info = {
-            "is_success": np.True_,
-            "cost": np.array([3]),
-            "name": "x",
-            "path": [1, 2],
-            "gap": np.nan,
-            7: 1,
-        }
-        return self.reset()[0], self.reward, np.array([True]), None, info
 
 
 def test_what_an_environment_really_returns_is_taken_as_meant():

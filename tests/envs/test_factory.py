@@ -5,30 +5,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
 
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.errors import EnvCrash
 from parl_agents.runtime import Actor
 from tests.toys import Counter
-
-
-class OldStyle:
-    """The four-value API. Its two-element observation would unpack as (obs, info)."""
-
-    observation_space, action_space = Box(0, 99, (2,)), Discrete(2)
-
-    def seed(self, seed):
-        self.mark = seed % 7
-
-    def reset(self):
-        self.time = 0
-        return np.float32([self.time, self.mark])
-
-    def step(self, action):
-        self.time += 1
-        info = {"TimeLimit.truncated": True} if self.time == 2 and not action else {}
-        return np.float32([self.time, self.mark]), 1.0, self.time == 2, info
+from tests.toys.irregular import OldStyle
 
 
 def collect(source, steps, action=0, **settings):
@@ -120,5 +103,4 @@ def test_whole_games_outlast_a_lost_life():
     pytest.importorskip("ale_py")
     actor = Actor(EnvFactory("BreakoutNoFrameskip-v4", ["atari"]), lambda obs: np.zeros(1, int), seed=0)
     actor.play_episodes()
-    assert len(actor.take_progress()[1]) == 1
-    assert actor._envs.call(lambda env: env.unwrapped.ale.lives()) == [0]
+    assert [episode["info/lives"] for episode in actor.played.episodes] == [0]

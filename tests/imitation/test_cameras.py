@@ -42,8 +42,10 @@ def test_frames_are_cached_shrunk():
     frames = np.random.default_rng(0).integers(0, 256, (3, 48, 64, 3), np.uint8)
     windows = WindowDataset([{"obs": frames, "action": np.ones(3)}], 1, 1, 1, resolution=16)
     blocks = frames.reshape(3, 12, 4, 16, 4, 3).mean(axis=(2, 4)).transpose(0, 3, 1, 2)
-    np.testing.assert_allclose(windows.batch([0, 1, 2])["obs"][:, 0] * 255, blocks, atol=0.501)
-    assert windows._images["obs"]._frames.nbytes == 3 * 12 * 16 * 3
+    levels = windows.batch([0, 1, 2])["obs"][:, 0] * 255
+    np.testing.assert_allclose(levels, blocks, atol=0.501)
+    # The means are whole numbers only if the frames were shrunk first and then stored as bytes.
+    np.testing.assert_allclose(levels, np.rint(levels), atol=1e-3)
 
 
 def test_a_window_is_shifted_as_a_whole_with_its_edges_repeated():

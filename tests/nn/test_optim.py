@@ -8,7 +8,7 @@ from parl_agents.nn.tensors import tensor
 
 
 @pytest.mark.parametrize("limit", [0.1, 1000.0])
-def test_descend_on_row_linear_equals_paddles_own_layer_and_clipping(limit):
+def test_a_gradient_step_on_a_fused_layer_equals_paddles_own_layer_and_clipping(limit):
     ours, theirs = FusedLinear(3, 2), paddle.nn.Linear(3, 2)
     theirs.set_state_dict(ours.state_dict())
     plain = paddle.optimizer.SGD(0.1, ours.parameters())
@@ -28,10 +28,9 @@ def test_only_faded_moments_are_zeroed():
     adam = paddle.optimizer.Adam(parameters=layer.parameters())
     gradient_step(adam, layer(tensor([[1e-30, 1.0]])).sum(), 10.0)
     zero_faded_moments(adam)
-    assert adam._accumulators["moment1"][layer.weight.name].numpy().ravel().tolist() == [
-        0,
-        pytest.approx(0.1),
-    ]
+    state = adam.state_dict()
+    (moment,) = (state[name] for name in state if name.startswith(f"{layer.weight.name}_moment1"))
+    assert moment.numpy().ravel().tolist() == [0, pytest.approx(0.1)]
 
 
 def test_fused_adam_equals_paddles_plain_one_while_layers_freeze_and_thaw():

@@ -2,13 +2,13 @@ import gymnasium as gym
 import numpy as np
 import paddle
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from examples.bit_flip import BitFlip
 from parl_agents import evaluate, export, load_agent, train
 from parl_agents.storage import checkpoint
 from tests.support import assert_same_arrays, tiny_run
-from tests.toys.goals import Crane, with_goals
+from tests.toys.goals import Crane, Wandering
 from tests.toys.simulators import MODES, copies_of
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_curve")
@@ -60,30 +60,6 @@ def test_both_goals_have_one_scale_although_the_target_never_moves(wrap):
     export(run, "paddle", "policy")
     exported = paddle.jit.load("policy")(*[paddle.to_tensor(place)] * 3)
     np.testing.assert_allclose(exported.numpy(), agent.predict(obs), atol=0.05)
-
-
-class Wandering(gym.Env):
-    """Checks that its goals come back as it gave them."""
-
-    action_space = Discrete(2)
-
-    def __init__(self, space):
-        self.observation_space = Dict(with_goals(space).spaces | {"camera": Box(0, 255, (8, 8), np.uint8)})
-        self.goals = space
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.observation_space.seed(int(self.np_random.integers(1000)))
-        return self.observation_space.sample(), {}
-
-    def step(self, action):
-        obs = self.observation_space.sample()
-        reward = self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {})
-        return obs, reward, False, self.np_random.random() < 0.1, {}
-
-    def compute_reward(self, achieved_goal, desired_goal, info):
-        assert achieved_goal in self.goals and desired_goal in self.goals
-        return float(np.array_equal(achieved_goal, desired_goal))
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
-"""A goal-conditioned task in which random play all but never succeeds."""
+"""Goal-conditioned tasks."""
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Discrete
 
 
 def with_goals(space):
@@ -10,7 +10,11 @@ def with_goals(space):
 
 
 class Crane(gym.Env):
-    """Millimetres far from zero, 1 for arriving, a cost from `info`, and a target that may never move."""
+    """A task in which random actions almost never succeed.
+
+    Positions are millimetres far from zero. Arriving pays 1, and each step has a cost from `info`.
+    With `target`, the goal never moves.
+    """
 
     observation_space, action_space = with_goals(Box(4000, 6000, (2,))), Box(-200, 200, (2,))
     tolerance = 60
@@ -46,3 +50,27 @@ class Crane(gym.Env):
 
     def compute_terminated(self, achieved_goal, desired_goal, info):
         return bool(np.linalg.norm(achieved_goal - desired_goal) < self.tolerance)
+
+
+class Wandering(gym.Env):
+    """Checks that its goals come back as it gave them."""
+
+    action_space = Discrete(2)
+
+    def __init__(self, space):
+        self.observation_space = Dict(with_goals(space).spaces | {"camera": Box(0, 255, (8, 8), np.uint8)})
+        self.goals = space
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(1000)))
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        obs = self.observation_space.sample()
+        reward = self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {})
+        return obs, reward, False, self.np_random.random() < 0.1, {}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        assert achieved_goal in self.goals and desired_goal in self.goals
+        return float(np.array_equal(achieved_goal, desired_goal))

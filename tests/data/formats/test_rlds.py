@@ -105,8 +105,8 @@ def shard(tmp_path):
 
 
 def test_the_checksum_is_masked_crc32c():
-    crc = 0xE3069283  # the check value of CRC-32C
-    assert tfrecord.checksum([b"1234", b"56789"]) == ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
+    # CRC-32C's check value, 0xE3069283, under TFRecord's mask.
+    assert tfrecord.checksum([b"1234", b"56789"]) == 0xC78AB0E5
 
 
 @pytest.mark.parametrize("in_memory", [1 << 20, 64])
