@@ -117,7 +117,10 @@ def _without_gradients(call: Call) -> paddle.Tensor:
 def _on_two_threads(run: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
     if private.threads() > 1:  # each matrix product has several cores already
         return [run(job) for job in jobs]
-    second = _helper(os.getpid()).submit(run, jobs[1])
+    try:
+        second = _helper(os.getpid()).submit(run, jobs[1])
+    except RuntimeError:  # a run in a thread has outlived the program's main thread
+        return [run(job) for job in jobs]
     first = run(jobs[0])
     # If every core is busy, the other thread has not started, so this one does its job too.
     return [first, run(jobs[1]) if second.cancel() else second.result()]

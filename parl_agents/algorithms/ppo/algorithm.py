@@ -55,7 +55,7 @@ class PPO(parl.Algorithm):
         others = [weight for weight in weights if not any(weight is each for each in critic_only)]
         self.optimizer = FusedAdam(config.lr, others, epsilon=1e-5)
         self.critic_optimizers = [FusedAdam(config.lr, critic_only)] if critic_only else []
-        self.lr_share = INITIAL_LR_SHARE if config.target_kl else 1.0  # `steer` adapts it
+        self.lr_share = INITIAL_LR_SHARE if config.target_kl else 1.0  # `adapt_lr` changes it
         self.numbers: Row = {}  # the last update's metrics, for the log
 
     @property
