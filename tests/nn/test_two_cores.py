@@ -6,12 +6,14 @@ import paddle
 import pytest
 from paddle import nn
 
-from parl_agents import train
+from parl_agents import evaluate, load_agent, train
 from parl_agents.errors import InputError
 from parl_agents.nn import chain, fused, private, two_cores
 from parl_agents.nn.fused import both, fuse_layers
 from parl_agents.nn.tensors import tensor
 from parl_agents.storage import checkpoint
+from tests.stored import tasks
+from tests.support import tiny_run
 
 RNG = np.random.default_rng(0)
 ROWS, PICTURES = RNG.normal(size=(257, 5)), RNG.normal(size=(7, 3, 10, 9))
@@ -22,6 +24,7 @@ def every_batch_is_large(monkeypatch):
     monkeypatch.setattr(chain, "MIN_PRODUCTS_TO_SPLIT", 1)
     monkeypatch.setattr(chain, "PATCH_VALUES_AT_ONCE", 2000)
     monkeypatch.setattr(fused, "MIN_PRODUCTS_TO_PAIR", 1)
+    monkeypatch.setattr(fused, "MANY_ROWS", 2)
     paddle.seed(0)
     with two_cores.on_two_cores():
         yield
@@ -115,7 +118,7 @@ def penalty_gradients(network, values):
 
 def test_second_derivatives_are_right_or_refused():
     plain, quick = plain_and_fused(for_rows)
-    assert_same(penalty_gradients(quick, ROWS[:9]), penalty_gradients(plain, ROWS[:9]))
+    assert_same(penalty_gradients(quick, ROWS[:1]), penalty_gradients(plain, ROWS[:1]))
     with two_cores.on_two_cores(False):
         assert_same(penalty_gradients(quick, ROWS), penalty_gradients(plain, ROWS))
     with pytest.raises((InputError, OSError), match="on_two_cores"):  # Paddle wraps a backward pass's errors
@@ -135,3 +138,28 @@ def test_a_run_is_the_same_whether_or_not_the_second_core_is_used(workdir, no_cu
     monkeypatch.setattr(private, "threads", lambda: 2)
     train("ppo", "CartPole-v1", **settings, output="one", quiet=True)
     np.testing.assert_equal(*(checkpoint.read(f"{run}/last.safetensors")["agent"] for run in ("one", "two")))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "sac", "td3", "bc", "diffusion", "iql"])
+def test_each_algorithm_learns_the_same_from_halves_as_from_whole_batches(
+    workdir, no_curve, monkeypatch, algo
+):
+    env = tasks.Rover if algo == "dqn" else tasks.Arm
+
+    def weights(output):
+        if algo in ("bc", "diffusion", "iql"):
+            settings = {"dataset": "demos.npz", "hidden": 8, "batch_size": 8, "steps": 3, "eval_episodes": 1}
+            settings |= {"pred_horizon": 3, "action_horizon": 2} if algo == "diffusion" else {}
+            train(algo, env, **settings, output=output, quiet=True)
+        else:
+            tiny_run(algo, output, env, steps=80)
+        agent = load_agent(f"{output}/last.safetensors")
+        return np.concatenate([weight.numpy().ravel() for weight in agent.alg.model.parameters()])
+
+    evaluate(lambda obs: obs["speed"] / 2, tasks.Arm, episodes=4, record="demos.npz", format="npz")
+    from_halves = weights("halves")
+    monkeypatch.setattr(chain, "MIN_PRODUCTS_TO_SPLIT", 10**15)
+    monkeypatch.setattr(fused, "MIN_PRODUCTS_TO_PAIR", 10**15)
+    # Adam turns a gradient that is only rounding into a whole step, so a few weights may differ.
+    assert np.mean(abs(from_halves - weights("whole")) < 1e-5) > 0.99
