@@ -11,7 +11,7 @@ from paddle import nn
 
 from parl_agents.nn import private
 from parl_agents.nn.chain import ACTIVATIONS, Chain
-from parl_agents.nn.two_cores import side_by_side
+from parl_agents.nn.two_cores import side_by_side, uses_second_thread
 
 MANY_ROWS = 256  # with fewer, a linear layer's time goes to reading its weights
 MIN_PRODUCTS_TO_PAIR = 8_000_000  # with fewer multiplications per network, a second thread does not pay
@@ -57,7 +57,8 @@ def both(first: nn.Layer, second: nn.Layer, rows: paddle.Tensor) -> tuple[paddle
         if all(_products(layers, rows) >= MIN_PRODUCTS_TO_PAIR for layers in stacks):
             chains = [_chain(layers, rows) for layers in stacks]
             if [chain.layers for chain in chains] == stacks:
-                one, other = side_by_side(*(chain.on(rows) for chain in chains))
+                calls = [chain.on(rows) for chain in chains]
+                one, other = side_by_side(*calls) if uses_second_thread() else [call.run() for call in calls]
                 return one, other
     return first(rows), second(rows)
 

@@ -17,6 +17,7 @@ import paddle
 from parl_agents.errors import InputError
 from parl_agents.nn import private
 
+has_spare_core = True  # a sweep with a job on every core clears this
 _shares_gradients = ContextVar("shares_gradients", default=False)
 
 
@@ -44,6 +45,11 @@ def on_two_cores(is_on: bool = True) -> Iterator[None]:
         yield
     finally:
         _shares_gradients.reset(token)
+
+
+def uses_second_thread() -> bool:
+    """Not if each matrix product has several threads already."""
+    return has_spare_core and private.threads() == 1
 
 
 def side_by_side(first: Call, second: Call) -> Sequence[paddle.Tensor]:
@@ -115,7 +121,7 @@ def _without_gradients(call: Call) -> paddle.Tensor:
 
 
 def _on_two_threads(run: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
-    if private.threads() > 1:  # each matrix product has several cores already
+    if not uses_second_thread():
         return [run(job) for job in jobs]
     try:
         second = _helper(os.getpid()).submit(run, jobs[1])

@@ -36,9 +36,9 @@ def log_of(folder: Path) -> Path:
 
 
 class LocalJob:
-    def __init__(self, options: dict[str, Any], folder: Path) -> None:
+    def __init__(self, options: dict[str, Any], folder: Path, cores: int = 1) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, "-m", "parl_agents.study.worker", str(folder)]
+        command = [sys.executable, "-m", "parl_agents.study.worker", str(folder), str(cores)]
         variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
         with log_of(folder).open("ab") as log:

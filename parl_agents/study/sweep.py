@@ -16,6 +16,7 @@ from parl_agents.errors import InputError
 from parl_agents.files import user_path
 from parl_agents.naming import import_module
 from parl_agents.redaction import hide_secrets
+from parl_agents.resources import available_cores
 from parl_agents.runtime.cluster import connect
 from parl_agents.storage import own_code
 from parl_agents.storage.folder import MODELS, SETTINGS, SWEEP, RunFolder, as_file_name, refuse_used
@@ -82,7 +83,8 @@ def sweep(
         shared |= {"seed": first_seed, "vary": {name: repr(values) for name, values in varied.items()}}
     with ExitStack() as cleanup:
         path = user_path(settled.get("output") or _default_folder(shared, varied))
-        launch = _launcher(ray_address, [settled, *(options for options, _ in planned.values())], cleanup)
+        runs = [settled, *(options for options, _ in planned.values())]
+        launch = _launcher(ray_address, runs, jobs, cleanup)
         search = Search(varied, trials, first_seed, options_for) if trials else None
         if not (path / SWEEP).exists():
             refuse_used(path, "choose another --output")
@@ -112,9 +114,9 @@ def _default_folder(shared: Options, varied: grid.Varied) -> Path:
     return MODELS / as_file_name(f"sweep-{shared.get('env', '')}-{shared.get('algo', '')}-{mark:08x}")
 
 
-def _launcher(address: str | None, runs: Sequence[Options], cleanup: ExitStack) -> Launch:
+def _launcher(address: str | None, runs: Sequence[Options], jobs: int, cleanup: ExitStack) -> Launch:
     if not address:
-        return LocalJob
+        return partial(LocalJob, cores=available_cores() // jobs)
     for options in runs:
         if options.get("actors"):
             raise InputError("a sweep's --ray-address places whole runs; leave out --actors")

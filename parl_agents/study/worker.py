@@ -30,7 +30,7 @@ LOCK_SECONDS = 60  # for the process of a killed sweep to save the run and leave
 SEND_EVERY_SECONDS = 0.5
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, cores: int) -> None:
     collect_garbage_rarely()
     events = os.dup(1)
     os.dup2(2, 1)  # an environment may print
@@ -46,7 +46,9 @@ def main(folder: Path) -> None:
     options = tree.from_json(sys.stdin.readline())
     threading.Thread(target=_stop_when_closed, args=[_take_stdin()], daemon=True).start()
     from parl_agents.api import train
+    from parl_agents.nn import two_cores
 
+    two_cores.has_spare_core = cores > 1
     warnings.showwarning = note
     try:
         result = train(**options, **_output_or_resume(folder), callbacks=_reporter(send))
@@ -98,4 +100,4 @@ def _reporter(send: Callable[..., None]) -> Callable[[Row, Any], None]:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

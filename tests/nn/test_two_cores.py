@@ -8,7 +8,7 @@ from paddle import nn
 
 from parl_agents import evaluate, load_agent, train
 from parl_agents.errors import InputError
-from parl_agents.nn import chain, fused, private, two_cores
+from parl_agents.nn import chain, fused, two_cores
 from parl_agents.nn.fused import both, fuse_layers
 from parl_agents.nn.tensors import tensor
 from parl_agents.storage import checkpoint
@@ -135,7 +135,7 @@ def test_a_second_backward_pass_is_refused_and_does_not_crash():
 def test_a_run_is_the_same_whether_or_not_the_second_core_is_used(workdir, no_curve, monkeypatch):
     settings = {"steps": 1024, "num_envs": 8, "rollout_steps": 64, "epochs": 2, "eval_episodes": 1}
     train("ppo", "CartPole-v1", **settings, output="two", quiet=True)
-    monkeypatch.setattr(private, "threads", lambda: 2)
+    monkeypatch.setattr(two_cores, "has_spare_core", False)
     train("ppo", "CartPole-v1", **settings, output="one", quiet=True)
     np.testing.assert_equal(*(checkpoint.read(f"{run}/last.safetensors")["agent"] for run in ("one", "two")))
 
