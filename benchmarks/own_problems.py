@@ -103,10 +103,9 @@ def units() -> None:
         rows.append([f"{algo}, {name}, {steps:,} steps"])
         last = [*UNITS.values()][1]
         for arguments, auto_scale in [*((each, True) for each in UNITS.values()), (last, False)]:
-            pay = arguments.get("pay", 1)
             settings = {"env_args": {"name": name} | arguments, "steps": steps, "eval_every": 2500}
-            settings |= {"target": gym.spec(name).reward_threshold * pay, "auto_scale": auto_scale}
-            means = [score(algo, in_units, seed, **settings)[0] / pay for seed in range(3)]
+            settings |= {"target": gym.spec(name).reward_threshold, "auto_scale": auto_scale}
+            means = [score(algo, in_units, seed, **settings)[0] for seed in range(3)]
             rows[-1].append(f"{median(means):.0f}")
             print(algo, name, arguments, auto_scale, means, file=sys.stderr)
     print_table(["Median score of seeds 0 to 2", *UNITS, "the first with `--no-auto-scale`"], rows)
