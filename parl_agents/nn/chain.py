@@ -1,48 +1,54 @@
 """Consecutive layers as one function of a batch and their weights, which can be run on each half of it."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import paddle
 from paddle import nn
 
-from parl_agents.nn import convolution, private
-from parl_agents.nn.convolution import NO_EDGES, Geometry
+from parl_agents.nn import convolution, private, small_convolution
+from parl_agents.nn.convolution import NO_EDGES, Convolution, Geometry
 from parl_agents.nn.private import ops
 from parl_agents.nn.two_cores import Call, side_by_side
 
 ACTIVATIONS = {nn.ReLU: ops.relu, nn.Tanh: ops.tanh}
 MIN_PRODUCTS_TO_SPLIT = 20_000_000  # with fewer multiplications, a second thread costs more than it saves
+MANY_ROWS = 256  # with fewer, a linear layer's time goes to reading its weights
 PATCH_VALUES_AT_ONCE = 1 << 20  # this many values still fit in the CPU's cache
+MANY_PICTURES = 32  # pictures count as small if the patches of this many fit there
 
 
 class Chain:
-    """The leading `layers` that are known to treat each row of `batch` independently, as one function.
+    """The leading `layers` that are known to treat each row of a batch independently, as one function.
 
     Those are convolutions of the class `conv`, a Flatten, and layers of the class `linear`, in that order,
-    with activations anywhere. The attribute `layers` lists the ones taken, and may be empty.
+    with activations anywhere. `length` is the number of layers taken, and may be 0. A batch must be float32
+    on the CPU, with rows of the given `shape`.
     """
 
-    def __init__(self, layers: Sequence[Any], batch: paddle.Tensor, conv: type, linear: type) -> None:
-        self.layers: list[Any] = []
-        self.products = 0  # the multiplications in a forward pass
+    def __init__(self, layers: Sequence[Any], shape: Sequence[int], conv: type, linear: type) -> None:
+        self.length = 0
+        self._products = 0  # the multiplications for one row
         self._weights: list[Any] = []
         self._on_pixels: list[Any] = []  # a Geometry for each convolution, and activations
         self._on_rows: list[Any] = []  # None for each linear layer, and other functions
-        self._rows, *self._shape = batch.shape
-        self._pictures_at_once = self._rows
-        if self._rows and batch.dtype == paddle.float32 and batch.place.is_cpu_place():
-            if len(self._shape) == 3:
-                self._add_convolutions(layers, conv)
-            self._add_linear_layers(layers[len(self.layers) :], linear)
+        self._shape = list(shape)  # after the convolutions
+        self._pictures_at_once = PATCH_VALUES_AT_ONCE
+        if len(shape) == 3:
+            self._add_convolutions(layers, conv)
+        self._add_linear_layers(layers[self.length :], linear)
 
     def __call__(self, batch: paddle.Tensor) -> paddle.Tensor:
-        if self._rows == 1 or self.products < MIN_PRODUCTS_TO_SPLIT:
+        rows = batch.shape[0]
+        if self.work(rows) < MIN_PRODUCTS_TO_SPLIT:
             return self._forward(batch, *self._weights)
-        halves = ops.split(batch, [self._rows // 2, self._rows - self._rows // 2], 0)
+        halves = ops.split(batch, [rows // 2, rows - rows // 2], 0)
         return paddle.concat(side_by_side(*map(self.on, halves)))
+
+    def work(self, rows: int) -> int:
+        """The multiplications in a forward pass, or 0 if there are too few rows to share between cores."""
+        return rows * self._products if rows >= (2 if self._on_pixels else MANY_ROWS) else 0
 
     def on(self, batch: paddle.Tensor) -> Call:
         """The forward pass on `batch`, as a Call for `side_by_side`."""
@@ -60,7 +66,7 @@ class Chain:
                 self._on_pixels.append(ACTIVATIONS[kind])
             else:
                 return
-            self.layers = list(layers[: place + 1])
+            self.length = place + 1
             edges = NO_EDGES
 
     def _add_convolution(self, layer: Any, geometry: Geometry) -> None:
@@ -69,7 +75,7 @@ class Chain:
         self._shape = [filters, *geometry.output_sides]
         patch_values = math.prod([*self._shape[1:], *patch])
         self._pictures_at_once = min(self._pictures_at_once, max(PATCH_VALUES_AT_ONCE // patch_values, 1))
-        self.products += self._rows * patch_values * filters
+        self._products += patch_values * filters
         self._weights += [weight, bias]
         self._on_pixels.append(geometry)
 
@@ -82,26 +88,32 @@ class Chain:
                 has_rows = True
             elif kind is linear and has_rows:
                 weight, bias = private.weight_and_bias(layer)
-                self.products += self._rows * math.prod(weight.shape)
+                self._products += math.prod(weight.shape)
                 self._weights += [weight, bias]
                 self._on_rows.append(None)
             elif kind in ACTIVATIONS and has_rows:
                 self._on_rows.append(ACTIVATIONS[kind])
             else:
                 return
-            self.layers.append(layer)
+            self.length += 1
 
     def _forward(self, values: paddle.Tensor, *weights: Any) -> paddle.Tensor:
         remaining = iter(weights)
-        steps: list[Callable[[paddle.Tensor], paddle.Tensor]] = []
-        for step in self._on_pixels:
-            if isinstance(step, Geometry):
-                step = partial(
-                    convolution.convolve, step, convolution.as_matrix(next(remaining)), next(remaining)
-                )
-            steps.append(step)
-        if steps:
-            values = convolution.on_pixels(steps, values, self._shape[1:], self._pictures_at_once)
+        if self._on_pixels:
+            steps = [
+                Convolution(step, next(remaining), next(remaining)) if isinstance(step, Geometry) else step
+                for step in self._on_pixels
+            ]
+            layout = small_convolution if self._pictures_at_once >= MANY_PICTURES else convolution
+            values = layout.forward(steps, _split(values, self._pictures_at_once), self._shape)
         for step in self._on_rows:
             values = step(values) if step else private.linear(next(remaining), next(remaining), values)
         return values
+
+
+def _split(batch: paddle.Tensor, size: int) -> Sequence[paddle.Tensor]:
+    """Parts of up to `size` rows. Paddle would copy slices value by value, fifteen times slower."""
+    count = batch.shape[0]
+    if count <= size:
+        return [batch]
+    return ops.split(batch, [min(size, count - start) for start in range(0, count, size)], 0)

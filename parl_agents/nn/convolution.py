@@ -39,6 +39,15 @@ class Geometry(NamedTuple):
         return [(side + 2 * self.zeros - self.kernel) // self.stride + 1 for side in sides]
 
 
+class Convolution(NamedTuple):
+    geometry: Geometry
+    weight: paddle.Tensor
+    bias: Any  # a tensor or None
+
+
+Step = Convolution | Callable[[paddle.Tensor], paddle.Tensor]  # the latter is an activation
+
+
 def geometry_for(layer: paddle.nn.Conv2D, shape: Sequence[int], edges: tuple[int, ...]) -> Geometry | None:
     """The layer's Geometry, or None if Paddle's own convolution should handle this layer or input shape."""
     plain = private.plain_convolution(layer)
@@ -53,32 +62,32 @@ def geometry_for(layer: paddle.nn.Conv2D, shape: Sequence[int], edges: tuple[int
     return geometry if is_small and min(geometry.output_sides) > 0 and not (zeros and any(edges)) else None
 
 
-def on_pixels(
-    steps: Sequence[Callable[[paddle.Tensor], paddle.Tensor]],
-    pictures: paddle.Tensor,
-    output_sides: Sequence[int],
-    at_once: int,
-) -> paddle.Tensor:
-    """Take channel-first pictures through steps that work on pixels, `at_once` pictures at a time."""
-    count = pictures.shape[0]
-    sizes = [min(at_once, count - start) for start in range(0, count, at_once)]
+def forward(steps: Sequence[Step], parts: Sequence[paddle.Tensor], shape: Sequence[int]) -> paddle.Tensor:
+    """Take the `parts` of a batch of pictures through the steps, and join them as [N, *shape]."""
+    functions = [
+        functools.partial(_convolve, step.geometry, _as_matrix(step.weight), step.bias)
+        if isinstance(step, Convolution)
+        else step
+        for step in steps
+    ]
     results = []
-    # Not slices: Paddle copies one that does not begin at 0 value by value, fifteen times slower.
-    for part in ops.split(pictures, sizes, 0) if len(sizes) > 1 else [pictures]:
-        pixels = ops.flatten(ops.transpose(part, [0, 2, 3, 1]), 0, 2)
-        for step in steps:
-            pixels = step(pixels)
+    for pictures in parts:
+        # Not `flatten`, which has no second derivative.
+        pixels = ops.reshape(ops.transpose(pictures, [0, 2, 3, 1]), [-1, pictures.shape[1]])
+        for function in functions:
+            pixels = function(pixels)
         results.append(pixels)
     pixels = paddle.concat(results) if len(results) > 1 else results[0]
-    return ops.transpose(ops.reshape(pixels, [count, *output_sides, -1]), [0, 3, 1, 2]).contiguous()
+    channels, *sides = shape
+    return ops.transpose(ops.reshape(pixels, [-1, *sides, channels]), [0, 3, 1, 2]).contiguous()
 
 
-def as_matrix(weight: paddle.Tensor) -> paddle.Tensor:
+def _as_matrix(weight: paddle.Tensor) -> paddle.Tensor:
     """A Conv2D's weight, with a row for each value of a patch."""
-    return ops.flatten(ops.transpose(weight, [2, 3, 1, 0]), 0, 2)
+    return ops.reshape(ops.transpose(weight, [2, 3, 1, 0]), [-1, weight.shape[0]])
 
 
-def convolve(geometry: Geometry, matrix: paddle.Tensor, bias: Any, pixels: paddle.Tensor) -> paddle.Tensor:
+def _convolve(geometry: Geometry, matrix: paddle.Tensor, bias: Any, pixels: paddle.Tensor) -> paddle.Tensor:
     channels, height, width, kernel, _, zeros, _ = geometry
     places, run = _patches(geometry, pixels.shape[0] // (height * width))
     if zeros:

@@ -3,7 +3,7 @@
 On a small batch the cost is per call, so these make fewer calls. A large batch is split over two cores.
 """
 
-import math
+import weakref
 from typing import Any
 
 import paddle
@@ -13,8 +13,8 @@ from parl_agents.nn import private
 from parl_agents.nn.chain import ACTIVATIONS, Chain
 from parl_agents.nn.two_cores import side_by_side, uses_second_thread
 
-MANY_ROWS = 256  # with fewer, a linear layer's time goes to reading its weights
 MIN_PRODUCTS_TO_PAIR = 8_000_000  # with fewer multiplications per network, a second thread does not pay
+_chains = weakref.WeakKeyDictionary[nn.Layer, tuple[Any, Chain]]()
 
 
 class FusedLinear(nn.Linear):
@@ -26,13 +26,12 @@ class FusedLinear(nn.Linear):
 
 class FusedConv2D(nn.Conv2D):
     def forward(self, pictures: paddle.Tensor) -> paddle.Tensor:
-        if paddle.in_dynamic_mode() and (chain := _chain([self], pictures)).layers:
-            return chain(pictures)
-        return super().forward(pictures)
+        chain = _chain(self, [self], pictures)
+        return chain(pictures) if chain else super().forward(pictures)
 
 
 class FusedSequential(nn.Sequential):
-    """Calls its layers directly. Pictures and large batches go through as many as possible in one Chain."""
+    """Calls its layers directly, and as many of them as possible in one Chain."""
 
     def forward(self, values: Any) -> Any:
         if not paddle.in_dynamic_mode():
@@ -40,11 +39,9 @@ class FusedSequential(nn.Sequential):
         layers = private.unhooked_layers(private.layers_of(self), FusedSequential)
         if layers is None or not isinstance(values, paddle.Tensor):
             return super().forward(values)
-        if values.ndim == 4 or _products(layers, values) >= MIN_PRODUCTS_TO_PAIR:
-            chain = _chain(layers, values)
-            if chain.layers:
-                values = chain(values)
-                layers = layers[len(chain.layers) :]
+        if chain := _chain(self, layers, values):
+            values = chain(values)
+            layers = layers[chain.length :]
         for layer in layers:
             values = (ACTIVATIONS.get(type(layer)) or layer.forward)(values)
         return values
@@ -52,15 +49,15 @@ class FusedSequential(nn.Sequential):
 
 def both(first: nn.Layer, second: nn.Layer, rows: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
     """Return `first(rows), second(rows)`. If the work is large enough, each network gets its own core."""
-    if paddle.in_dynamic_mode() and rows.shape[0] >= MANY_ROWS:
-        stacks = [private.unhooked_layers([network], FusedSequential) or [] for network in (first, second)]
-        if all(_products(layers, rows) >= MIN_PRODUCTS_TO_PAIR for layers in stacks):
-            chains = [_chain(layers, rows) for layers in stacks]
-            if [chain.layers for chain in chains] == stacks:
-                calls = [chain.on(rows) for chain in chains]
-                one, other = side_by_side(*calls) if uses_second_thread() else [call.run() for call in calls]
-                return one, other
-    return first(rows), second(rows)
+    calls = []
+    for network in first, second:
+        layers = private.unhooked_layers([network], FusedSequential) or []
+        chain = _chain(network, layers, rows)
+        if not chain or chain.length < len(layers) or chain.work(rows.shape[0]) < MIN_PRODUCTS_TO_PAIR:
+            return first(rows), second(rows)
+        calls.append(chain.on(rows))
+    one, other = side_by_side(*calls) if uses_second_thread() else [call.run() for call in calls]
+    return one, other
 
 
 def fuse_layers(model: nn.Layer) -> None:
@@ -71,13 +68,18 @@ def fuse_layers(model: nn.Layer) -> None:
             private.change_class(layer, fused[type(layer)])
 
 
-def _products(layers: list[Any], rows: paddle.Tensor) -> int:
-    """The multiplications of the linear layers, or 0 for a small batch. This is far quicker than a Chain."""
-    if rows.ndim != 2 or rows.shape[0] < MANY_ROWS:
-        return 0
-    weights = [private.weight_and_bias(layer)[0] for layer in layers if type(layer) is FusedLinear]
-    return rows.shape[0] * sum(math.prod(weight.shape) for weight in weights)
+def _chain(network: nn.Layer, layers: list[Any], batch: paddle.Tensor) -> Chain | None:
+    """The Chain of a network's `layers`, if it has one for this batch.
 
-
-def _chain(layers: list[Any], batch: paddle.Tensor) -> Chain:
-    return Chain(layers, batch, FusedConv2D, FusedLinear)
+    Making one takes as long as a small forward pass, so it is kept until a layer or a weight is replaced.
+    """
+    if not (paddle.in_dynamic_mode() and batch.dtype == paddle.float32 and batch.place.is_cpu_place()):
+        return None
+    shape = batch.shape
+    if len(shape) < 2 or not shape[0]:
+        return None
+    made_for = shape[1:], list(map(weakref.ref, layers)), private.weight_ids(layers)
+    kept = _chains.get(network)
+    if kept is None or kept[0] != made_for:
+        kept = _chains[network] = made_for, Chain(layers, shape[1:], FusedConv2D, FusedLinear)
+    return kept[1] if kept[1].length else None

@@ -1,10 +1,13 @@
 import copy
+import gc
+import weakref
 
 import numpy as np
 import paddle
 import pytest
 from paddle import nn
 
+from parl_agents.nn import chain
 from parl_agents.nn.fused import FusedConv2D, FusedLinear, FusedSequential, fuse_layers
 from parl_agents.nn.optim import frozen
 from parl_agents.nn.tensors import tensor
@@ -19,6 +22,7 @@ def results(network, values):
     return [part.numpy() for part in [output, values.grad, *gradients]]
 
 
+@pytest.mark.parametrize("many_pictures", [1, 10**9], ids=["as small pictures", "as large pictures"])
 @pytest.mark.parametrize("kind", [FusedSequential, nn.Sequential])
 @pytest.mark.parametrize(
     ("shape", "options"),
@@ -34,7 +38,8 @@ def results(network, values):
         ((2, 3, 9, 9), {"kernel_size": 3, "padding": 1, "padding_mode": "reflect"}),
     ],
 )
-def test_outputs_and_gradients_are_those_of_paddles_layers(kind, shape, options):
+def test_outputs_and_gradients_are_those_of_paddles_layers(monkeypatch, many_pictures, kind, shape, options):
+    monkeypatch.setattr(chain, "MANY_PICTURES", many_pictures)
     paddle.seed(0)
     layers = [nn.Conv2D(3, 6, **options), nn.Tanh(), nn.Conv2D(6, 4, 2), nn.ReLU(), nn.Flatten(2)]
     values = np.random.default_rng(0).normal(size=shape)
@@ -45,6 +50,36 @@ def test_outputs_and_gradients_are_those_of_paddles_layers(kind, shape, options)
     assert (type(quick[0]), type(quick[5])) == (FusedConv2D, FusedLinear)
     for ours, theirs in zip(results(quick, values), results(plain, values), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+def test_a_network_follows_changes_made_after_its_first_call():
+    plain = nn.Sequential(nn.Pad2D(1, "replicate"), nn.Conv2D(2, 3, 3), nn.ReLU(), nn.Conv2D(3, 2, 2))
+    quick = FusedSequential(*copy.deepcopy(plain))
+    fuse_layers(quick)
+    rng = np.random.default_rng(0)
+    weight = nn.initializer.Assign(rng.normal(size=(3, 2, 3, 3)).astype("float32"))
+    changes = [
+        lambda network: None,
+        lambda network: network.add_sublayer("2", nn.Tanh()),
+        lambda network: network.add_sublayer("0", nn.Pad2D([2, 0, 0, 1], "replicate")),
+        lambda network: setattr(network[1], "weight", network[1].create_parameter([3, 2, 3, 3], weight)),
+        lambda network: setattr(network[3], "bias", None),
+    ]
+    for change in changes:
+        change(plain)
+        change(quick)
+        for side in 6, 7, 6:
+            pictures = tensor(rng.normal(size=(2, 2, side, side)))
+            np.testing.assert_allclose(quick(pictures).numpy(), plain(pictures).numpy(), atol=1e-4)
+
+
+def test_a_network_that_was_used_can_be_freed():
+    network = FusedConv2D(2, 3, 3)
+    network(tensor(np.ones((1, 2, 5, 5))))
+    reference = weakref.ref(network)
+    del network
+    gc.collect()
+    assert reference() is None
 
 
 def test_hooks_are_called():

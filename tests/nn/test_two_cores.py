@@ -24,7 +24,7 @@ def every_batch_is_large(monkeypatch):
     monkeypatch.setattr(chain, "MIN_PRODUCTS_TO_SPLIT", 1)
     monkeypatch.setattr(chain, "PATCH_VALUES_AT_ONCE", 2000)
     monkeypatch.setattr(fused, "MIN_PRODUCTS_TO_PAIR", 1)
-    monkeypatch.setattr(fused, "MANY_ROWS", 2)
+    monkeypatch.setattr(chain, "MANY_ROWS", 2)
     paddle.seed(0)
     with two_cores.on_two_cores():
         yield
@@ -77,7 +77,10 @@ def assert_same(ours, theirs):
         (with_padding_left_over, PICTURES),
     ],
 )
-def test_halves_give_paddles_outputs_and_gradients(make, values):
+@pytest.mark.parametrize("many_pictures", [1, 10**9], ids=["as small pictures", "as large pictures"])
+def test_halves_give_paddles_outputs_and_gradients(monkeypatch, many_pictures, make, values):
+    monkeypatch.setattr(chain, "MANY_PICTURES", many_pictures)
+
     def results(network):
         network.parameters()[1].stop_gradient = True
         batch = leaf(values)
@@ -123,6 +126,14 @@ def test_second_derivatives_are_right_or_refused():
         assert_same(penalty_gradients(quick, ROWS), penalty_gradients(plain, ROWS))
     with pytest.raises((InputError, OSError), match="on_two_cores"):  # Paddle wraps a backward pass's errors
         penalty_gradients(quick, ROWS)
+
+
+@pytest.mark.parametrize("many_pictures", [1, 10**9], ids=["as small pictures", "as large pictures"])
+def test_second_derivatives_pass_through_convolutions(monkeypatch, many_pictures):
+    monkeypatch.setattr(chain, "MANY_PICTURES", many_pictures)
+    plain, quick = plain_and_fused(lambda: nn.Sequential(nn.Conv2D(3, 4, 3, padding=1), nn.Tanh()))
+    with two_cores.on_two_cores(False):
+        assert_same(penalty_gradients(quick, PICTURES), penalty_gradients(plain, PICTURES))
 
 
 def test_a_second_backward_pass_is_refused_and_does_not_crash():

@@ -126,7 +126,7 @@ def minibatches(steps: Batch, size: int, rng: np.random.Generator) -> Iterator[B
     count = len(steps["obs"])
     while True:
         for rows in np.array_split(rng.permutation(count), math.ceil(count / size)):
-            yield {name: values[rows] for name, values in steps.items()}
+            yield {name: values.take(rows, axis=0) for name, values in steps.items()}
 
 
 def build_agent(config: Config, encoder: Encoder, model: Any = None) -> PPOAgent:
