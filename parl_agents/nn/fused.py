@@ -78,7 +78,9 @@ def _chain(network: nn.Layer, layers: list[Any], batch: paddle.Tensor) -> Chain 
     shape = batch.shape
     if len(shape) < 2 or not shape[0]:
         return None
-    made_for = shape[1:], list(map(weakref.ref, layers)), private.weight_ids(layers)
+    weighted = [layer for layer in layers if type(layer) in (FusedConv2D, FusedLinear)]
+    weight_ids = [id(weight) for layer in weighted for weight in private.weight_and_bias(layer)]
+    made_for = shape[1:], list(map(weakref.ref, layers)), weight_ids
     kept = _chains.get(network)
     if kept is None or kept[0] != made_for:
         kept = _chains[network] = made_for, Chain(layers, shape[1:], FusedConv2D, FusedLinear)

@@ -32,10 +32,6 @@ def weight_and_bias(layer: paddle.nn.Layer) -> tuple[Any, Any]:
     return (held["weight"], held.get("bias")) if "weight" in held else (layer.weight, layer.bias)
 
 
-def weight_ids(layers: Iterable[paddle.nn.Layer]) -> list[int]:
-    return [id(weight) for layer in layers for weight in layer._parameters.values()]
-
-
 def statistics_of(batch_norm: paddle.nn.Layer) -> tuple[Any, Any]:
     return batch_norm._mean, batch_norm._variance
 

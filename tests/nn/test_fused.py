@@ -73,6 +73,14 @@ def test_a_network_follows_changes_made_after_its_first_call():
             np.testing.assert_allclose(quick(pictures).numpy(), plain(pictures).numpy(), atol=1e-4)
 
 
+def test_a_weight_that_a_hook_computes_is_never_stale():
+    layer = nn.utils.weight_norm(FusedConv2D(2, 3, 3, bias_attr=False))
+    pictures = tensor(np.ones((1, 2, 5, 5)))
+    before = layer(pictures).numpy()
+    layer.weight_g.set_value(2 * layer.weight_g.numpy())
+    np.testing.assert_allclose(layer(pictures).numpy(), 2 * before, atol=1e-5)
+
+
 def test_a_network_that_was_used_can_be_freed():
     network = FusedConv2D(2, 3, 3)
     network(tensor(np.ones((1, 2, 5, 5))))
