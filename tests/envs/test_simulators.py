@@ -5,13 +5,17 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
 from parl_agents import evaluate, train
+from parl_agents.envs.factory import EnvFactory
 from parl_agents.errors import EnvCrash
+from parl_agents.storage import checkpoint
 from tests import toys
 from tests.support import LEARNER, ROOT, TINY, assert_same_arrays, log_rows, start, tiny_run, wait_until
 from tests.toys import problems
@@ -103,6 +107,43 @@ def test_no_worker_is_left_behind(workdir, event):
         assert f"(process {workers[0].pid}," in err and "killed by SIGKILL" in err and "To resume" in err
     elif event == "group terminated":
         assert (process.returncode, out) == (143, "Stopped and saved in run\n")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.thorough
+def test_workers_finish_a_long_update_after_a_schedulers_sigterm(workdir):
+    words = ["--algo", "ppo", "--env", "tests.toys.problems:Lengthy", "--workers", 1, "--num-envs", 1]
+    words += ["--rollout-steps", 64, "--output", "run"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    process = start("train.py", *words, env=environment, start_new_session=True)
+    try:
+        wait_until(Path("slowed").exists, process)
+        os.killpg(process.pid, signal.SIGTERM)
+        out, err = process.communicate(timeout=60)
+    finally:
+        process.kill()
+    assert (process.returncode, out) == (143, "Stopped and saved in run\n"), err
+    progress = checkpoint.read("run/last.safetensors")["progress"]
+    assert (progress["steps"], progress["env_errors"]) == (64, 0)
+
+
+def terminate_own_process(env):
+    """End a subprocess as a simulator's `close` would, and return how it ended."""
+    has_started = multiprocessing.Event()
+    helper = multiprocessing.Process(target=lambda: (has_started.set(), time.sleep(60)))
+    helper.start()
+    has_started.wait()
+    helper.terminate()
+    helper.join(5)
+    status = helper.exitcode
+    helper.kill()
+    return status
+
+
+@pytest.mark.skipif(multiprocessing.get_all_start_methods()[0] != "fork", reason="needs fork")
+def test_a_simulator_in_a_worker_can_terminate_its_own_processes():
+    with closing(EnvFactory(toys.Match, workers=1).make(1, training=True)) as envs:
+        assert envs.call(terminate_own_process) == [-signal.SIGTERM]
 
 
 @pytest.mark.parametrize("algo", TINY)

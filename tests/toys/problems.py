@@ -1,6 +1,8 @@
 """Environments as engineers bring them. Each has a known best score."""
 
+import multiprocessing
 import os
+import time
 from pathlib import Path
 from typing import ClassVar
 
@@ -174,6 +176,19 @@ class Tracked(Match):
 
     def step(self, action):
         Path(f"{os.getpid()}.pid").touch()
+        return super().step(action)
+
+
+class Lengthy(Match):
+    """In a worker, takes 1.5 s over each of its first 8 steps once the folder "run" has a checkpoint."""
+
+    slow_steps = 0
+
+    def step(self, action):
+        if multiprocessing.parent_process() and Path("run/last.safetensors").exists() and self.slow_steps < 8:
+            self.slow_steps += 1
+            Path("slowed").touch()
+            time.sleep(1.5)
         return super().step(action)
 
 

@@ -22,8 +22,6 @@ from parl_agents.generators import derived_seed, seed_globals
 from parl_agents.types import Fields
 
 CLOSING_SECONDS = 3
-# A scheduler's SIGTERM reaches every process, and the run needs its workers to finish the update and save.
-TERMINATION_SECONDS = 8
 
 
 class Answer(NamedTuple):
@@ -167,21 +165,23 @@ def _serve(make_server: Callable[[], _Server], pipe: multiprocessing.connection.
 
 
 def _follow_parent() -> None:
-    """In a worker: leave Ctrl-C to the run, and do not outlive it."""
+    """In a worker: leave signals to the run, and do not outlive it.
 
-    def end_after(seconds: float, wait: Callable[[], object] = lambda: None) -> None:
-        def end() -> None:
-            wait()
-            time.sleep(seconds)
-            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
-
-        threading.Thread(target=end, daemon=True).start()
-
+    Ctrl-C and a scheduler's SIGTERM reach every process, and the run needs its workers to finish the update.
+    """
     parent = multiprocessing.parent_process()
     assert parent
-    end_after(1, parent.join)
+
+    def end_with_parent() -> None:
+        parent.join()
+        time.sleep(1)  # time for an idle worker to exit by itself
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
     signal.set_wakeup_fd(-1)  # a forked worker has the run's
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *details: end_after(TERMINATION_SECONDS))
+    # A simulator must be able to terminate its own processes, which would inherit SIG_IGN.
+    signal.signal(signal.SIGTERM, lambda *details: None)
     if os.name == "posix":
+        os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
