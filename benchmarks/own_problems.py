@@ -112,13 +112,13 @@ def units() -> None:
 
 
 def workers() -> None:
+    # Confirming that the task is solved would take 50,000 steps, and the time would mostly measure that.
+    settings = {"steps": 6144, "early_stop": False, "eval_every": 6144, "eval_episodes": 2}
     rates: dict[int, list[float]] = {0: [], 1: [], 2: []}
     for _ in range(3):
         for count, measured in rates.items():
             with tempfile.TemporaryDirectory() as folder:
-                result = train(
-                    "ppo", Busy, workers=count, steps=6144, eval_episodes=2, output=folder, quiet=True
-                )
+                result = train("ppo", Busy, workers=count, output=folder, quiet=True, **settings)
             measured.append(result.steps / result.seconds)
     none, one, two = map(median, rates.values())
     row = [f"{none:.0f}", f"{one:.0f}", f"{two:.0f}", f"{two / one:.2f}"]
