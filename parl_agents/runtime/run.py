@@ -1,12 +1,14 @@
 """What every training loop calls. A Stopper, an Evaluator, a Logger and a Checkpointer do the work."""
 
 import math
+import random
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import paddle
 
 from parl_agents.config import OnlineConfig
@@ -14,7 +16,7 @@ from parl_agents.data.episodes import Episodes
 from parl_agents.envs.encoder import Encoder
 from parl_agents.envs.factory import EnvFactory
 from parl_agents.errors import InputError
-from parl_agents.generators import PrivateStreams, seed_globals
+from parl_agents.generators import PrivateStreams
 from parl_agents.runtime.actor import Actor
 from parl_agents.runtime.checkpointer import Checkpointer
 from parl_agents.runtime.evaluator import EvaluationResult
@@ -245,7 +247,8 @@ class Run:
         # Dropout and users' code draw from the global generators. Those are not saved, so reseed them.
         seed = self.config.seed + self.progress.reports + 1
         paddle.seed(seed)
-        seed_globals(seed)
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
         return not self._stopper.should_stop
 
     def report(self, loss: float | None, steps: int = 0) -> None:

@@ -47,8 +47,9 @@ class Affine(FieldTransform):
         self.shift = np.asarray(shift)
         self.scale = np.asarray(scale)
         self.limit = limit
-        self._divisor = self.scale if self.scale.all() else np.where(self.scale == 0, np.inf, self.scale)
-        self._has_shift = bool(self.shift.any())
+        has_zeros = np.count_nonzero(self.scale) < self.scale.size
+        self._divisor = np.where(self.scale == 0, np.inf, self.scale) if has_zeros else self.scale
+        self._has_shift = bool(np.count_nonzero(self.shift))
 
     def apply(self, values: Any) -> Any:
         if isinstance(values, np.ndarray):

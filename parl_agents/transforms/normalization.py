@@ -62,7 +62,10 @@ class RunningMeanStd:
             )
         if self.recent:
             self.recent.update(batch)
-        if len(batch):
+        if len(batch) == 1:  # one environment's step, where reductions would take most of the time
+            self.merge(batch[0], np.zeros(self.mean.shape), 1)
+            self.widen(batch[0], batch[0])
+        elif len(batch):
             with np.errstate(invalid="ignore", over="ignore"):  # merge refuses the result
                 mean = batch.sum(axis=0) / len(batch)
                 self.merge(mean, np.square(batch - mean).sum(axis=0) / len(batch), len(batch))
@@ -86,7 +89,7 @@ class RunningMeanStd:
                 f"these statistics merge a mean and a variance of shape {self.mean.shape} and a count of 0 "
                 f"or more; got {mean.shape}, {var.shape} and {count}"
             )
-        if not np.isfinite(mean + var).all():
+        if np.count_nonzero(np.isfinite(mean + var)) < mean.size:
             raise InputError(
                 "NaN or infinity cannot enter running statistics; check the environment's observations "
                 "and rewards"
