@@ -1,6 +1,5 @@
 """Process settings that must be made early."""
 
-import atexit
 import ctypes
 import gc
 import os
@@ -8,6 +7,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_is_command = False  # whether this process runs one of our commands, and not a user's program
 
 
 def choose_matrix_kernel(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
@@ -41,13 +42,18 @@ def large_import() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
-            if not gc.get_freeze_count():  # leave alone any objects that the program has frozen
+            if not gc.get_freeze_count():  # leave alone any objects that are frozen already
                 gc.freeze()
-                gc.unfreeze()  # into the oldest generation, which is seldom scanned
+                if not _is_command:
+                    gc.unfreeze()  # into the oldest generation, which is seldom scanned
             gc.enable()
 
 
 def collect_garbage_rarely() -> None:
-    """Scanning the imported objects again and again, and at exit, costs a sixth of a CartPole run."""
+    """Scanning the imported objects again and again, and at exit, costs a sixth of a CartPole run.
+
+    So the first large import stays frozen. Later objects, such as environments, are still finalised at exit.
+    """
+    global _is_command
+    _is_command = True
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
