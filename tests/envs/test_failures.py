@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import threading
 import time
 
 import numpy as np
@@ -95,7 +96,9 @@ def test_a_hang_is_reported_while_it_lasts(monkeypatch, capsys):
             return super().step(action)
 
     monkeypatch.setattr("parl_agents.envs.vector.failures.FIRST_REPORT_SECONDS", 0.1)
+    threads = set(threading.enumerate())
     evaluate(lambda obs: 0, Stuck, episodes=1)
+    assert set(threading.enumerate()) <= threads  # the watcher would keep the environment alive
     assert "The environment's step() has not returned for 0.1 s" in Stuck.said
 
 

@@ -134,11 +134,13 @@ def reporting_hangs() -> Iterator[None]:
                 )
                 due *= 2
 
-    threading.Thread(target=watch, daemon=True).start()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
     try:
         yield
     finally:
         is_over.set()
+        watcher.join()  # it holds a frame, and so perhaps an environment
 
 
 def _guarded_call(frame: FrameType | None) -> FrameType | None:
