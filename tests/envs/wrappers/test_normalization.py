@@ -42,6 +42,13 @@ def test_moments_match_gymnasium_and_without_a_prior_numpy(seed):
     assert (ours.count, bare.count) == (pytest.approx(200.0001), 200)
 
 
+def test_samples_added_one_at_a_time():
+    stats = RunningMeanStd(epsilon=0)
+    for value in 4, 1, 7:
+        stats.update([value])
+    assert [stats.mean, stats.var, stats.low, stats.high] == pytest.approx([4, 6, 1, 7])
+
+
 def test_merge_by_hand():
     stats = RunningMeanStd(epsilon=0)
     stats.merge(5, 5, 0)
