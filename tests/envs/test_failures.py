@@ -10,7 +10,7 @@ import pytest
 
 from parl_agents import evaluate, train
 from parl_agents.envs.factory import EnvFactory
-from parl_agents.envs.vector.failures import ErrorBudget
+from parl_agents.envs.vector.failures import ErrorBudget, Guard, reporting_hangs
 from parl_agents.errors import EnvCrash
 from parl_agents.runtime import Actor
 from tests.support import A2C, assert_same_arrays, log_rows, tiny_run
@@ -96,10 +96,35 @@ def test_a_hang_is_reported_while_it_lasts(monkeypatch, capsys):
             return super().step(action)
 
     monkeypatch.setattr("parl_agents.envs.vector.failures.FIRST_REPORT_SECONDS", 0.1)
-    threads = set(threading.enumerate())
     evaluate(lambda obs: 0, Stuck, episodes=1)
-    assert set(threading.enumerate()) <= threads  # the watcher would keep the environment alive
     assert "The environment's step() has not returned for 0.1 s" in Stuck.said
+
+
+def test_watching_for_hangs_keeps_no_object_of_a_call_alive(monkeypatch):
+    """It would be freed later and on another thread, which ends the process if Ray is shutting down."""
+    freed_by = []
+
+    class Handle:
+        def __del__(self):
+            freed_by.append(threading.current_thread())
+
+    def step():
+        handle = Handle()
+        time.sleep(0.25)
+        return id(handle)
+
+    monkeypatch.setattr("parl_agents.envs.vector.failures.FIRST_REPORT_SECONDS", 1)
+    with reporting_hangs():
+        Guard()("step()", step)
+        assert freed_by == [threading.current_thread()]
+
+
+def test_many_short_calls_are_not_reported_as_one_hang(monkeypatch, capsys):
+    monkeypatch.setattr("parl_agents.envs.vector.failures.FIRST_REPORT_SECONDS", 0.3)
+    with reporting_hangs():
+        for _ in range(50):
+            Guard()("step()", time.sleep, 0.01)
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Simulators that raise, hang or die: every call into one goes through a Guard."""
 
 import faulthandler
+import itertools
 import signal
 import sys
 import threading
@@ -8,8 +9,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from parl_agents.console import say
 from parl_agents.errors import EnvCrash, InputError
@@ -18,6 +18,7 @@ from parl_agents.redaction import safe_message
 
 FIRST_REPORT_SECONDS = 30.0
 GRACE_SECONDS = 1  # after a timeout, the wait before a worker that is stuck in C code is ended
+_call_numbers = itertools.count()
 
 
 class LostEpisode(UserWarning):
@@ -69,6 +70,7 @@ class Guard:
         self.streams = streams
 
     def __call__(self, what: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        _number = next(_call_numbers)  # lets `reporting_hangs` tell one long call from many short ones
         try:
             if not (self.timeout or self.streams):
                 return function(*arguments, **options)
@@ -117,33 +119,42 @@ def reporting_hangs() -> Iterator[None]:
     watched = threading.get_ident()
 
     def watch() -> None:
-        call = None
+        number = None
         since = 0.0
         due = 0.0
         while not is_over.wait(FIRST_REPORT_SECONDS / 10):
-            innermost = sys._current_frames().get(watched)
-            now = _guarded_call(innermost)
-            if now is not call:
-                call = now
+            call = _running_call(watched)
+            if call and call.number != number:
+                number = call.number
                 since = time.monotonic()
                 due = FIRST_REPORT_SECONDS
-            elif call and innermost and time.monotonic() - since >= due:
+            elif call and time.monotonic() - since >= due:
                 say(
-                    f"The environment's {call.f_locals['what']} has not returned for {due:g} s, at "
-                    f"{innermost.f_code.co_filename} line {innermost.f_lineno}. --step-timeout limits that."
+                    f"The environment's {call.what} has not returned for {due:g} s, at {call.place}. "
+                    "--step-timeout limits that."
                 )
                 due *= 2
 
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
+    threading.Thread(target=watch, daemon=True).start()
     try:
         yield
     finally:
         is_over.set()
-        watcher.join()  # it holds a frame, and so perhaps an environment
 
 
-def _guarded_call(frame: FrameType | None) -> FrameType | None:
+class _Call(NamedTuple):
+    """It holds no frame, whose objects would live on and then be freed on the wrong thread."""
+
+    number: int
+    what: str
+    place: str
+
+
+def _running_call(thread: int) -> _Call | None:
+    frame = innermost = sys._current_frames().get(thread)
     while frame and frame.f_code is not Guard.__call__.__code__:
         frame = frame.f_back
-    return frame
+    if not (frame and innermost):
+        return None
+    place = f"{innermost.f_code.co_filename} line {innermost.f_lineno}"
+    return _Call(frame.f_locals.get("_number", -1), frame.f_locals["what"], place)
