@@ -247,7 +247,7 @@ class Run:
         # Dropout and users' code draw from the global generators. Those are not saved, so reseed them.
         seed = self.config.seed + self.progress.reports + 1
         paddle.seed(seed)
-        random.seed(seed)
+        random.seed(seed)  # `seed_globals` takes several times as long, which shows in short iterations
         np.random.seed(seed % 2**32)
         return not self._stopper.should_stop
 

@@ -143,7 +143,7 @@ def reporting_hangs() -> Iterator[None]:
 
 
 class _Call(NamedTuple):
-    """It holds no frame, whose objects would live on and then be freed on the wrong thread."""
+    """A running call, as plain values. A kept frame would have its objects freed late, on another thread."""
 
     number: int
     what: str
